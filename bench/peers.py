@@ -1,0 +1,85 @@
+"""One adapter for each rival. `bench/README.md` says how to install them."""
+
+import subprocess
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+_LMROB = Path(__file__).with_name("lmrob.R")
+
+
+def with_ones(X):
+    return np.column_stack([np.ones(len(X)), X])
+
+
+def least_squares(X, y):
+    return np.linalg.lstsq(with_ones(X), y, rcond=None)[0]
+
+
+def sklearn_huber(X, y):
+    from sklearn.linear_model import HuberRegressor
+
+    with warnings.catch_warnings(action="ignore"):
+        model = HuberRegressor().fit(X, y)
+    return np.append(model.intercept_, model.coef_)
+
+
+def statsmodels_huber(X, y):
+    from statsmodels.robust.robust_linear_model import RLM
+
+    return RLM(y, with_ones(X)).fit().params
+
+
+def least_absolute(X, y):
+    from statsmodels.regression.quantile_regression import QuantReg
+
+    with warnings.catch_warnings(action="ignore"):
+        return QuantReg(y, with_ones(X)).fit(max_iter=200, p_tol=1e-4).params
+
+
+def pylmrob_mm(X, y):
+    from pylmrob import LmRob
+
+    with warnings.catch_warnings(action="ignore"):
+        return np.asarray(LmRob().fit(X, y).result_.coef_)
+
+
+def lmrob(tables, repeats=1):
+    """Run robustbase's lmrob.fit on (X, y) pairs of one shape.
+
+    Return the coefficients (NaN where it stops with an error) and the least time of each, as
+    measured inside R.
+    """
+    n, p = tables[0][0].shape
+    with tempfile.TemporaryDirectory() as folder:
+        source, target = Path(folder, "in"), Path(folder, "out")
+        with source.open("wb") as file:
+            for X, y in tables:
+                np.column_stack([X, y]).T.tofile(file)
+        arguments = [source, target, len(tables), n, p, repeats]
+        subprocess.run(["Rscript", _LMROB, *map(str, arguments)], check=True)
+        out = np.fromfile(target).reshape(len(tables), p + 2)
+    return out[:, :-1], out[:, -1]
+
+
+def numba_pairwise():
+    """Compile the plain loop over half the pairs, with fastmath."""
+    import numba
+
+    @numba.njit(fastmath=True, error_model="numpy")
+    def from_roots(roots):
+        m, n = roots.shape
+        result = np.zeros((m, m))
+        for j in range(m):
+            for k in range(j):
+                total = 0.0
+                for i in range(n):
+                    a, b = roots[j, i], roots[k, i]
+                    total += (b - a) / np.sqrt(a * a + b * b + 1e-300)
+                result[j, k] = total / np.sqrt(2.0)
+                result[k, j] = -result[j, k]
+        return result
+
+    return lambda log_density: from_roots(np.exp(0.5 * log_density))

@@ -1,0 +1,157 @@
+"""Time rhofast beside its peers in one run, on one thread, with the answer beside the time."""
+
+import argparse
+import timeit
+import tracemalloc
+
+import numpy as np
+import peers
+import problems
+from threadpoolctl import threadpool_limits
+
+import rhofast
+
+
+def race(jobs, budget=1.5):
+    """Return each job's least time and its answer. Turns alternate, to share the machine's mood."""
+    answers = {name: job() for name, job in jobs.items()}
+    times = dict.fromkeys(jobs, np.inf)
+    start = timeit.default_timer()
+    for turn in range(100):
+        for name, job in jobs.items():
+            repeats = 3 if times[name] < 0.01 else 1
+            times[name] = min(times[name], *timeit.repeat(job, number=1, repeat=repeats))
+        if turn >= 2 and timeit.default_timer() - start > budget:
+            break
+    return times, answers
+
+
+def peak_bytes(job):
+    tracemalloc.start()
+    job()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def nets(rng):
+    loop = peers.numba_pairwise()
+
+    def gaussian_net(m, outliers, scales):
+        x = rng.normal(size=2000)
+        x[:outliers] = 1e8 if not scales else rng.normal(50, 5, outliers)
+        scale = np.exp(scales * rng.uniform(-1, 1, (m, 1)))
+        return -0.5 * ((x - rng.uniform(-2, 2, (m, 1))) / scale) ** 2 - np.log(scale)
+
+    net = gaussian_net(500, 0, 0)
+    times, answers = race(
+        {
+            "numba": lambda: loop(net),
+            "one": lambda: rhofast.pairwise(net),
+            "two": lambda: rhofast.pairwise(net, workers=2),
+        },
+        budget=4,
+    )
+    print(
+        f"pairwise 500 x 2000: {times['one'] * 1e3:.1f} ms, {times['numba'] / times['one']:.2f}x "
+        f"Numba; 2 workers {times['one'] / times['two']:.2f}x more; largest difference "
+        f"{np.abs(answers['one'] - answers['numba']).max():.1e}"
+    )
+    for label, outliers, scales in (
+        ("clean", 0, 0),
+        ("5% at 1e8", 100, 0),
+        ("5% at 50, scales too", 100, 0.7),
+    ):
+        net = gaussian_net(2000, outliers, scales)
+        times, answers = race(
+            {"numba": lambda net=net: loop(net), "select": lambda net=net: rhofast.select(net)}
+        )
+        print(
+            f"select 2000 x 2000, {label}: {times['select'] * 1e3:.1f} ms, "
+            f"{times['numba'] / times['select']:.0f}x Numba; index {answers['select'].index} "
+            f"(all pairs {rhofast.pairwise(net).max(axis=1).argmin()}, "
+            f"Numba {answers['numba'].max(axis=1).argmin()}); extra memory "
+            f"{peak_bytes(lambda net=net: rhofast.select(net)) / net.nbytes:.2f} of the input"
+        )
+
+
+def fit_and_flag(X, y):
+    result = rhofast.regress(X, y)
+    return result.params, result.outliers
+
+
+def regressions(rng, sizes, widths, law):
+    print(f"regress, {law} errors, 10% gross outliers: speed-up (RMS coefficient error)")
+    print("| n | p | ms (error) | with flags | lmrob.fit | Huber | pylmrob | memory / X |")
+    for n in sizes:
+        for p in (p for p in widths if n >= 4 * p):
+            X, y, truth = problems.regression(rng, n, p, law, "gross")
+            jobs = {
+                "ours": lambda X=X, y=y: rhofast.regress(X, y).params,
+                "flags": lambda X=X, y=y: fit_and_flag(X, y)[0],
+                "huber": lambda X=X, y=y: peers.sklearn_huber(X, y),
+            }
+            if n <= 10_000 and p <= 20:
+                jobs["pylmrob"] = lambda X=X, y=y: peers.pylmrob_mm(X, y)
+            times, answers = race(jobs)
+            fits, spent = peers.lmrob([(X, y)], 3 if n * p <= 100_000 else 1)
+            answers["lmrob"], times["lmrob"] = fits[0], spent[0]
+            errors = {name: np.sqrt(np.mean((one - truth) ** 2)) for name, one in answers.items()}
+            rivals = [
+                f"{times[name] / times['ours']:.1f}x ({errors[name]:.2g})" if name in times else ""
+                for name in ("lmrob", "huber", "pylmrob")
+            ]
+            print(
+                f"| {n:,} | {p} | {times['ours'] * 1e3:.3g} ({errors['ours']:.2g}) "
+                f"| {times['flags'] * 1e3:.3g} | {' | '.join(rivals)} "
+                f"| {peak_bytes(jobs['ours']) / X.nbytes:.2f} |",
+                flush=True,
+            )
+
+
+def interfaces(rng):
+    import pandas as pd
+    import polars as pl
+
+    from rhofast.sklearn import RhoRegressor
+
+    X, y, _ = problems.regression(rng, 1000, 5, "gaussian", "gross")
+    frame = pd.DataFrame(X, columns=list("abcde"))
+    polars, series = pl.DataFrame(X, schema=list("abcde")), pd.Series(y)
+    labelled = frame.assign(g=rng.choice(["u", "v", "w"], 1000))
+    data = frame.assign(y=y)
+    times, _ = race(
+        {
+            "arrays": lambda: rhofast.regress(X, y),
+            "pandas": lambda: rhofast.regress(frame, series),
+            "polars": lambda: rhofast.regress(polars, y),
+            "pandas with a factor": lambda: rhofast.regress(labelled, series),
+            "RhoRegressor": lambda: RhoRegressor().fit(X, y),
+            "RhoRegressor on pandas": lambda: RhoRegressor().fit(frame, series),
+            "formula": lambda: rhofast.regress("y ~ a + b + c + d + e", data),
+            "arrays with standard errors": lambda: rhofast.regress(X, y).standard_errors,
+        }
+    )
+    print("n=1,000, p=5, ms:", ", ".join(f"{name} {t * 1e3:.2f}" for name, t in times.items()))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("jobs", nargs="+", choices=["nets", "regress", "interfaces"])
+    parser.add_argument("--n", type=int, nargs="+", default=[200, 1000, 10_000, 100_000, 1_000_000])
+    parser.add_argument("--p", type=int, nargs="+", default=[2, 20])
+    parser.add_argument("--law", choices=problems.LAWS, default="gaussian")
+    parser.add_argument("--seed", type=int, default=1_000_000)
+    options = parser.parse_args()
+    rng = np.random.default_rng(options.seed)
+    with threadpool_limits(1):
+        if "nets" in options.jobs:
+            nets(rng)
+        if "regress" in options.jobs:
+            regressions(rng, options.n, options.p, options.law)
+        if "interfaces" in options.jobs:
+            interfaces(rng)
+
+
+if __name__ == "__main__":
+    main()

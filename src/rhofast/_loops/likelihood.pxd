@@ -1,0 +1,190 @@
+# cython: cdivision=True, boundscheck=False, wraparound=False
+"""One fused pass for the value, gradient and Hessian of a candidate's objective.
+
+The table's response holds the pilot's standardised residuals r. A candidate is
+theta = (gamma, tau, a), with h = log(tau q(tau r - x . gamma)) the log density of its law. Every
+objective is a sum of link(h), so the pass needs only the link's value, its slope `share` and its
+second derivative:
+
+    MIXTURE  log((1 - a) exp(h) + a g(r)) on the window: share is the chance of being no outlier
+    PLAIN    h: the likelihood
+    DUEL     4 tanh((h - reference) / 4): four times T against the reference, for best responses
+"""
+
+from libc.math cimport fabs, log
+
+from rhofast._loops.laws cimport Law, Normaliser, Quadrature, law_terms, normalise
+from rhofast._loops.table cimport (
+    BLOCK, Block, Table, add_moments, block_size, column, moment_size, residuals,
+)
+from rhofast._loops.vector cimport (
+    LANES, add_scaled, clip, dot, fast_exp, fast_log, fill, greater, total,
+)
+
+cdef enum:
+    MIXTURE = 0
+    PLAIN = 1
+    DUEL = 2
+
+cdef enum:  # the sums that follow the moments
+    VALUE = 0
+    N_INSIDE = 1
+    SHARES = 2
+    SECONDS = 3
+    N_SUMS = 4
+
+cdef struct Window:
+    # g is `core` up to |r| = inner, then constant on each side of `middle`, and 0 from `outer`.
+    double inner, middle, outer, core
+    double[4] tails  # from left to right
+
+cdef struct Objective:
+    const Table* table
+    Law law
+    Normaliser normaliser
+    Window window
+    int link
+    bint cautious  # use a Hessian that is never indefinite
+    const double* theta
+    const double* reference
+
+
+cdef inline void prepare(Objective* objective, const Quadrature* rule, Block* block) noexcept nogil:
+    """Do what every row shares at the current theta."""
+    cdef double precision = objective.theta[objective.table.n_params]
+    objective.normaliser = normalise(&objective.law, precision, rule, block)
+
+
+cdef inline void mix(
+    const Objective* objective, const double* response, Block* block, Py_ssize_t count
+) noexcept nogil:
+    """Fill share and second for the mixture; weight gets its density, first marks the window."""
+    cdef Window window = objective.window
+    cdef double chance = objective.theta[objective.table.n_params + 1]
+    cdef double offset = log(1.0 - chance) - objective.normaliser.value
+    cdef double far_left = window.tails[0], left = window.tails[1]
+    cdef double right = window.tails[2], far_right = window.tails[3]
+    cdef double r, outlier, own, density, share
+    cdef Py_ssize_t i
+    for i in range(count):
+        r = response[i]
+        outlier = far_left if r < -window.middle else left
+        outlier = right if r > 0.0 else outlier
+        outlier = far_right if r > window.middle else outlier
+        block.weight[i] = chance * (window.core if fabs(r) <= window.inner else outlier)
+        block.first[i] = 1.0 if fabs(r) < window.outer else 0.0
+    for i in range(count):
+        own = fast_exp(greater(-80.0, offset - block.loss[i]))
+        own = own if block.loss[i] < 80.0 + offset else 0.0
+        density = own + block.weight[i]
+        share = block.first[i] * own / density
+        block.weight[i] = density if block.first[i] > 0.0 else 1.0
+        block.share[i], block.second[i] = share, share * (1.0 - share)
+
+
+cdef inline double sum_of_logs(const double* values, Py_ssize_t count) noexcept nogil:
+    """Sum the logs of at most BLOCK values above 1e-19, with one log for each lane's product."""
+    cdef double[LANES] lanes
+    cdef Py_ssize_t i, lane
+    fill(lanes, 1.0, LANES)
+    for i in range(count // LANES):
+        for lane in range(LANES):
+            lanes[lane] *= values[i * LANES + lane]
+    for lane in range(count % LANES):
+        lanes[lane] *= values[count - 1 - lane]
+    for lane in range(LANES):
+        lanes[lane] = fast_log(lanes[lane])
+    return total(lanes, LANES)
+
+
+cdef inline void link_terms(
+    const Objective* objective, Py_ssize_t start, Py_ssize_t count, Block* block
+) noexcept nogil:
+    """Run a block through the law and the link. Unless mixing, weight gets the link's value."""
+    cdef const Table* table = objective.table
+    cdef double vote, offset = -objective.normaliser.value
+    cdef Py_ssize_t i
+    residuals(table, start, count, objective.theta, objective.theta[table.n_params], block.z)
+    for i in range(count):
+        block.z[i] = clip(block.z[i], 1e50)
+    law_terms(&objective.law, block, count)
+    if objective.link == MIXTURE:
+        mix(objective, column(table, table.n_params, start), block, count)
+        return
+    fill(block.first, 1.0, count)
+    if objective.link == PLAIN:
+        for i in range(count):
+            block.weight[i], block.share[i], block.second[i] = offset - block.loss[i], 1.0, 0.0
+        return
+    for i in range(count):
+        vote = 0.5 * (offset - block.loss[i] - objective.reference[start + i])
+        vote = 1.0 - 2.0 / (1.0 + fast_exp(clip(vote, 40.0)))
+        block.weight[i], block.share[i] = 4.0 * vote, 1.0 - vote * vote
+        block.second[i] = -0.5 * vote * block.share[i]
+
+
+cdef inline void log_densities(
+    const Objective* objective, Block* block, Py_ssize_t count, double* out
+) noexcept nogil:
+    """Write the log densities of a block that link_terms has mixed, or left plain."""
+    cdef Py_ssize_t i
+    if objective.link == MIXTURE:
+        for i in range(count):
+            out[i] = fast_log(block.weight[i])
+    else:
+        for i in range(count):
+            out[i] = block.weight[i]
+
+
+cdef inline void differentiate(Block* block, Py_ssize_t count, bint cautious) noexcept nogil:
+    """Turn link_terms into the weights of the gradient (first) and minus the Hessian (weight)."""
+    cdef double z
+    cdef Py_ssize_t i
+    if cautious:
+        for i in range(count):
+            z = block.z[i]
+            block.bend[i] = greater(block.bend[i], block.slope[i] * z / (z * z + 1e-200))
+            block.second[i] = 0.0
+    for i in range(count):
+        block.first[i] = block.share[i] * block.slope[i]
+        block.second[i] = block.second[i] * block.slope[i]
+        block.weight[i] = block.share[i] * block.bend[i] - block.second[i] * block.slope[i]
+
+
+cdef inline void sweep(
+    const Objective* objective, Py_ssize_t start, Py_ssize_t stop, Block* block, double* out
+) noexcept nogil:
+    """Write the moments of rows start to stop, then the N_SUMS sums."""
+    cdef const Table* table = objective.table
+    cdef double* sums = out + moment_size(table)
+    cdef Py_ssize_t count
+    fill(out, 0.0, moment_size(table) + N_SUMS)
+    while start < stop:
+        count = block_size(start, stop)
+        link_terms(objective, start, count, block)
+        if objective.link == MIXTURE:
+            sums[VALUE] += sum_of_logs(block.weight, count)
+        else:
+            sums[VALUE] += total(block.weight, count)
+        sums[N_INSIDE] += total(block.first, count)
+        sums[SHARES] += total(block.share, count)
+        sums[SECONDS] += total(block.second, count)
+        differentiate(block, count, objective.cautious)
+        add_moments(table, start, count, table.n_params + 1, block, out)
+        start += BLOCK
+
+
+cdef inline void power_sums(const Objective* objective, Block* block, double* sums) noexcept nogil:
+    """Write the sums of share * z^k, for k from 0 to 4, then of (1 - share)^2 on the window."""
+    cdef Py_ssize_t i, k, count, start = 0
+    fill(sums, 0.0, 6)
+    while start < objective.table.n_rows:
+        count = block_size(start, objective.table.n_rows)
+        link_terms(objective, start, count, block)
+        add_scaled(block.first, -1.0, block.share, count)
+        sums[5] += dot(block.first, block.first, count)
+        for k in range(5):
+            sums[k] += total(block.share, count)
+            for i in range(count):
+                block.share[i] *= block.z[i]
+        start += BLOCK

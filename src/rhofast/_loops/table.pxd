@@ -1,0 +1,190 @@
+# cython: cdivision=True, boundscheck=False, wraparound=False
+"""A regression's rows in the layout that the loops want, and their weighted moments.
+
+Each column is contiguous and padded with zeros to whole vectors; the response comes last. A pass
+takes BLOCK rows at a time through a chain of short vector loops, so that the table is read once
+and everything else stays in the first-level cache.
+"""
+
+from libc.math cimport fabs
+
+from rhofast._loops.vector cimport WIDTH, add_scaled, fill
+
+cdef enum:
+    BLOCK = 256
+    SPARE = 4  # tiles write up to this many rows and columns past the edge of the moments
+    LINEAR = 2  # rows of first moments, which come before the second moments
+
+cdef struct Table:
+    double* data
+    const double* ones  # BLOCK ones: an intercept is not stored
+    Py_ssize_t stride, n_rows
+    Py_ssize_t n_params  # design columns, the intercept included
+    Py_ssize_t n_implicit  # 1 with an unstored intercept, else 0
+
+cdef struct Block:
+    double[BLOCK] z, loss, slope, bend, share
+    double[BLOCK] weight, first, second  # what add_moments sums
+    double[3][BLOCK] left
+
+cdef struct BlockSpace:
+    Block block
+    char[64] slack  # for aligned()
+
+
+cdef inline const double* column(const Table* table, Py_ssize_t j, Py_ssize_t start) noexcept nogil:
+    if j < table.n_implicit:
+        return table.ones
+    return table.data + (j - table.n_implicit) * table.stride + start
+
+
+cdef inline Py_ssize_t block_size(Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    return min(<Py_ssize_t>BLOCK, stop - start)
+
+
+cdef inline Py_ssize_t moment_stride(const Table* table) noexcept nogil:
+    return table.n_params + 2 + SPARE
+
+
+cdef inline Py_ssize_t moment_size(const Table* table) noexcept nogil:
+    return (LINEAR + moment_stride(table)) * moment_stride(table)
+
+
+cdef inline void residuals(
+    const Table* table, Py_ssize_t start, Py_ssize_t count, const double* coefficients,
+    double precision, double* out,
+) noexcept nogil:
+    """Write precision * y - x . coefficients."""
+    cdef const double* a = column(table, table.n_params, start)
+    cdef const double* b
+    cdef const double* c
+    cdef const double* d
+    cdef double shift = coefficients[0] if table.n_implicit else 0.0
+    cdef double ca, cb, cc, cd
+    cdef Py_ssize_t i, j = table.n_implicit
+    for i in range(count):
+        out[i] = precision * a[i] - shift
+    while j + 4 <= table.n_params:
+        a, b = column(table, j, start), column(table, j + 1, start)
+        c, d = column(table, j + 2, start), column(table, j + 3, start)
+        ca, cb = coefficients[j], coefficients[j + 1]
+        cc, cd = coefficients[j + 2], coefficients[j + 3]
+        for i in range(count):
+            out[i] = out[i] - ca * a[i] - cb * b[i] - cc * c[i] - cd * d[i]
+        j += 4
+    while j < table.n_params:
+        add_scaled(out, -coefficients[j], column(table, j, start), count)
+        j += 1
+
+
+cdef inline void add_tile(
+    const double** left, const double** right, Py_ssize_t count, double* out, Py_ssize_t stride
+) noexcept nogil:
+    """Add the products of 3 by 4 columns: the largest tile that 16 registers hold."""
+    cdef double[3][4][WIDTH] sums
+    cdef double result
+    cdef Py_ssize_t i, j, k, lane
+    for j in range(3):
+        for k in range(4):
+            for lane in range(WIDTH):
+                sums[j][k][lane] = 0.0
+    for i in range(count // WIDTH):
+        for lane in range(WIDTH):
+            for j in range(3):
+                for k in range(4):
+                    sums[j][k][lane] += left[j][i * WIDTH + lane] * right[k][i * WIDTH + lane]
+    for j in range(3):
+        for k in range(4):
+            result = 0.0
+            for lane in range(WIDTH):
+                result += sums[j][k][lane]
+            out[j * stride + k] += result
+
+
+cdef inline void add_moments(
+    const Table* table, Py_ssize_t start, Py_ssize_t count, Py_ssize_t n_columns, Block* block,
+    double* out,
+) noexcept nogil:
+    """Add the sums of first * u, second * u and (upper triangle) weight * u u' over a block.
+
+    u is a row's first n_columns entries.
+    """
+    cdef const double* left[3]
+    cdef const double* right[4]
+    cdef const double* source
+    cdef Py_ssize_t stride = moment_stride(table), padded = (count + 7) // 8 * 8
+    cdef Py_ssize_t i, j, k, row = -LINEAR
+    for i in range(count, padded):
+        block.weight[i] = block.first[i] = block.second[i] = 0.0
+    left[0], left[1] = &block.first[0], &block.second[0]
+    while row < n_columns:
+        for j in range(max(0, -row), 3):
+            source = column(table, min(row + j, n_columns - 1), start)
+            for i in range(padded):
+                block.left[j][i] = block.weight[i] * source[i]
+            left[j] = block.left[j]
+        k = max(row, 0)
+        while k < n_columns:
+            for j in range(4):
+                right[j] = column(table, min(k + j, n_columns - 1), start)
+            add_tile(left, right, padded, out + (row + LINEAR) * stride + k, stride)
+            k += 4
+        row += 3
+
+
+cdef inline double factor(
+    double* matrix, Py_ssize_t size, Py_ssize_t stride, double tolerance, double* inverse_pivots
+) noexcept nogil:
+    """Reduce the upper triangle of a symmetric matrix to U, where matrix = U' diag(U)^-1 U.
+
+    A column whose pivot is under `tolerance` times its diagonal entry is left out, and gets an
+    inverse pivot of zero; LAPACK's Cholesky would stop there. Return the least such ratio.
+    """
+    cdef Py_ssize_t j, k
+    cdef double ratio, least = 1.0
+    cdef double* row
+    for j in range(size):
+        inverse_pivots[j] = fabs(matrix[j * stride + j]) + 1e-100
+    for j in range(size):
+        row = matrix + j * stride
+        ratio = row[j] / inverse_pivots[j]
+        least = least if ratio >= least else ratio
+        if not ratio > tolerance:
+            inverse_pivots[j] = 0.0
+            continue
+        inverse_pivots[j] = 1.0 / row[j]
+        for k in range(j + 1, size):
+            add_scaled(matrix + k * stride + k, -row[k] * inverse_pivots[j], row + k, size - k)
+    return least
+
+
+cdef inline void solve(
+    const double* upper, Py_ssize_t size, Py_ssize_t stride, const double* inverse_pivots,
+    double* vector,
+) noexcept nogil:
+    """Solve in place with the output of factor(). Columns that it left out get zero."""
+    cdef Py_ssize_t j, k
+    cdef double value
+    for j in range(size):
+        add_scaled(
+            vector + j + 1, -vector[j] * inverse_pivots[j], upper + j * stride + j + 1, size - j - 1
+        )
+    for j in range(size - 1, -1, -1):
+        value = vector[j]
+        for k in range(size - 1, j, -1):
+            value -= upper[j * stride + k] * vector[k]
+        vector[j] = value * inverse_pivots[j]
+
+
+cdef inline void squared_norms(
+    const Table* table, Py_ssize_t start, Py_ssize_t count, double* out
+) noexcept nogil:
+    """Write each row's mean square over the stored design columns."""
+    cdef Py_ssize_t i, j
+    cdef const double* source
+    cdef double share = 1.0 / max(table.n_params - table.n_implicit, 1)
+    fill(out, 0.0, count)
+    for j in range(table.n_implicit, table.n_params):
+        source = column(table, j, start)
+        for i in range(count):
+            out[i] += share * source[i] * source[i]

@@ -1,0 +1,149 @@
+"""The working coordinates of a regression, and the way back to the caller's units.
+
+Columns are centred and scaled by medians. A column is orthogonalised only when it nearly depends
+on earlier ones: doing it to all would spread a far row's size into every column.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rhofast._dispatch import core
+from rhofast._validation import Flags, Floats
+
+_EPSILON = float(np.finfo(float).eps)
+_WEAK_PIVOT = 1e-4  # as in Rows.gram
+_ALIASED = 1e-10  # a column with less than this share of its length left is not estimable
+
+
+class Design(NamedTuple):
+    """The map from a row of X to working coordinates: standardise, prepend 1, then mix."""
+
+    intercept: bool
+    centres: Floats  # of the columns of X, then of y
+    spreads: Floats
+    mixing: Floats | None  # None is the identity
+    aliased: Flags
+    root_weights: Floats | None  # of the fitted rows, relative to `unit_weight`
+    unit_weight: float
+    constant: tuple[int, float] | None  # a column of X, and its value, that is the intercept
+    support: float  # rows behind the rarest level of a sparse column; inf if there is none
+
+    def coordinates(self, X: Floats) -> Floats:
+        z = (X - self.centres[:-1]) / self.spreads[:-1]
+        if self.intercept:
+            z = np.column_stack([np.ones(len(z)), z])
+        return z if self.mixing is None else z @ self.mixing
+
+    def per_unit(self, coefficients: Floats, level: float = 0.0) -> Floats:
+        """Map changes of the working coefficients (last axis) to changes of the parameters."""
+        mixed = coefficients if self.mixing is None else coefficients @ self.mixing.T
+        result = mixed * self.spreads[-1]
+        result[..., self.intercept :] /= self.spreads[:-1]
+        if self.intercept:
+            result[..., 0] += level - result[..., 1:] @ self.centres[:-1]
+        if self.constant is None:
+            return result
+        result[..., 1 + self.constant[0]] = result[..., 0] / self.constant[1]
+        return result[..., 1:]
+
+    def parameters(self, coefficients: Floats) -> Floats:
+        with np.errstate(over="ignore", invalid="ignore"):
+            result = self.per_unit(coefficients, self.centres[-1])
+        if self.mixing is not None:
+            result[self.aliased] = np.nan
+        return result
+
+    def rounding(self, coefficients: Floats) -> float:
+        """Return the size of residual that rounding in the data and in the fit can explain."""
+        mixed = np.abs(coefficients if self.mixing is None else self.mixing @ coefficients)
+        sizes = 16 + np.abs(self.centres) / self.spreads
+        return _EPSILON * float(mixed[self.intercept :] @ sizes[:-1] + sizes[-1])
+
+
+def make_design(
+    X: Floats, y: Floats, intercept: bool, weights: Floats | None
+) -> tuple[Design, "core.Rows"]:
+    """Copy checked data, with positive weights, into working coordinates."""
+    n_rows, width = X.shape
+    constant = None if intercept else _constant_column(X)
+    intercept = intercept or constant is not None
+    unit_weight = 1.0
+    if weights is not None:
+        unit_weight = float(np.quantile(weights, 0.5, method="lower"))
+        weights = None if weights.min() == weights.max() else weights
+    stores_intercept = intercept and weights is not None
+    rows = core.Rows(width + stores_intercept, n_rows, intercept and weights is None)
+    units = np.empty((3, width + 1))
+    rows.load(X, y, intercept, units)
+    root_weights = None
+    if weights is not None:
+        root_weights = np.minimum(np.sqrt(weights) / np.sqrt(unit_weight), 1e20)
+        rows.data[: int(stores_intercept)] = 1.0
+        rows.data[:] *= root_weights
+    upper, ratios = rows.gram()
+    mixing, aliased = None, np.zeros(rows.n_params, bool)
+    sparse = units[2, :-1].nonzero()[0] + intercept
+    pivots = upper.diagonal()
+    if ratios.min() <= _WEAK_PIVOT:
+        offsets = np.concatenate([[0.0] * intercept, np.abs(units[0, :-1]) / units[1, :-1]])
+        mixing, aliased = _orthogonalise(rows, offsets)
+        sparse = sparse[~aliased[sparse]]
+        if aliased.all():
+            raise ValueError("X is all zeros and there is no intercept; there is nothing to fit.")
+        if aliased.any():
+            rows, mixing = _without(rows, aliased), mixing[:, ~aliased]
+    support = max(1.0, pivots[sparse].min()) if len(sparse) else np.inf
+    if constant is not None:
+        aliased = aliased[1:]
+        aliased[constant[0]] = False
+    design = Design(
+        intercept, units[0], units[1], mixing, aliased, root_weights, unit_weight, constant, support
+    )
+    return design, rows
+
+
+def _constant_column(X: Floats) -> tuple[int, float] | None:
+    """Find an intercept that the caller has put in X, as statsmodels' users do."""
+    for j in np.flatnonzero((X[0] == X[-1]) & (X[0] != 0)):
+        if (X[:, j] == X[0, j]).all():
+            return int(j), float(X[0, j])
+    return None
+
+
+def _orthogonalise(rows: "core.Rows", offsets: Floats) -> tuple[Floats, Flags]:
+    """Replace each weak column by its residual on the earlier ones, until none is weak."""
+    size, skip = rows.n_params, rows.n_implicit
+    mixing, aliased = np.eye(size), np.zeros(size, bool)
+    weight = 16 / np.maximum(rows.remoteness(), 16)
+    for _ in range(2 * size):
+        upper, ratios = rows.gram()
+        strong = ratios > _WEAK_PIVOT
+        weak = np.flatnonzero(~strong & ~aliased)
+        if not len(weak):
+            break
+        for j in weak:
+            before = np.flatnonzero(strong[:j])
+            combination = np.zeros(j)
+            combination[before] = np.linalg.solve(
+                np.triu(upper[np.ix_(before, before)]), upper[before, j]
+            )
+            column = rows.data[j - skip]
+            length = np.sqrt(weight @ column**2)
+            column -= combination[skip:] @ rows.data[: j - skip] + combination[:skip].sum()
+            mixing[:, j] -= mixing[:, :j] @ combination
+            left = np.sqrt(weight @ column**2)
+            noise = np.abs(mixing[:, j]) @ (_ALIASED + 8 * _EPSILON * offsets)
+            aliased[j] = left <= length * noise
+            stretch = 0.0 if aliased[j] else length / left
+            column *= stretch
+            mixing[:, j] *= stretch
+    return mixing, aliased
+
+
+def _without(rows: "core.Rows", aliased: Flags) -> "core.Rows":
+    kept = np.flatnonzero(np.append(~aliased[rows.n_implicit :], True))
+    result = core.Rows(len(kept) - 1, rows.n_rows, rows.n_implicit)
+    for new, old in enumerate(kept):
+        result.data[new] = rows.data[old]
+    return result

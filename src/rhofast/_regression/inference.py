@@ -1,0 +1,207 @@
+"""The covariance of the coefficients, and the quantiles of a new error.
+
+Smooth laws get a sandwich estimate. A law with an edge is fitted by the few rows next to it, at
+a rate up to 1/n where no sandwich holds, so its whole search is run again on simulated errors.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rhofast._regression import pilot, tuning
+from rhofast._regression.estimate import Estimate, Outcome
+from rhofast._regression.ladder import Candidate
+from rhofast._regression.residuals import BLOCK_ROWS, row_terms
+from rhofast._threads import spans
+from rhofast._validation import Flags, Floats, Indices
+from rhofast.families import ErrorLaw, LogGamma, PowerExponential, Student
+
+_SEED = 20140324
+
+
+class Uncertainty(NamedTuple):
+    """The working coefficients' covariance, root @ root.T in pilot scales, and each parameter's
+    degrees of freedom."""
+
+    root: Floats
+    freedom: Floats
+    method: str
+
+
+def uncertainty(fit: Estimate, flags: Flags) -> Uncertainty:
+    size, outcome = fit.rows.n_params, fit.outcome
+    if outcome is None:
+        return Uncertainty(np.zeros((size, size)), np.ones(len(fit.design.aliased)), "exact fit")
+    sharpness = outcome.winner.rung.sharpness
+    # The level of a sparse column must reach the edges with its own rows.
+    if sharpness > 1 and min(fit.rows.n_rows / size, fit.design.support) < (
+        tuning.WALD_ROWS * sharpness
+    ):
+        return _bootstrap(fit, outcome, flags)
+    return _sandwich(fit, outcome, flags)
+
+
+def design_block(fit: Estimate, span: slice | Indices) -> Floats:
+    """Return some rows of the working design, as columns."""
+    stored = fit.rows.data[:-1, span]
+    return np.vstack([np.ones(stored.shape[1]), stored]) if fit.rows.n_implicit else stored
+
+
+def _inverse(matrix: Floats) -> Floats:
+    """Invert a matrix that should be positive definite; a flat direction comes out very large."""
+    sizes = np.sqrt(np.maximum(np.abs(matrix.diagonal()), 1e-20))
+    values, vectors = np.linalg.eigh(matrix / sizes / sizes[:, None])
+    vectors /= sizes[:, None]
+    return vectors / np.maximum(np.abs(values), 1e-14) @ vectors.T
+
+
+def _root(covariance: Floats) -> Floats:
+    sizes = np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
+    values, vectors = np.linalg.eigh(covariance / sizes / sizes[:, None])
+    return sizes[:, None] * vectors * np.sqrt(np.maximum(values, 0))
+
+
+def _contrasts(fit: Estimate) -> Floats:
+    """Return each parameter as a column of weights on the working coefficients, of any length."""
+    design = fit.design
+    unitless = design._replace(
+        centres=design.centres / design.spreads, spreads=np.ones(len(design.spreads))
+    )
+    result = unitless.per_unit(np.eye(fit.rows.n_params))
+    return result / np.maximum(np.abs(result).max(axis=0), 1e-300)
+
+
+def gram_inverse(fit: Estimate, shares: Floats) -> Floats:
+    blocks = (
+        design_block(fit, span) * np.sqrt(shares[span]) for span in spans(len(shares), BLOCK_ROWS)
+    )
+    return _inverse(sum(block @ block.T for block in blocks))
+
+
+def _sandwich(fit: Estimate, outcome: Outcome, flags: Flags) -> Uncertainty:
+    rows, winner, size = fit.rows, outcome.winner, fit.rows.n_params
+    shares, scores, curvatures = row_terms(rows, winner, fit.search.robust, slice(0, rows.n_rows))
+    count, blocks = shares.sum(), spans(rows.n_rows, BLOCK_ROWS)
+    spare = max(count - size, 1.0)
+    mean_curvature = max(curvatures.sum() / count, 1e-3 / winner.rung.width**2)
+    mean_square = scores @ scores / spare
+    projection = gram_inverse(fit, shares)
+    leverages = np.empty(rows.n_rows)
+    hessian = np.zeros((size, size))
+    for span in blocks:
+        block = design_block(fit, span)
+        leverages[span] = (shares[span] * (projection @ block * block).sum(axis=0)).clip(0, 1)
+        # A row that a coefficient leans on says little of its own curvature, or of its variance
+        # below: the fit has moved to it. The averages over all rows fill in.
+        own = np.maximum(1 - tuning.POOLING * leverages[span], 0)
+        pooled = own * curvatures[span] + (1 - own) * shares[span] * mean_curvature
+        hessian += block * pooled @ block.T
+    bread = _inverse(hessian) / winner.theta[-2]
+    variances = scores**2 / (1 - np.minimum(leverages, 0.75)) + leverages * shares * mean_square
+    signs, centre = np.zeros(rows.n_rows), np.zeros(size)
+    if outcome.shift:
+        signs, centre = _median_influence(fit, flags)
+    contrasts = _contrasts(fit)
+    covariance, squares, fourths = np.zeros((size, size)), 0.0, 0.0
+    for span in blocks:
+        pull = bread @ design_block(fit, span)
+        if outcome.shift:
+            pull[0] -= centre @ pull
+        covariance += pull * variances[span] @ pull.T
+        cross = pull @ (scores[span] * signs[span])
+        covariance[0] += cross
+        covariance[:, 0] += cross
+        covariance[0, 0] += signs[span] @ signs[span]
+        parts = (contrasts.T @ pull) ** 2 * shares[span] * mean_square
+        parts += np.outer(contrasts[0] ** 2, signs[span] ** 2)
+        squares, fourths = squares + parts.sum(axis=1), fourths + (parts**2).sum(axis=1)
+    # Satterthwaite's approximation: how many rows each standard error rests on.
+    freedom = np.clip(squares**2 / np.maximum(fourths, 1e-300), min(spare, 3.0), spare)
+    inflation = 1 + tuning.CHOICE_COST * (winner.rung.penalty > 0) / np.sqrt(count)
+    return Uncertainty(inflation * _root(covariance), freedom, "sandwich")
+
+
+def _median_influence(fit: Estimate, flags: Flags) -> tuple[Floats, Floats]:
+    """Return each row's pull on the median residual, and the mean row that the median refers to."""
+    values, kept = fit.residuals(), ~flags
+    roots = np.ones(len(values)) if fit.design.root_weights is None else fit.design.root_weights
+    count = np.count_nonzero(kept)
+    reach = min(0.4, 0.97 * count ** (-1 / 3))  # Hall and Sheather's bandwidth at the median
+    low, high = np.quantile((values / roots)[kept], [0.5 - reach, 0.5 + reach])
+    centre = fit.rows.data[:-1] @ kept / (roots @ kept)
+    centre = np.append([1.0] * fit.rows.n_implicit, centre)
+    return np.sign(values) * kept * (high - low) / (4 * reach * count), centre
+
+
+def _generating_law(outcome: Outcome, n_rows: int) -> tuple[ErrorLaw, Candidate]:
+    """Return the law to simulate from, and the fit that sets its scale.
+
+    The penalties hold the winner back to a blunter edge than the data have, so take the
+    likeliest law of its kind instead.
+    """
+    kind = outcome.winner.rung.kernel[0]
+    best = max(
+        (one for one in outcome.net if one.rung.sharpness and one.rung.kernel[0] == kind),
+        key=lambda one: one.value if np.isfinite(one.value) else -np.inf,
+    )
+    law = best.rung.law
+    if isinstance(law, LogGamma):
+        return law, best
+    return PowerExponential(1 / best.rung.sharpness), best
+
+
+def _bootstrap(fit: Estimate, outcome: Outcome, flags: Flags) -> Uncertainty:
+    rows, n_rows = fit.rows.sample(fit.rows.n_rows), fit.rows.n_rows
+    law, source = _generating_law(outcome, n_rows)
+    values = fit.residuals()
+    shares = row_terms(fit.rows, outcome.winner, True, slice(0, n_rows))[0]
+    inliers = np.flatnonzero(~flags & (shares > 0.5))
+    inliers = inliers[np.argsort(np.abs(values[inliers]))]
+    rng, zeros = np.random.default_rng(_SEED), np.zeros(rows.n_params)
+    grid = (np.arange(8 * len(inliers) + 1) + 0.5) / (8 * len(inliers) + 1)
+    quantiles = (law.ppf(grid) - law.ppf(0.5)) / source.theta[-2]
+    search = fit.search._replace(robust=True)
+    draws = np.empty((tuning.N_RESAMPLES, rows.n_params))
+    for draw in draws:
+        errors = np.interp(rng.random(len(inliers)), grid, quantiles)
+        if not isinstance(law, LogGamma):
+            # The rows with the largest residuals keep them, in case their variance is larger.
+            errors = np.copysign(np.sort(np.abs(errors)), errors)
+        rows.data[-1] = values
+        rows.data[-1, inliers] = errors
+        again = search.run(fit.design, rows, pilot.open_window(rows, zeros, 1.0))
+        draw[:] = again.offsets * (_width(outcome.winner) / _width(again.winner))
+    parts = (draws @ _contrasts(fit)) ** 2
+    kurtosis = (parts**2).mean(axis=0) / np.maximum(parts.mean(axis=0) ** 2, 1e-300)
+    freedom = 4 + 6 / np.maximum(kurtosis - 3, 0.1)
+    return Uncertainty(_root(draws.T @ draws / len(draws)), freedom, "bootstrap")
+
+
+def _width(candidate: Candidate) -> float:
+    return candidate.rung.width / candidate.theta[-2]
+
+
+def t_quantile(freedom: Floats | float, level: float) -> Floats:
+    from scipy.special import stdtrit
+
+    return -stdtrit(freedom, (1 - level) / 2)
+
+
+def error_quantiles(fit: Estimate, flags: Flags, level: float) -> Floats:
+    """Return the central interval of a new error that is no outlier, in pilot scales.
+
+    It comes from the residuals when they reach that far out, and from the fitted law otherwise.
+    """
+    if fit.outcome is None:
+        return np.zeros(2)
+    winner, values = fit.outcome.winner, fit.residuals()[~flags]
+    law, tails = winner.rung.law, np.array([1 - level, 1 + level]) / 2
+    spare = max(len(values) - fit.rows.n_params, 1)
+    by_law = (law.ppf(tails) - law.ppf(0.5)) / winner.theta[-2]
+    if len(values) * tails[0] < 2:
+        return by_law * t_quantile(spare, level) / Student(1e6).ppf(tails[1])
+    by_rank = np.quantile(values, tails, method="weibull")
+    if not winner.rung.sharpness:
+        by_rank *= np.sqrt(len(values) / spare)
+    # Outliers can hide unflagged in a heavy tail, where they would stretch the ranks.
+    return np.clip(by_rank, 1.6 * by_law[0], 1.6 * by_law[1])

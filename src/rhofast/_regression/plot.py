@@ -1,0 +1,97 @@
+"""The three panels of `Regression.plot`."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rhofast._regression import inference
+from rhofast._validation import Flags, Floats, import_extra
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from rhofast._regression.result import Regression
+
+_MAX_POINTS = 5000
+_MAX_LABELS = 12
+_KEPT, _FLAGGED, _LINE = "#3b6ea5", "#c8402f", "#222222"
+
+
+def draw(result: "Regression") -> "Figure":
+    pyplot = import_extra("matplotlib.pyplot", "plot")
+    figure, axes = pyplot.subplots(1, 3, figsize=(13, 4), layout="constrained")
+    fit, flags = result._fit, result._flags
+    shown = np.unique(np.linspace(0, len(flags) - 1, _MAX_POINTS).astype(int))
+    shown = np.union1d(shown, np.flatnonzero(flags)[:_MAX_POINTS])
+    z, residuals = inference.design_block(fit, shown).T, fit.residuals() * fit.unit
+    roots = 1.0 if fit.design.root_weights is None else fit.design.root_weights[shown]
+    _draw_fit(axes[0], result, z / np.c_[roots], residuals[shown] / roots, flags[shown])
+    residuals *= np.sqrt(fit.design.unit_weight)
+    leverage = (z @ inference.gram_inverse(fit, 1.0 * ~flags) * z).sum(axis=1)
+    rows = shown if result._kept is None else np.flatnonzero(result._kept)[shown]
+    _draw_leverage(axes[1], result, leverage, residuals[shown], flags[shown], rows)
+    _draw_quantiles(axes[2], result, residuals[~flags])
+    return figure
+
+
+def _scatter(axis: Any, x: Floats, y: Floats, flags: Flags) -> None:
+    size = 22 if len(x) < 500 else 6
+    axis.scatter(x[~flags], y[~flags], s=size, color=_KEPT, alpha=0.7, linewidths=0)
+    if flags.any():
+        axis.scatter(x[flags], y[flags], s=size + 10, color=_FLAGGED, marker="x", label="flagged")
+
+
+def _compress_far(axis: Any, which: str, values: Floats, flags: Flags) -> None:
+    """Switch to a log scale beyond the bulk, if far rows would flatten it to a line."""
+    bulk = values[~flags]
+    if 0 < 30 * np.ptp(bulk) < np.ptp(values):
+        getattr(axis, f"set_{which}scale")("symlog", linthresh=np.abs(bulk).max(), linscale=3)
+
+
+def _draw_fit(axis: Any, result: "Regression", z: Floats, residuals: Floats, flags: Flags) -> None:
+    design, fitted = result._fit.design, result._line(z)
+    y = fitted + residuals
+    if len(result._encoder.names) == 1 and design.mixing is None:
+        x = design.centres[0] + design.spreads[0] * z[:, -1]
+        grid = np.linspace(x.min(), x.max(), 200)
+        along = design.coordinates(grid[:, None])
+        line, half = result._line(along), result._half_widths(along, 0.95)
+        axis.fill_between(grid, line - half, line + half, color="0.88", label="95% band")
+        axis.set_xlabel(result._encoder.names[0])
+    else:
+        x = fitted
+        grid = line = np.linspace(x.min(), x.max(), 200)
+        axis.set_xlabel("fitted value")
+    axis.plot(grid, line, color=_LINE, linewidth=1.3, label="fit")
+    _scatter(axis, x, y, flags)
+    _compress_far(axis, "x", x, flags)
+    _compress_far(axis, "y", y, flags)
+    axis.set(ylabel=result._response_name, title="Fit")
+    axis.legend(loc="best" if len(x) < 2000 else "upper left")
+
+
+def _draw_leverage(
+    axis: Any, result: "Regression", leverage: Floats, residuals: Floats, flags: Flags, rows: Any
+) -> None:
+    scaled = residuals / (result.scale or 1.0)
+    axis.axhline(0, color=_LINE, linewidth=0.8)
+    _scatter(axis, leverage, scaled, flags)
+    if np.count_nonzero(flags) <= _MAX_LABELS:
+        for row, x, y in zip(rows[flags], leverage[flags], scaled[flags], strict=True):
+            axis.annotate(row, (x, y), xytext=(-6, -3), textcoords="offset points", ha="right")
+    _compress_far(axis, "x", leverage, flags)
+    _compress_far(axis, "y", scaled, flags)
+    axis.set(
+        xlabel="leverage against the unflagged rows",
+        ylabel="residual / scale" if result.scale else "residual",
+        title="Residuals",
+    )
+
+
+def _draw_quantiles(axis: Any, result: "Regression", residuals: Floats) -> None:
+    count, law = len(residuals), result.errors
+    ranks = np.unique(np.linspace(0, count - 1, _MAX_POINTS).astype(int))
+    expected = (law.ppf((ranks + 0.5) / count) - law.ppf(0.5)) * result.law_scale
+    axis.plot(expected[[0, -1]], expected[[0, -1]], color=_LINE, linewidth=1.0)
+    _scatter(axis, expected, np.sort(residuals)[ranks], np.zeros(len(ranks), bool))
+    axis.set(xlabel=f"quantile of {law}", ylabel="unflagged residual", title="Q-Q plot")

@@ -1,0 +1,126 @@
+"""`regress`: check the arguments, estimate, and build the result."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from rhofast._regression.design import make_design
+from rhofast._regression.estimate import estimate
+from rhofast._regression.result import Regression
+from rhofast._tables import Table, read_table
+from rhofast._threads import count_workers
+from rhofast._validation import require_choice, require_memory
+from rhofast.families._laws import NAMED, ErrorLaw, LogGamma
+
+
+def regress(
+    X: Any,
+    y: Any = None,
+    *,
+    errors: str | ErrorLaw | Sequence[str | ErrorLaw] = "auto",
+    contamination: Literal["auto"] | None = "auto",
+    intercept: bool = True,
+    weights: Any = None,
+    nan_policy: Literal["raise", "omit"] = "raise",
+    data: Any = None,
+    workers: int = 1,
+) -> Regression:
+    """Fit y = intercept + X b + error, with the law and scale of the errors unknown.
+
+    A high-breakdown pilot sets far rows aside. Each law is then fitted with an outlier
+    component, and the laws compete by the penalised ρ-criterion: equation (76) and section 7.2
+    of Baraud, Birgé and Sart. The intercept makes the median error, outliers aside, zero.
+
+    Parameters
+    ----------
+    X : array_like or frame, shape (n,) or (n, p), or a formula
+        The predictors. Categorical and string columns of a pandas or polars frame become
+        dummies. A formula such as "y ~ x + C(group)" needs the `formula` extra.
+    y : array_like, shape (n,)
+        The response or, after a formula, the frame that it refers to.
+    errors : "auto", law or list of laws
+        A law is "gaussian", "laplace", "student" (4 degrees of freedom), "cauchy", "uniform" or
+        an object from `rhofast.families`.
+    contamination : "auto" or None
+        None drops the outlier component, leaving the plain ρ-estimator. It is slower, and with a
+        light-tailed law outliers bias it.
+    intercept : bool
+        Whether to add an intercept.
+    weights : array_like, shape (n,), optional
+        Precision weights: the scale of row i's error is `scale / sqrt(weights[i])`. Rows of
+        weight zero are left out. With a formula, a column's name will do.
+    nan_policy : "raise" or "omit"
+        What to do with rows that have a NaN, null or masked value.
+    data : frame, optional
+        The formula's frame, by keyword.
+    workers : int
+        Threads to use, or -1 for every core. The result does not depend on it.
+
+    Returns
+    -------
+    Regression
+
+    Examples
+    --------
+    >>> import numpy as np, rhofast
+    >>> x = np.arange(20.0)
+    >>> y = 3 - x / 2
+    >>> y[[4, 19]] = 40, 250
+    >>> fit = rhofast.regress(x, y)
+    >>> fit.params.round(9).tolist(), np.flatnonzero(fit.outliers).tolist()
+    ([3.0, -0.5], [4, 19])
+    """
+    if data is not None and (y is not None or not isinstance(X, str)):
+        raise TypeError("data goes with a formula and no y, as in regress('y ~ x', data=frame).")
+    table = read_table(X, y if data is None else data, weights, intercept, nan_policy)
+    result = fit_table(table, errors, contamination, workers, nan_policy == "omit")
+    if result.not_estimable:
+        warnings.warn(
+            f"not estimable: {', '.join(result.not_estimable)}. Each is zero or a combination of "
+            "earlier columns, so its coefficient is NaN; drop it from X.",
+            stacklevel=2,
+        )
+    return result
+
+
+def fit_table(
+    table: Table, errors: Any, contamination: str | None, workers: int, omit: bool = False
+) -> Regression:
+    require_choice(contamination, "contamination", ("auto", None))
+    laws, workers = _laws(errors), count_workers(workers)
+    _require_size(table)
+    design, rows = make_design(table.X, table.y, table.intercept, table.weights)
+    if laws and not rows.n_implicit and any(isinstance(law, LogGamma) for law in laws):
+        raise ValueError(
+            "errors has a skewed law, which needs an intercept and equal weights; "
+            "choose a symmetric law."
+        )
+    rows.workers = workers
+    fit = estimate(design, rows, table.y, laws, contamination is not None)
+    return Regression.build(fit, table, omit)
+
+
+def _laws(errors: Any) -> tuple[ErrorLaw, ...] | None:
+    if isinstance(errors, str) and errors == "auto":
+        return None
+    listed = errors if isinstance(errors, (list, tuple)) and errors else [errors]
+    laws = [NAMED.get(law.lower()) if isinstance(law, str) else law for law in listed]
+    if not all(isinstance(law, ErrorLaw) for law in laws):
+        raise ValueError(
+            f"errors is {errors!r}; pass 'auto', or one or a list of "
+            f"{', '.join(map(repr, NAMED))} and the laws in rhofast.families."
+        )
+    return tuple(law for law in dict.fromkeys(laws) if law is not None)
+
+
+def _require_size(table: Table) -> None:
+    n_rows, size = len(table.y), table.X.shape[1] + table.intercept
+    if not size:
+        raise ValueError("X has no columns and there is no intercept; there is nothing to fit.")
+    if n_rows <= size:
+        usable = "" if table.kept is None else " usable"
+        raise ValueError(
+            f"X has too few rows: {n_rows}{usable} for {size} coefficients and a scale; "
+            f"pass at least {size + 1} rows, or fewer columns."
+        )
+    require_memory(64 * size**2, f"X with {size} coefficients", "use fewer columns")

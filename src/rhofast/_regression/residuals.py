@@ -1,0 +1,84 @@
+"""What the residuals of a fitted law say: which rows are outliers, and where their median is."""
+
+from math import sqrt
+
+import numpy as np
+
+from rhofast._dispatch import core
+from rhofast._regression import tuning
+from rhofast._regression.design import Design
+from rhofast._regression.ladder import Candidate
+from rhofast._threads import spans
+from rhofast._validation import Flags, Floats
+from rhofast.families import Student
+
+BLOCK_ROWS = 32768  # rows at a time, which bounds the memory of temporary arrays
+
+
+def residuals(rows: "core.Rows", coefficients: Floats) -> Floats:
+    out = np.empty(rows.n_rows)
+    rows.residuals(coefficients, 1.0, 0, out)
+    return out
+
+
+def row_terms(rows: "core.Rows", fit: Candidate, robust: bool, span: slice) -> Floats:
+    """Return, for some rows, the chance of being no outlier, the score and the curvature."""
+    out = np.empty((4, span.stop - span.start))
+    rows.terms(fit.rung.kernel, core.MIXTURE if robust else core.PLAIN, fit.theta, span.start, out)
+    return out[1:]
+
+
+def _standard_errors(rows: "core.Rows", fit: Candidate, span: slice) -> Floats:
+    out = np.empty(span.stop - span.start)
+    rows.residuals(fit.theta, fit.theta[-2], span.start, out)
+    return out
+
+
+def flag_outliers(rows: "core.Rows", fit: Candidate) -> Flags:
+    """Flag the rows that the law cannot explain, by Benjamini and Hochberg's rule.
+
+    No tail counts as lighter than Student's on the residual degrees of freedom, since an edge
+    or a scale is only estimated.
+    """
+    step, rate = fit.rung, tuning.FALSE_DISCOVERY_RATE
+    lightest = Student(min(max(rows.n_rows - rows.n_params, 1), 1e6))
+    found = []
+    for span in spans(rows.n_rows, BLOCK_ROWS):
+        z = _standard_errors(rows, fit, span)
+        far = (np.abs(z - step.location) > 2.2 * step.width).nonzero()[0]
+        found.append((far + span.start, z[far]))
+    index, z = map(np.concatenate, zip(*found, strict=True))
+    flags = np.zeros(rows.n_rows, bool)
+    below = step.law.cdf(z)
+    floor = lightest.cdf(-np.abs(z - step.location) / step.width)
+    chances = 2 * np.maximum(np.minimum(below, 1 - below), floor)
+    order = np.sort(chances)
+    passed = (order * rows.n_rows <= rate * np.arange(1, len(order) + 1)).nonzero()[0]
+    if len(passed):
+        flags[index[chances <= order[passed[-1]]]] = True
+    return flags
+
+
+def is_lopsided(rows: "core.Rows", fit: Candidate) -> bool:
+    """Return whether a sign test rejects that a symmetric law is centred on the errors' median."""
+    balance = count = 0.0
+    for span in spans(rows.n_rows, BLOCK_ROWS):
+        share = row_terms(rows, fit, True, span)[0]
+        balance += (share * np.sign(_standard_errors(rows, fit, span))).sum()
+        count += share.sum()
+    # A regular fit balances the signs in part by itself. One with an edge does not, and it has
+    # far more precision to lose.
+    return abs(balance) > (4.5 if fit.rung.sharpness else 2.2) * sqrt(count)
+
+
+def median_residual(design: Design, rows: "core.Rows", fit: Candidate) -> float:
+    """Return the median residual, outliers aside, in pilot scales."""
+    flags = flag_outliers(rows, fit)
+    values = residuals(rows, fit.coefficients)
+    if design.root_weights is not None:
+        values /= design.root_weights
+    values[flags] = np.inf  # moves them past the median without a copy
+    count = max(1, rows.n_rows - np.count_nonzero(flags))
+    middle = [(count - 1) // 2, count // 2]
+    values.partition(middle)
+    return float(values[middle].mean()) if not flags.all() else 0.0

@@ -1,0 +1,28 @@
+"""The constants of `regress`.
+
+They were set on seeds 0 to 99,999 with `bench/accuracy.py --seed 0`, which also reports them on
+other seeds. Penalties are in units of T, about a quarter of the log-likelihood.
+"""
+
+SEARCH_ROWS = 300  # rows on which the pilot's starts compete
+REFINE_ROWS = 2000  # rows on which the best of them are refined
+MAX_SUBSETS = 64
+N_REFINED = 4
+
+PILOT_REACH = 3.44  # the bisquare with 85% efficiency, which polishes the S-estimate
+WINDOW = (3.0, 5.5, 8.0)  # bin edges of the outlier density, in pilot scales
+
+TOLERANCE = 0.03  # predicted gain in log-likelihood at which Newton's method stops
+PATIENCE = 1.0  # a ladder ends when a rung is this far under the best log-likelihood
+HOPELESS = 30.0  # a candidate this far under it stays out of the contest
+
+HEAVY_PENALTY = 0.25
+LIGHT_PENALTY = (0.5, 0.3)  # for the exponent 4, and for each doubling
+SKEW_PENALTY = (0.9, 0.15)  # for skew 1, and for each doubling
+
+FALSE_DISCOVERY_RATE = 0.05  # of the outlier flags
+
+N_RESAMPLES = 200
+WALD_ROWS = 30  # rows on a law's edges, for each coefficient, from which the sandwich holds
+POOLING = 4.0  # a row's curvature gives way to the average at this multiple of its leverage
+CHOICE_COST = 0.0

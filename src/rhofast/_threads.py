@@ -1,0 +1,44 @@
+"""Run fixed blocks of work on threads, and hand back their results in a fixed order."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from numbers import Integral
+from typing import TypeVar
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+def count_workers(workers: int) -> int:
+    """Check the `workers` argument, and turn -1 into the number of usable cores."""
+    if not isinstance(workers, (int, Integral)) or (workers < 1 and workers != -1):
+        raise ValueError(f"workers is {workers!r}; pass a positive integer, or -1 for every core.")
+    if workers > 0:
+        return int(workers)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def spans(length: int, step: int) -> list[slice]:
+    """Cut range(length) into consecutive slices of at most `step` items."""
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+
+def ordered_map(
+    function: Callable[[Task], Result], tasks: Sequence[Task], workers: int
+) -> Iterator[Result]:
+    """Yield function(task) for each task, in order, with few results in memory at a time."""
+    if workers == 1 or len(tasks) < 2:
+        yield from map(function, tasks)
+        return
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    # A pool that outlived the call would hang in a forked child.
+    with ThreadPoolExecutor(min(workers, len(tasks))) as pool:
+        running: deque[Future[Result]] = deque()
+        for task in tasks:
+            running.append(pool.submit(function, task))
+            if len(running) > 2 * workers:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()

@@ -1,0 +1,199 @@
+"""Error laws in standard form, with their mode at zero. `_loops/laws.pxd` has their densities."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from math import exp, inf, lgamma, log, pi, sqrt
+from types import ModuleType
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rhofast._dispatch import core
+from rhofast._validation import Floats, require_between
+
+Kernel = tuple[int, float, float, float, bool]
+"""The fields of the compiled `Law`: kind, shape, smoothing, log mass, truncated."""
+
+
+def _special() -> ModuleType:
+    from scipy import special  # slow to import
+
+    return special
+
+
+class ErrorLaw(ABC):
+    """A law for the errors of a regression, up to its scale."""
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @abstractmethod
+    def cdf(self, z: ArrayLike) -> Floats:
+        """Return the distribution function of the standard form."""
+
+    @abstractmethod
+    def ppf(self, probability: ArrayLike) -> Floats:
+        """Return the quantiles of the standard form."""
+
+    @abstractmethod
+    def _kernel(self, n_samples: int) -> Kernel:
+        """Describe to the core the smooth density that stands for this law."""
+
+    @abstractmethod
+    def _location_and_width(self) -> tuple[float, float]:
+        """Return a rough centre and width, which carry a fit from one law to the next."""
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class PowerExponential(ErrorLaw):
+    """The density p^β ∝ exp(-|z|^(1/β)): equation (87) of Baraud, Birgé and Sart.
+
+    β = 0 is uniform on [-1, 1], β = 1/2 is Gaussian, β = 1 is Laplace, and β > 1 has a cusp.
+
+    Examples
+    --------
+    >>> from rhofast.families import PowerExponential
+    >>> str(PowerExponential(0.5)), str(PowerExponential(3))
+    ('gaussian', 'power-exponential(beta=3)')
+    """
+
+    beta: float
+
+    def __post_init__(self) -> None:
+        beta = require_between(self.beta, "beta", 0, 20, "a number from 0 to 20")
+        object.__setattr__(self, "beta", beta)
+
+    @property
+    def name(self) -> str:
+        known = {0.0: "uniform", 0.5: "gaussian", 1.0: "laplace"}
+        return known.get(self.beta, f"power-exponential(beta={self.beta:.3g})")
+
+    def cdf(self, z: ArrayLike) -> Floats:
+        z = np.asarray(z, float)
+        if self.beta == 0:
+            return np.clip(0.5 + 0.5 * z, 0, 1)
+        with np.errstate(divide="ignore"):
+            tail = 0.5 * _gamma_cdf(self.beta, np.log(np.abs(z)) / self.beta, upper=True)
+        return np.where(z < 0, tail, 1 - tail)
+
+    def ppf(self, probability: ArrayLike) -> Floats:
+        signed = 2 * np.asarray(probability, float) - 1
+        if self.beta == 0:
+            return signed
+        return np.sign(signed) * np.exp(self.beta * _log_gamma_ppf(self.beta, np.abs(signed)))
+
+    def _kernel(self, n_samples: int) -> Kernel:
+        # An edge sharper than the gaps between the observations cannot be seen.
+        beta = max(self.beta, min(1 / 8, 3 / n_samples))
+        smoothing = 0.0
+        if beta > 0.5:
+            # Round off the cusp over enough observations for Newton's method to feel it.
+            share = min(0.18, max(0.05, 3 / sqrt(n_samples)))
+            smoothing = float(self.ppf(0.5 + share / 2))
+        return core.POWER, 1 / beta, smoothing, log(2) + lgamma(1 + beta), beta > 0.5
+
+    def _location_and_width(self) -> tuple[float, float]:
+        if self.beta > 0.5:
+            return 0.0, 1.55 * float(self.ppf(0.75))
+        return 0.0, sqrt(exp(lgamma(1 + 3 * self.beta) - lgamma(1 + self.beta)) / 3)
+
+
+@dataclass(frozen=True)
+class Student(ErrorLaw):
+    """Student's law with `df` degrees of freedom; 1 is Cauchy's."""
+
+    df: float
+
+    def __post_init__(self) -> None:
+        df = require_between(self.df, "df", 0.2, 1e6, "a number from 0.2 to 1e6")
+        object.__setattr__(self, "df", df)
+
+    @property
+    def name(self) -> str:
+        return "cauchy" if self.df == 1 else f"student(df={self.df:g})"
+
+    def cdf(self, z: ArrayLike) -> Floats:
+        return _special().stdtr(self.df, z)
+
+    def ppf(self, probability: ArrayLike) -> Floats:
+        return _special().stdtrit(self.df, probability)
+
+    def _kernel(self, n_samples: int) -> Kernel:
+        log_mass = 0.5 * log(self.df * pi) + lgamma(self.df / 2) - lgamma(self.df / 2 + 0.5)
+        return core.STUDENT, self.df, 0.0, log_mass, self.df < 100
+
+    def _location_and_width(self) -> tuple[float, float]:
+        return 0.0, 1 + 0.65 / self.df
+
+
+@dataclass(frozen=True)
+class LogGamma(ErrorLaw):
+    """The skewed density ∝ exp(-z - exp(-skew z) / skew), mirrored when skew is negative.
+
+    Near 0 it is Gaussian, at 1 it is Gumbel's law, and it tends to the exponential as skew grows.
+    """
+
+    skew: float
+
+    def __post_init__(self) -> None:
+        wanted = "a number whose size is from 0.01 to 1e7"
+        skew = require_between(self.skew, "skew", -inf, inf, wanted)
+        require_between(abs(skew), "the size of skew", 0.01, 1e7, wanted)
+        object.__setattr__(self, "skew", skew)
+
+    @property
+    def name(self) -> str:
+        return f"log-gamma(skew={self.skew:g})"
+
+    def cdf(self, z: ArrayLike) -> Floats:
+        shape = 1 / abs(self.skew)
+        return _gamma_cdf(shape, log(shape) - self.skew * np.asarray(z, float), self.skew > 0)
+
+    def ppf(self, probability: ArrayLike) -> Floats:
+        shape, below = 1 / abs(self.skew), np.asarray(probability, float)
+        logs = _log_gamma_ppf(shape, 1 - below if self.skew > 0 else below)
+        return (log(shape) - logs) / self.skew
+
+    def _kernel(self, n_samples: int) -> Kernel:
+        shape = 1 / abs(self.skew)
+        log_mass = shape + (1 - shape) * log(shape) + lgamma(shape)
+        return core.LOG_GAMMA, self.skew, 0.0, log_mass, False
+
+    def _location_and_width(self) -> tuple[float, float]:
+        shape, special = 1 / abs(self.skew), _special()
+        mean = (log(shape) - float(special.digamma(shape))) / self.skew
+        return mean, shape * sqrt(special.polygamma(1, shape))
+
+
+# A gamma variable with a small shape underflows, so these two work with its logarithm. Under
+# exp(-40) its distribution function is x^shape / Γ(1 + shape) to every digit.
+
+
+def _gamma_cdf(shape: float, log_x: Floats, upper: bool) -> Floats:
+    small = np.exp(shape * np.minimum(log_x, -40) - lgamma(1 + shape))
+    x = np.exp(np.minimum(log_x, 700))
+    if upper:
+        return np.where(log_x < -40, 1 - small, _special().gammaincc(shape, x))
+    return np.where(log_x < -40, small, _special().gammainc(shape, x))
+
+
+def _log_gamma_ppf(shape: float, probability: Floats) -> Floats:
+    with np.errstate(divide="ignore"):
+        logs = np.array((np.log(probability) + lgamma(1 + shape)) / shape)
+        large = logs >= -40
+        logs[large] = np.log(_special().gammaincinv(shape, np.asarray(probability)[large]))
+    return logs
+
+
+GAUSSIAN = PowerExponential(0.5)
+NAMED: dict[str, ErrorLaw] = {
+    "gaussian": GAUSSIAN,
+    "laplace": PowerExponential(1),
+    "student": Student(4),
+    "cauchy": Student(1),
+    "uniform": PowerExponential(0),
+}

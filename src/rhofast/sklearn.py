@@ -1,0 +1,89 @@
+"""scikit-learn estimators. This module needs the `sklearn` extra."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from rhofast._regression.regress import fit_table
+from rhofast._tables import Encoder, read_table
+from rhofast._validation import Floats, import_extra
+from rhofast.families import ErrorLaw
+
+import_extra("sklearn", "sklearn")
+
+from sklearn.base import BaseEstimator, RegressorMixin  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
+
+__all__ = ["RhoRegressor"]
+
+
+class RhoRegressor(RegressorMixin, BaseEstimator):
+    """Robust linear regression with an unknown error law: `rhofast.regress` as an estimator.
+
+    `fit` takes no `sample_weight`, because scikit-learn reads those as repeat counts, while the
+    weights of `regress` are precisions.
+
+    Parameters
+    ----------
+    errors, contamination, workers
+        As in `rhofast.regress`.
+    fit_intercept : bool
+        Whether to add an intercept.
+
+    Attributes
+    ----------
+    coef_ : ndarray, shape (n_features,)
+        The slopes. That of a column which repeats earlier ones is 0.
+    intercept_, scale_ : float
+    outliers_ : ndarray of bool, shape (n_samples,)
+    result_ : rhofast.Regression
+        The whole result, with its inference.
+
+    Examples
+    --------
+    >>> from rhofast.sklearn import RhoRegressor
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], [1, 3, 5, 7, 9, 500]
+    >>> RhoRegressor().fit(X, y).predict([[10]]).round(6).tolist()
+    [21.0]
+    """
+
+    def __init__(
+        self,
+        *,
+        errors: str | ErrorLaw | Sequence[str | ErrorLaw] = "auto",
+        contamination: Literal["auto"] | None = "auto",
+        fit_intercept: bool = True,
+        workers: int = 1,
+    ) -> None:
+        self.errors = errors
+        self.contamination = contamination
+        self.fit_intercept = fit_intercept
+        self.workers = workers
+
+    def fit(self, X: Any, y: Any) -> "RhoRegressor":
+        """Fit the model, and return it."""
+        X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2)
+        table = read_table(X, y, None, self.fit_intercept, "raise")
+        if hasattr(self, "feature_names_in_"):
+            names = tuple(self.feature_names_in_)
+            table = table._replace(encoder=Encoder(names, dict.fromkeys(names)))
+        # One-hot columns beside an intercept are usual in a pipeline, so aliasing gets no warning.
+        self.result_ = fit_table(table, self.errors, self.contamination, self.workers)
+        params = np.nan_to_num(self.result_.params)
+        self.coef_ = params[int(self.fit_intercept) :]
+        self.intercept_ = float(params[0]) if self.fit_intercept else 0.0
+        return self
+
+    @property
+    def scale_(self) -> float:
+        return self.result_.scale
+
+    @property
+    def outliers_(self) -> Any:
+        return self.result_.outliers
+
+    def predict(self, X: Any) -> Floats:
+        """Return the fitted value at each row."""
+        check_is_fitted(self)
+        return self.result_.predict(validate_data(self, X, reset=False))
