@@ -225,12 +225,13 @@ cdef class Rows:
         require(fits.shape[1] == self.n_params + 1 and pool.shape[0] > 0)
         for i in range(pool.shape[0]):
             require(0 <= pool[i] < self.n_rows)
-        cdef double[::1] space = np.empty(moment_size(&self.table))
+        cdef double[::1] space = np.zeros(moment_size(&self.table) + 8)
         cdef Py_ssize_t[::1] leads = np.empty(self.n_params, np.intp)
         with nogil:
             for i in range(fits.shape[0]):
                 pilot.elemental_fit(
-                    &self.table, &pool[0], pool.shape[0], &leads[0], &seed, &space[0], &fits[i, 0]
+                    &self.table, &pool[0], pool.shape[0], &leads[0], &seed, aligned(&space[0]),
+                    &fits[i, 0],
                 )
                 fits[i, self.n_params] = 0.0
 
@@ -244,7 +245,7 @@ cdef class Rows:
         cdef double[::1] memory = np.empty(size + self.n_rows + 8)
         cdef BlockSpace space
         cdef pilot.Pilot state = pilot.Pilot(
-            &self.table, <Block*>aligned(&space), &memory[0], aligned(&memory[size]),
+            &self.table, <Block*>aligned(&space), aligned(&memory[0]), aligned(&memory[size]),
             optional(trust, self.n_rows), floor,
         )
         require(state.trust != NULL)
@@ -257,28 +258,21 @@ cdef class Rows:
                 )
                 fits[i, self.n_params] = scale
 
-    def bisquare_steps(self, double[::1] coefficients, double reach, int n_steps):
-        """Take reweighting steps towards the bisquare M-estimate that ignores rows past reach."""
-        require(coefficients.shape[0] >= self.n_params)
-        cdef Py_ssize_t size = moment_size(&self.table), count, start
-        cdef double[::1] moments = np.empty(size + moment_stride(&self.table))
+    def bisquare_steps(
+        self, double[::1] coefficients, double reach, int n_steps, Rows sample not None
+    ):
+        """Step towards the bisquare M-estimate: once on the sample, then on all rows."""
+        require(coefficients.shape[0] >= self.n_params == sample.n_params)
+        cdef Py_ssize_t size = moment_size(&self.table) + moment_stride(&self.table), step
+        cdef double[:, ::1] moments = np.empty((2, size))
         cdef BlockSpace space
-        cdef Block* block = <Block*>aligned(&space)
-        cdef int _
         with nogil:
-            fill(block.share, 0.0, BLOCK)
-            for _ in range(n_steps):
-                fill(&moments[0], 0.0, size)
-                start = 0
-                while start < self.n_rows:
-                    count = block_size(start, self.n_rows)
-                    residuals(&self.table, start, count, &coefficients[0], 1.0, block.z)
-                    pilot.add_reweighted(
-                        &self.table, start, count, block.z, block.share, reach, False, block,
-                        &moments[0],
-                    )
-                    start += BLOCK
-                pilot.take_step(&self.table, &moments[0], &coefficients[0])
+            for step in range(n_steps + 1):
+                pilot.bisquare_step(
+                    &self.table if step else &sample.table, &coefficients[0], reach,
+                    &moments[1 - step % 2, 0] if step else NULL, <Block*>aligned(&space),
+                    &moments[step % 2, 0],
+                )
 
     def residuals(
         self, const double[::1] coefficients, double precision, Py_ssize_t start, double[::1] out
@@ -295,19 +289,42 @@ cdef class Rows:
                     out[done + i] = clip(buffer[i], 1e100)
                 done += count
 
+    def explained(self, const double[::1] values):
+        """Return the sum of squares that the design explains, over the rows whose value is not 0."""
+        require(values.shape[0] == self.n_rows)
+        cdef Py_ssize_t size = moment_size(&self.table), stride = moment_stride(&self.table)
+        cdef Py_ssize_t i, count, start = 0
+        cdef double[::1] moments = np.zeros(size + 2 * stride)
+        cdef BlockSpace space
+        cdef Block* block = <Block*>aligned(&space)
+        with nogil:
+            fill(block.second, 0.0, BLOCK)
+            while start < self.n_rows:
+                count = block_size(start, self.n_rows)
+                for i in range(count):
+                    block.first[i], block.weight[i] = values[start + i], values[start + i] != 0.0
+                add_moments(&self.table, start, count, self.n_params, block, &moments[0])
+                start += BLOCK
+        return pilot.take_step(&self.table, &moments[0], &moments[size + stride])
+
     def count_below(self, tuple edges):
         """Return the number of responses under each edge."""
         cdef const double* response = column(&self.table, self.n_params, 0)
-        cdef Py_ssize_t i, count
-        cdef double edge
-        result = []
-        for edge in edges:
-            count = 0
-            with nogil:
-                for i in range(self.n_rows):
-                    count += response[i] < edge
-            result.append(count)
-        return result
+        cdef Py_ssize_t n_edges = len(edges), i, j, count, start = 0
+        cdef double[16] bounds
+        cdef Py_ssize_t[16] counts
+        require(n_edges <= 16)
+        for j in range(n_edges):
+            bounds[j], counts[j] = edges[j], 0
+        with nogil:
+            while start < self.n_rows:
+                for j in range(n_edges):
+                    count = 0
+                    for i in range(start, start + block_size(start, self.n_rows)):
+                        count += response[i] < bounds[j]
+                    counts[j] += count
+                start += BLOCK
+        return [counts[j] for j in range(n_edges)]
 
     def set_window(self, double inner, double middle, double outer, double core, tails):
         """Fix the outlier density that every candidate shares."""
@@ -351,9 +368,9 @@ cdef class Rows:
                 done += count
 
     def shape_moments(self, tuple law, const double[::1] theta):
-        """Return the sum of the shares, the means of z^2, z^3 and z^4 under them, and the doubt.
+        """Return the total share, the means of z^2, z^3 and z^4 under the shares, and the suspicion.
 
-        The doubt is the sum of (1 - share)^2 over the window.
+        The suspicion is the sum of (1 - share)^2 over the window.
         """
         cdef likelihood.Objective objective = self.objective(law, likelihood.MIXTURE, theta)
         cdef double[6] sums
@@ -369,7 +386,7 @@ cdef class Rows:
         self, tuple law, int link, double[::1] theta, tuple limits, double tolerance,
         double bar=-INFINITY, const double[::1] reference=None, double[:, ::1] information=None,
     ):
-        """Maximise the objective in place by damped Newton steps, and return its value.
+        """Maximise the objective in place by damped Newton steps. Return it, and the last gain.
 
         Stop at a predicted gain under `tolerance`, or once `bar` is out of reach. `information`
         gets the upper triangle of minus the Hessian in the coefficients.
@@ -382,10 +399,10 @@ cdef class Rows:
         require(
             information is None or information.shape[0] == information.shape[1] == self.n_params
         )
-        cdef newton.Limits bounds = newton.Limits(limits[0], limits[1], limits[2])
+        cdef newton.Limits bounds = newton.Limits(limits[0], limits[1], limits[2], limits[3])
         cdef Py_ssize_t tau = self.n_params, stride = moment_stride(&self.table), j
-        cdef double[::1] memory = np.zeros(sweeper.size + 4 * stride)
-        cdef double* moments = &memory[4 * stride]
+        cdef double[::1] memory = np.zeros(sweeper.size + 4 * stride + 8)
+        cdef double* moments = aligned(&memory[4 * stride])
         cdef double* origin = &memory[0]
         cdef double* step = origin + stride
         cdef double* gradient = step + stride
@@ -417,12 +434,12 @@ cdef class Rows:
                 break
             if gain < tolerance and not objective.cautious and newton.is_short(origin, step, tau):
                 newton.move(origin, step, 1.0, tau, &bounds, &theta[0])
-                return best + gain
+                return best + gain, gain
             if gain < 0.03 * tolerance:
                 break
             objective.cautious = False
         memcpy(&theta[0], origin, 8 * (tau + 2))
-        return best
+        return best, greater(gain, 0.0)
 
 
 cdef class Pass:

@@ -15,7 +15,7 @@ from libc.math cimport fabs, log
 
 from rhofast._loops.laws cimport Law, Normaliser, Quadrature, law_terms, normalise
 from rhofast._loops.table cimport (
-    BLOCK, Block, Table, add_moments, block_size, column, moment_size, residuals,
+    BLOCK, Block, Table, add_edge_moments, block_size, column, moment_size, residuals,
 )
 from rhofast._loops.vector cimport (
     LANES, add_scaled, clip, dot, fast_exp, fast_log, fill, greater, total,
@@ -170,7 +170,7 @@ cdef inline void sweep(
         sums[SHARES] += total(block.share, count)
         sums[SECONDS] += total(block.second, count)
         differentiate(block, count, objective.cautious)
-        add_moments(table, start, count, table.n_params + 1, block, out)
+        add_edge_moments(table, start, count, table.n_params + 1, block, out)
         start += BLOCK
 
 

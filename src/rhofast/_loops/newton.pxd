@@ -16,7 +16,7 @@ cdef enum:
     MAX_PASSES = 100
 
 cdef struct Limits:
-    double n_spent, max_precision, max_chance
+    double n_spent, min_precision, max_precision, max_chance
 
 
 cdef inline double objective_value(
@@ -71,7 +71,9 @@ cdef inline void assemble(
     )
     if objective.link != MIXTURE or (chance >= limits.max_chance and gradient[a] > 0.0):
         freeze(hessian, stride, a + 1, gradient, a)
-    if precision >= limits.max_precision and gradient[tau] > 0.0:
+    if precision >= limits.max_precision if gradient[tau] > 0.0 else (
+        precision <= limits.min_precision
+    ):
         freeze(hessian, stride, a + 1, gradient, tau)
 
 
@@ -119,6 +121,6 @@ cdef inline void move(
     for j in range(tau):
         theta[j] = origin[j] + length * step[j]
     theta[tau] = lesser(origin[tau] + length * step[tau], limits.max_precision)
-    theta[tau] = greater(theta[tau], 0.1 * origin[tau])
+    theta[tau] = greater(theta[tau], greater(0.1 * origin[tau], limits.min_precision))
     theta[tau + 1] = origin[tau + 1] * greater(1.0 + length * step[tau + 1], 0.01)
     theta[tau + 1] = lesser(greater(theta[tau + 1], 1e-9), limits.max_chance)

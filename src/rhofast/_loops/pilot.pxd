@@ -9,9 +9,11 @@ from libc.stdint cimport uint64_t
 
 from rhofast._loops.table cimport (
     BLOCK, LINEAR, Block, Table, add_moments, block_size, column, factor, moment_size,
-    moment_stride, residuals, solve,
+    moment_stride, residuals, solve, solve_lower, squared_norms,
 )
-from rhofast._loops.vector cimport add_scaled, clip, dot, fill, greater, lesser, total
+from rhofast._loops.vector cimport (
+    add_scaled, add_scaled_vectors, clip, dot, fill, greater, lesser, to_bits, total,
+)
 
 cdef struct Pilot:
     const Table* table
@@ -79,11 +81,11 @@ cdef inline void update_residuals(const Pilot* pilot, const double* coefficients
         start += BLOCK
 
 
-cdef inline void add_reweighted(
-    const Table* table, Py_ssize_t start, Py_ssize_t count, const double* residual,
-    const double* trust, double reach, bint absolute, Block* block, double* moments,
+cdef inline void weigh(
+    const double* residual, const double* trust, Py_ssize_t count, double reach, bint absolute,
+    Block* block,
 ) noexcept nogil:
-    """Add a block's normal equations, with bisquare or least-absolute weights.
+    """Set up a block's normal equations, with bisquare or least-absolute weights.
 
     Bisquare weights keep a trace of the others. It moves only coefficients that no row within
     `reach` speaks for, such as the dummy of a group that a start has missed.
@@ -97,7 +99,42 @@ cdef inline void add_reweighted(
         block.weight[i] = core * inside * inside + tail * trust[i] / greater(u, 0.1)
         block.first[i] = block.weight[i] * residual[i]
         block.second[i] = 0.0
-    add_moments(table, start, count, table.n_params, block, moments)
+
+
+cdef inline double inverse_trace(const Table* table, double* solved) noexcept nogil:
+    """Return the trace of the inverse of normal equations that take_step has solved."""
+    cdef Py_ssize_t stride = moment_stride(table), size = table.n_params, j
+    cdef double result = 0.0
+    for j in range(size):
+        fill(solved, 0.0, size)
+        solved[j] = 1.0
+        result += solve_lower(
+            solved + LINEAR * stride, size, stride, solved + moment_size(table), solved
+        )
+    return result
+
+
+cdef inline void readmit(
+    const Table* table, Py_ssize_t start, Py_ssize_t count, double reach, double* solved,
+    double trace, Block* block,
+) noexcept nogil:
+    """Give weight to rows past `reach` whose residual the fit's own uncertainty explains.
+
+    Such a row is a sound one of high leverage, which a robust fit passes by and would never find
+    again. `solved` holds the last normal equations.
+    """
+    cdef Py_ssize_t stride = moment_stride(table), size = table.n_params, i, j
+    cdef double needed
+    squared_norms(table, start, count, block.loss)
+    for i in range(count):
+        needed = (block.z[i] / (0.75 * reach)) * (block.z[i] / (0.75 * reach)) - 1.0
+        if (needed > 0.8) & (needed < lesser((1.0 + size * block.loss[i]) * trace, 1e4)):
+            for j in range(size):
+                solved[j] = column(table, j, start)[i]
+            if needed < solve_lower(
+                solved + LINEAR * stride, size, stride, solved + moment_size(table), solved
+            ):
+                block.weight[i], block.first[i] = 0.5, 0.5 * block.z[i]
 
 
 cdef inline double take_step(
@@ -123,13 +160,12 @@ cdef inline double reweight(
 ) noexcept nogil:
     """Take a reweighted least-squares step. Return its size in the fitted values, over reach."""
     cdef const Table* table = pilot.table
-    cdef Py_ssize_t start = 0
+    cdef Py_ssize_t count, start = 0
     fill(pilot.moments, 0.0, moment_size(table))
     while start < table.n_rows:
-        add_reweighted(
-            table, start, block_size(start, table.n_rows), pilot.residuals + start,
-            pilot.trust + start, reach, absolute, pilot.block, pilot.moments,
-        )
+        count = block_size(start, table.n_rows)
+        weigh(pilot.residuals + start, pilot.trust + start, count, reach, absolute, pilot.block)
+        add_moments(table, start, count, table.n_params, pilot.block, pilot.moments)
         start += BLOCK
     cdef double fall = take_step(table, pilot.moments, coefficients)
     update_residuals(pilot, coefficients)
@@ -144,13 +180,33 @@ cdef inline double refine(
     cdef int _
     cdef double moved
     update_residuals(pilot, coefficients)
-    scale = m_scale(pilot, scale, 0.2)
+    scale = m_scale(pilot, scale, 0.3)
     for _ in range(n_steps):
         moved = reweight(pilot, coefficients, 1.5476 * greater(scale, pilot.floor), absolute)
-        scale = m_scale(pilot, scale, 0.03)
+        scale = m_scale(pilot, scale, 0.1)
         if moved < tolerance:
             break
     return scale
+
+
+cdef inline void bisquare_step(
+    const Table* table, double* coefficients, double reach, double* solved, Block* block,
+    double* moments,
+) noexcept nogil:
+    """Take a step towards the bisquare M-estimate. `solved` is the last step's moments, or NULL."""
+    cdef Py_ssize_t count, start = 0
+    cdef double trace = inverse_trace(table, solved) if solved else 0.0
+    fill(moments, 0.0, moment_size(table))
+    fill(block.share, 0.0, BLOCK)
+    while start < table.n_rows:
+        count = block_size(start, table.n_rows)
+        residuals(table, start, count, coefficients, 1.0, block.z)
+        weigh(block.z, block.share, count, reach, False, block)
+        if solved:
+            readmit(table, start, count, reach, solved, trace, block)
+        add_moments(table, start, count, table.n_params, block, moments)
+        start += BLOCK
+    take_step(table, moments, coefficients)
 
 
 cdef inline uint64_t next_random(uint64_t* state) noexcept nogil:
@@ -171,20 +227,22 @@ cdef inline void elemental_fit(
     cdef Py_ssize_t taken = 0, drawn, j, lead
     cdef double* row
     cdef double largest, inverse
+    cdef uint64_t key
     for drawn in range(pool_size):
         j = drawn + <Py_ssize_t>((next_random(state) * <uint64_t>(pool_size - drawn)) >> 32)
         pool[drawn], pool[j] = pool[j], pool[drawn]
-        row, largest, lead = space + taken * stride, 0.0, 0
+        row, largest = space + taken * stride, 0.0
         for j in range(size + 1):
             row[j] = column(table, j, pool[drawn])[0]
         for j in range(size):
             largest = greater(largest, fabs(row[j]))
         for j in range(taken):
-            if row[leads[j]] != 0.0:
-                add_scaled(row, -row[leads[j]], space + j * stride, size + 1)
+            add_scaled_vectors(row, -row[leads[j]], space + j * stride, 0, size + 1)
+        # The low bits of each magnitude carry its column, so that the search needs no branch.
+        key = 0
         for j in range(size):
-            if fabs(row[j]) > fabs(row[lead]):
-                lead = j
+            key = max(key, (to_bits(fabs(row[j])) >> 16 << 16) | <uint64_t>j)
+        lead = <Py_ssize_t>(key & 0xFFFF)
         if fabs(row[lead]) > 1e-9 * largest:
             inverse = 1.0 / row[lead]
             for j in range(size + 1):

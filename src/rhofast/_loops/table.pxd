@@ -8,11 +8,11 @@ and everything else stays in the first-level cache.
 
 from libc.math cimport fabs
 
-from rhofast._loops.vector cimport WIDTH, add_scaled, fill
+from rhofast._loops.vector cimport WIDTH, add_scaled, add_scaled_vectors, fill
 
 cdef enum:
     BLOCK = 256
-    SPARE = 4  # tiles write up to this many rows and columns past the edge of the moments
+    SPARE = 4  # the response, and what a tile can write past it
     LINEAR = 2  # rows of first moments, which come before the second moments
 
 cdef struct Table:
@@ -43,7 +43,7 @@ cdef inline Py_ssize_t block_size(Py_ssize_t start, Py_ssize_t stop) noexcept no
 
 
 cdef inline Py_ssize_t moment_stride(const Table* table) noexcept nogil:
-    return table.n_params + 2 + SPARE
+    return (table.n_params + SPARE + 7) // 8 * 8
 
 
 cdef inline Py_ssize_t moment_size(const Table* table) noexcept nogil:
@@ -90,8 +90,8 @@ cdef inline void add_tile(
                 sums[j][k][lane] = 0.0
     for i in range(count // WIDTH):
         for lane in range(WIDTH):
-            for j in range(3):
-                for k in range(4):
+            for k in range(4):
+                for j in range(3):
                     sums[j][k][lane] += left[j][i * WIDTH + lane] * right[k][i * WIDTH + lane]
     for j in range(3):
         for k in range(4):
@@ -101,14 +101,11 @@ cdef inline void add_tile(
             out[j * stride + k] += result
 
 
-cdef inline void add_moments(
-    const Table* table, Py_ssize_t start, Py_ssize_t count, Py_ssize_t n_columns, Block* block,
-    double* out,
+cdef inline void add_tiles(
+    const Table* table, Py_ssize_t start, Py_ssize_t count, Py_ssize_t n_columns,
+    Py_ssize_t n_products, Block* block, double* out,
 ) noexcept nogil:
-    """Add the sums of first * u, second * u and (upper triangle) weight * u u' over a block.
-
-    u is a row's first n_columns entries.
-    """
+    """As add_moments, but with only the first n_products rows of the second moments."""
     cdef const double* left[3]
     cdef const double* right[4]
     cdef const double* source
@@ -117,7 +114,7 @@ cdef inline void add_moments(
     for i in range(count, padded):
         block.weight[i] = block.first[i] = block.second[i] = 0.0
     left[0], left[1] = &block.first[0], &block.second[0]
-    while row < n_columns:
+    while row < n_products:
         for j in range(max(0, -row), 3):
             source = column(table, min(row + j, n_columns - 1), start)
             for i in range(padded):
@@ -130,6 +127,40 @@ cdef inline void add_moments(
             add_tile(left, right, padded, out + (row + LINEAR) * stride + k, stride)
             k += 4
         row += 3
+
+
+cdef inline void add_moments(
+    const Table* table, Py_ssize_t start, Py_ssize_t count, Py_ssize_t n_columns, Block* block,
+    double* out,
+) noexcept nogil:
+    """Add the sums of first * u, second * u and (upper triangle) weight * u u' over a block.
+
+    u is a row's first n_columns entries.
+    """
+    add_tiles(table, start, count, n_columns, n_columns, block, out)
+
+
+cdef inline void add_edge_moments(
+    const Table* table, Py_ssize_t start, Py_ssize_t count, Py_ssize_t n_columns, Block* block,
+    double* out,
+) noexcept nogil:
+    """As add_moments, skipping weights under 1e-6: nearly all, under a law with a sharp edge."""
+    cdef Py_ssize_t stride = moment_stride(table), i, j, n_active = 0
+    cdef double* row = block.left[0]
+    for i in range(count):
+        n_active += fabs(block.weight[i]) > 1e-6
+    if 12 * n_active > count or not 8 < n_columns <= BLOCK:
+        add_moments(table, start, count, n_columns, block, out)
+        return
+    add_tiles(table, start, count, n_columns, 1, block, out)
+    for i in range(count):
+        if fabs(block.weight[i]) > 1e-6:
+            for j in range(n_columns):
+                row[j] = column(table, j, start)[i]
+            for j in range(1, n_columns):
+                add_scaled_vectors(
+                    out + (LINEAR + j) * stride, block.weight[i] * row[j], row, j, n_columns
+                )
 
 
 cdef inline double factor(
@@ -154,8 +185,24 @@ cdef inline double factor(
             continue
         inverse_pivots[j] = 1.0 / row[j]
         for k in range(j + 1, size):
-            add_scaled(matrix + k * stride + k, -row[k] * inverse_pivots[j], row + k, size - k)
+            add_scaled_vectors(matrix + k * stride, -row[k] * inverse_pivots[j], row, k, size)
     return least
+
+
+cdef inline double solve_lower(
+    const double* upper, Py_ssize_t size, Py_ssize_t stride, const double* inverse_pivots,
+    double* vector,
+) noexcept nogil:
+    """Do the first half of solve(), and return vector' matrix^-1 vector."""
+    cdef Py_ssize_t j, k
+    cdef double value, result = 0.0
+    for j in range(size):
+        value = vector[j]
+        for k in range(j):
+            value -= upper[k * stride + j] * vector[k]
+        vector[j] = value * inverse_pivots[j]
+        result += value * vector[j]
+    return result
 
 
 cdef inline void solve(
@@ -165,15 +212,12 @@ cdef inline void solve(
     """Solve in place with the output of factor(). Columns that it left out get zero."""
     cdef Py_ssize_t j, k
     cdef double value
-    for j in range(size):
-        add_scaled(
-            vector + j + 1, -vector[j] * inverse_pivots[j], upper + j * stride + j + 1, size - j - 1
-        )
+    solve_lower(upper, size, stride, inverse_pivots, vector)
     for j in range(size - 1, -1, -1):
-        value = vector[j]
+        value = 0.0
         for k in range(size - 1, j, -1):
-            value -= upper[j * stride + k] * vector[k]
-        vector[j] = value * inverse_pivots[j]
+            value += upper[j * stride + k] * vector[k]
+        vector[j] -= value * inverse_pivots[j]
 
 
 cdef inline void squared_norms(

@@ -129,3 +129,19 @@ cdef inline void add_scaled(
     cdef Py_ssize_t i
     for i in range(count):
         out[i] += factor * a[i]
+
+
+cdef inline void add_scaled_vectors(
+    double* out, double factor, const double* a, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
+    """As add_scaled from start to stop, both rounded outward to whole vectors.
+
+    On short rows, the remainder loops cost more than the extra entries.
+    """
+    cdef double[WIDTH] sums
+    cdef Py_ssize_t i, lane
+    for i in range(start // WIDTH, (stop + WIDTH - 1) // WIDTH):
+        for lane in range(WIDTH):
+            sums[lane] = out[i * WIDTH + lane] + factor * a[i * WIDTH + lane]
+        for lane in range(WIDTH):
+            out[i * WIDTH + lane] = sums[lane]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rhofast._dispatch import core
-from rhofast._validation import Flags, Floats
+from rhofast._validation import Flags, Floats, Indices
 
 _EPSILON = float(np.finfo(float).eps)
 _WEAK_PIVOT = 1e-4  # as in Rows.gram
@@ -27,6 +27,7 @@ class Design(NamedTuple):
     root_weights: Floats | None  # of the fitted rows, relative to `unit_weight`
     unit_weight: float
     constant: tuple[int, float] | None  # a column of X, and its value, that is the intercept
+    sparse: Indices  # the working coefficients of columns that are mostly one value
     support: float  # rows behind the rarest level of a sparse column; inf if there is none
 
     def coordinates(self, X: Floats) -> Floats:
@@ -81,9 +82,11 @@ def make_design(
         root_weights = np.minimum(np.sqrt(weights) / np.sqrt(unit_weight), 1e20)
         rows.data[: int(stores_intercept)] = 1.0
         rows.data[:] *= root_weights
-    upper, ratios = rows.gram()
     mixing, aliased = None, np.zeros(rows.n_params, bool)
     sparse = units[2, :-1].nonzero()[0] + intercept
+    # Columns that are independent on a sample are independent.
+    probes = 20 * rows.n_params + 200
+    upper, ratios = (rows if len(sparse) or n_rows < 4 * probes else rows.sample(probes)).gram()
     pivots = upper.diagonal()
     if ratios.min() <= _WEAK_PIVOT:
         offsets = np.concatenate([[0.0] * intercept, np.abs(units[0, :-1]) / units[1, :-1]])
@@ -94,12 +97,15 @@ def make_design(
         if aliased.any():
             rows, mixing = _without(rows, aliased), mixing[:, ~aliased]
     support = max(1.0, pivots[sparse].min()) if len(sparse) else np.inf
+    if mixing is not None:
+        sparse = np.cumsum(~aliased)[sparse] - 1
     if constant is not None:
         aliased = aliased[1:]
         aliased[constant[0]] = False
     design = Design(
-        intercept, units[0], units[1], mixing, aliased, root_weights, unit_weight, constant, support
-    )
+        intercept, units[0], units[1], mixing, aliased, root_weights, unit_weight, constant,
+        sparse, support,
+    )  # fmt: skip
     return design, rows
 
 

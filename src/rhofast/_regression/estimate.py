@@ -9,9 +9,10 @@ from rhofast._regression import pilot, ties, tuning
 from rhofast._regression.design import Design
 from rhofast._regression.ladder import Candidate, Ladder
 from rhofast._regression.plain import plain_estimate
-from rhofast._regression.residuals import is_lopsided, median_residual, residuals
+from rhofast._regression.residuals import centre_on_median, is_lopsided, residuals
+from rhofast._regression.window import Window, open_window
 from rhofast._validation import Floats
-from rhofast.families import ErrorLaw
+from rhofast.families._laws import LAPLACE, ErrorLaw
 
 
 class Outcome(NamedTuple):
@@ -39,22 +40,41 @@ class Search(NamedTuple):
     coarse: bool = False  # y is on a few levels, so that only the Gaussian law enters
     least_width: float = 0.1  # in pilot scales: stops a law from collapsing onto tied rows
 
-    def run(self, design: Design, rows: "core.Rows", chance: float) -> Outcome:
+    def run(self, design: Design, rows: "core.Rows", window: Window) -> Outcome:
         """Estimate in an open window."""
-        ladder = Ladder(rows, chance, self.least_width)
+        ladder = Ladder(rows, window, self.least_width)
         if self.laws is None:
             ladder.explore(not self.coarse, self.sharp)
         else:
             for law in self.laws:
                 ladder.enter(ladder.reach(law))
-        winner, upsilon, net = ladder.contest() if self.robust else plain_estimate(ladder)
-        winner = ladder.polish(winner) if self.robust else winner
-        shift = 0.0
+        if not self.robust:
+            return self._centre(design, ladder, *plain_estimate(ladder))[0]
+        outcome, tilted = self._centre(design, ladder, *ladder.contest())
+        if not tilted or self.laws is not None:
+            return outcome
+        # When the errors' scale varies with X, a skewed law's slopes follow its edge.
+        if outcome.winner.rung.location:
+            ladder.drop_skewed()
+            outcome, tilted = self._centre(design, ladder, *ladder.contest())
+        if tilted:
+            # Then the errors are skewed as well, and only Laplace's slopes follow their median.
+            winner = ladder.finish(ladder.reach(LAPLACE))
+            outcome, _ = self._centre(design, ladder, winner, 0.0, [winner])
+        return outcome
+
+    def _centre(
+        self, design: Design, ladder: Ladder, winner: Candidate, upsilon: float, net: list[Candidate]
+    ) -> tuple[Outcome, bool]:
+        """Move the intercept to the median if the errors are skewed. Say if X tilts them."""
+        rows, shift, tilted = ladder.rows, 0.0, False
         if design.intercept and not self.coarse:
-            skewed = winner.rung.location != 0
-            if skewed or (self.robust and abs(ladder.skewness) > 2 and is_lopsided(rows, winner)):
-                shift = median_residual(design, rows, winner)
-        return Outcome(winner, upsilon, net, shift)
+            suspect = self.robust and abs(ladder.skew_score) > 2
+            if winner.rung.location or (suspect and is_lopsided(rows, winner)):
+                side = 1.0 if ladder.skewness > 0 else -1.0
+                shift, tilted = centre_on_median(design, rows, winner, side)
+                tilted |= ladder.strayed
+        return Outcome(winner, upsilon, net, shift), tilted
 
 
 class Estimate(NamedTuple):
@@ -91,32 +111,30 @@ class Estimate(NamedTuple):
 def estimate(
     design: Design, rows: "core.Rows", y: Floats, laws: tuple[ErrorLaw, ...] | None, robust: bool
 ) -> Estimate:
-    coefficients, scale = pilot.s_estimate(rows, design)
+    start = pilot.s_estimate(rows, design)
+    coefficients, scale = start.coefficients, start.scale
     levels = ties.find_levels(y)
     step = 0.0
     noise = design.rounding(coefficients)
     if scale <= noise:
-        rows.bisquare_steps(coefficients, 1e3 * noise, 2)
+        rows.bisquare_steps(coefficients, 1e3 * noise, 2, start.sample)
         misfit = residuals(rows, coefficients)
         misfit[np.abs(misfit) <= 8 * noise * (1 + np.sqrt(rows.remoteness()))] = 0
-        if design.root_weights is not None:
-            misfit /= design.root_weights
-        with np.errstate(over="ignore"):
-            step = ties.rounding_step(rows, y, misfit * design.spreads[-1], levels)
+        step = ties.rounding_step(rows, y, misfit, levels, design)
         if not step:
             rows.data[-1] = misfit / noise
             return Estimate(design, rows, Search(laws, robust), coefficients, noise, None)
     elif levels.coarse:
-        step = min(ties.level_gap(y, levels), 4 * scale * design.spreads[-1])
+        step = ties.level_gap(y, residuals(rows, coefficients), levels)
     # Fitting many coefficients shrinks an S-scale by more than its n - p allows for. The factor
     # is that of Maronna and Yohai (2010), without its small-sample term.
     scale /= 1 - min(1.29 * rows.n_params / rows.n_rows, 0.6)
     search = Search(laws, robust, not levels.tied)
     if step:
-        floor = 0.7 * step / design.spreads[-1]
+        floor = 0.7 * step
         scale = max(scale, floor)
         search = Search(laws, robust, False, True, floor / scale)
     n_steps = 1 if rows.n_rows > tuning.REFINE_ROWS and not step else 3
-    rows.bisquare_steps(coefficients, tuning.PILOT_REACH * scale, n_steps)
-    chance = pilot.open_window(rows, coefficients, scale)
-    return Estimate(design, rows, search, coefficients, scale, search.run(design, rows, chance))
+    coefficients = start.polish(rows, design, scale, n_steps)
+    window = open_window(rows, coefficients, scale)
+    return Estimate(design, rows, search, coefficients, scale, search.run(design, rows, window))

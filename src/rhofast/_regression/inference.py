@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rhofast._regression import pilot, tuning
+from rhofast._regression import tuning
 from rhofast._regression.estimate import Estimate, Outcome
-from rhofast._regression.ladder import Candidate
+from rhofast._regression.ladder import Candidate, penalties
 from rhofast._regression.residuals import BLOCK_ROWS, row_terms
+from rhofast._regression.window import open_window
 from rhofast._threads import spans
 from rhofast._validation import Flags, Floats, Indices
 from rhofast.families import ErrorLaw, LogGamma, PowerExponential, Student
@@ -96,7 +97,9 @@ def _sandwich(fit: Estimate, outcome: Outcome, flags: Flags) -> Uncertainty:
         own = np.maximum(1 - tuning.POOLING * leverages[span], 0)
         pooled = own * curvatures[span] + (1 - own) * shares[span] * mean_curvature
         hessian += block * pooled @ block.T
-    bread = _inverse(hessian) / winner.theta[-2]
+    # A fit also draws rows into the peak of the law, where the curvature is greatest.
+    excess = max(curvatures @ curvatures / (count * mean_curvature) ** 2 - 1 / count, 0.0)
+    bread = _inverse(hessian) / winner.theta[-2] * (1 + tuning.PEAK_COST * min(size * excess, 1))
     variances = scores**2 / (1 - np.minimum(leverages, 0.75)) + leverages * shares * mean_square
     signs, centre = np.zeros(rows.n_rows), np.zeros(size)
     if outcome.shift:
@@ -117,8 +120,22 @@ def _sandwich(fit: Estimate, outcome: Outcome, flags: Flags) -> Uncertainty:
         squares, fourths = squares + parts.sum(axis=1), fourths + (parts**2).sum(axis=1)
     # Satterthwaite's approximation: how many rows each standard error rests on.
     freedom = np.clip(squares**2 / np.maximum(fourths, 1e-300), min(spare, 3.0), spare)
-    inflation = 1 + tuning.CHOICE_COST * (winner.rung.penalty > 0) / np.sqrt(count)
-    return Uncertainty(inflation * _root(covariance), freedom, "sandwich")
+    if winner.theta[-1] > 1e-12:  # not plain least squares
+        covariance *= (1 + tuning.CHOICE_COST / np.sqrt(count)) ** 2
+    covariance += _choice_variance(fit, outcome)
+    return Uncertainty(_root(covariance), freedom, "sandwich")
+
+
+def _choice_variance(fit: Estimate, outcome: Outcome) -> Floats | float:
+    """Return the scatter about the estimate of the other laws' fits, weighted by their evidence."""
+    if not fit.search.robust:
+        return 0.0
+    scores = np.array([one.value - one.evidence for one in outcome.net])
+    scores -= 4 * penalties(outcome.net, fit.rows)
+    weights = np.exp(scores - scores.max())
+    gaps = np.array([one.coefficients - outcome.winner.coefficients for one in outcome.net])
+    gaps[[one.rung.location != outcome.winner.rung.location for one in outcome.net], 0] = 0
+    return gaps.T * weights / weights.sum() @ gaps
 
 
 def _median_influence(fit: Estimate, flags: Flags) -> tuple[Floats, Floats]:
@@ -147,7 +164,8 @@ def _generating_law(outcome: Outcome, n_rows: int) -> tuple[ErrorLaw, Candidate]
     law = best.rung.law
     if isinstance(law, LogGamma):
         return law, best
-    return PowerExponential(1 / best.rung.sharpness), best
+    exponent = best.rung.sharpness
+    return PowerExponential(0 if exponent > max(8, n_rows / 12) else 1 / exponent), best
 
 
 def _bootstrap(fit: Estimate, outcome: Outcome, flags: Flags) -> Uncertainty:
@@ -169,7 +187,7 @@ def _bootstrap(fit: Estimate, outcome: Outcome, flags: Flags) -> Uncertainty:
             errors = np.copysign(np.sort(np.abs(errors)), errors)
         rows.data[-1] = values
         rows.data[-1, inliers] = errors
-        again = search.run(fit.design, rows, pilot.open_window(rows, zeros, 1.0))
+        again = search.run(fit.design, rows, open_window(rows, zeros, 1.0))
         draw[:] = again.offsets * (_width(outcome.winner) / _width(again.winner))
     parts = (draws @ _contrasts(fit)) ** 2
     kurtosis = (parts**2).mean(axis=0) / np.maximum(parts.mean(axis=0) ** 2, 1e-300)
@@ -198,7 +216,7 @@ def error_quantiles(fit: Estimate, flags: Flags, level: float) -> Floats:
     law, tails = winner.rung.law, np.array([1 - level, 1 + level]) / 2
     spare = max(len(values) - fit.rows.n_params, 1)
     by_law = (law.ppf(tails) - law.ppf(0.5)) / winner.theta[-2]
-    if len(values) * tails[0] < 2:
+    if len(values) * tails[0] < 1:
         return by_law * t_quantile(spare, level) / Student(1e6).ppf(tails[1])
     by_rank = np.quantile(values, tails, method="weibull")
     if not winner.rung.sharpness:

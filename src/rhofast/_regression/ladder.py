@@ -9,13 +9,14 @@ import numpy as np
 
 from rhofast._dispatch import core
 from rhofast._regression import tuning
+from rhofast._regression.window import Window
 from rhofast._rho.minimax import criterion
 from rhofast._rho.statistic import Net
 from rhofast._threads import ordered_map, spans
 from rhofast._validation import Floats
 from rhofast.families._laws import (
     GAUSSIAN,
-    NAMED,
+    LAPLACE,
     ErrorLaw,
     Kernel,
     LogGamma,
@@ -61,13 +62,13 @@ def light_rungs(n_rows: int, top: float) -> tuple[Rung, ...]:
 
 @lru_cache(maxsize=1024)
 def skewed_rungs(n_rows: int, top: float, side: int) -> tuple[Rung, ...]:
-    skews = [skew for skew in (0.25, *(3**power for power in range(15))) if skew <= top]
+    skews = [skew for skew in (0.25, 1, *(3 * 2**power for power in range(22))) if skew <= top]
     return tuple(rung(LogGamma(side * skew), n_rows) for skew in skews)
 
 
 @lru_cache(maxsize=1024)
 def heavy_rungs(n_rows: int) -> tuple[Rung, ...]:
-    laws = (Student(4), NAMED["laplace"], Student(2), Student(1))
+    laws = (Student(4), Student(2), Student(1), LAPLACE)
     return tuple(rung(law, n_rows) for law in laws)
 
 
@@ -77,6 +78,8 @@ class Candidate(NamedTuple):
     rung: Rung
     theta: Floats
     value: float
+    doubt: float = 0.0  # the predicted gain of the last step, which bounds the error in value
+    evidence: float = 0.0  # the part of value that comes from the rows beyond the window
 
     @property
     def coefficients(self) -> Floats:
@@ -95,50 +98,79 @@ class Candidate(NamedTuple):
 class Ladder:
     """The candidates fitted so far in one window."""
 
-    def __init__(self, rows: "core.Rows", chance: float, least_width: float) -> None:
-        self.rows, self.least_width = rows, least_width
+    def __init__(self, rows: "core.Rows", window: Window, least_width: float) -> None:
+        self.rows, self.window, self.least_width = rows, window, least_width
         self.candidates: list[Candidate] = []
         self.best = -inf
+        self.strayed = False
         self.information = np.zeros((rows.n_params, rows.n_params))
         gaussian = rung(GAUSSIAN, rows.n_rows)
         theta = np.zeros(rows.n_params + 2)
-        theta[-2], theta[-1] = gaussian.width, chance
-        self.gaussian = self.climb(gaussian, Candidate(gaussian, theta, -inf), self.information)
-        count, second, third, fourth, self.doubt = rows.shape_moments(
+        theta[-2], theta[-1] = gaussian.width, window.chance
+        start = Candidate(gaussian, theta, -inf)
+        self.gaussian = self.climb(gaussian, start, self.roughness(gaussian), self.information)
+        count, second, third, fourth, self.suspicion = rows.shape_moments(
             gaussian.kernel, self.gaussian.theta
         )
-        # Of the residuals under the Gaussian fit, in standard errors.
-        self.skewness = third / second**1.5 * sqrt(count / 6)
-        self.kurtosis = (fourth / second**2 - 3 + 6 / count) * sqrt(count / 24)
+        self.skewness, self.kurtosis = third / second**1.5, fourth / second**2 - 3 + 6 / count
+        self.skew_score = self.skewness * sqrt(count / 6)
+
+    def roughness(self, step: Rung) -> float:
+        """Return a tolerance that is small beside the gaps between rungs, which grow with n."""
+        return max(tuning.TOLERANCE, 0.003 * self.rows.n_rows / max(1, step.sharpness / 16))
 
     def climb(
-        self, step: Rung, start: Candidate, information: Floats | None = None, bar: float = -inf
+        self,
+        step: Rung,
+        start: Candidate,
+        tolerance: float,
+        information: Floats | None = None,
+        bar: float = -inf,
+        max_chance: float = 0.5,
     ) -> Candidate:
         rows = self.rows
         theta = start.moved_to(step, rows.n_implicit)
-        limits = (rows.n_params, step.width / self.least_width, 0.5)
-        value = rows.climb(
-            step.kernel, core.MIXTURE, theta, limits, tuning.TOLERANCE, bar, None, information
-        )
+        # Beyond these the scale's correction, or a law collapsing onto ties, is unbounded.
+        max_chance = min(max_chance, 0.5 - 0.5 * rows.n_params / rows.n_rows)
+        limits = (rows.n_params, step.width / 4, step.width / self.least_width, max_chance)
         # The correction for fitted coefficients is to the scale, which each law measures its way.
-        return Candidate(step, theta, value + rows.n_params * log(step.width))
+        offset = rows.n_params * log(step.width)
+        value, left = rows.climb(
+            step.kernel, core.MIXTURE, theta, limits, tolerance, bar - offset, None, information
+        )
+        kind, shape, _, log_mass, _ = step.kernel
+        evidence = 0.0
+        if kind == core.STUDENT:
+            evidence = self.window.tail_evidence(shape, log_mass, float(theta[-2]))
+        return Candidate(step, theta, value + offset + evidence, left, evidence)
 
     def enter(self, candidate: Candidate) -> None:
         self.candidates.append(candidate)
         self.best = max(self.best, candidate.value)
 
-    def ascend(self, rungs: Iterable[Rung], patience: float = tuning.PATIENCE) -> None:
-        """Enter the rungs in turn, for as long as they keep up."""
-        last = self.gaussian
-        top = last.value
+    def ascend(self, rungs: Iterable[Rung], start: Candidate) -> list[Candidate]:
+        """Enter the rungs in turn, for as long as they keep up. Return those that did."""
+        last, top, kept_up = start, start.value, list[Candidate]()
         for step in rungs:
-            last = self.climb(step, last, bar=top - tuning.HOPELESS)
+            last = self.climb(step, last, self.roughness(step), bar=top - tuning.HOPELESS)
             if step.sharpness and self.strays(last):
-                return
+                self.strayed = True
+                break
             self.enter(last)
-            if not last.value > top - patience:
-                return
+            if not last.value + last.doubt > top - tuning.PATIENCE:
+                break
+            kept_up.append(last)
             top = max(top, last.value)
+        return kept_up
+
+    def finish(self, candidate: Candidate) -> Candidate:
+        """Converge a rough fit. A Gaussian one that suspects no row becomes least squares."""
+        if candidate.rung is self.gaussian.rung and self.suspicion < 0.25:
+            polished = self.climb(candidate.rung, candidate, 1.0, max_chance=1e-15)
+            return candidate._replace(theta=polished.theta)
+        if candidate.doubt < tuning.TOLERANCE:
+            return candidate
+        return self.climb(candidate.rung, candidate, tuning.TOLERANCE)
 
     def strays(self, candidate: Candidate) -> bool:
         """Return whether the slopes differ from the Gaussian fit's by more than chance.
@@ -157,13 +189,25 @@ class Ladder:
     def explore(self, heavy: bool, sharp: bool) -> None:
         """Enter the Gaussian law, and the ladders that its residuals point to."""
         n_rows, skewness, kurtosis = self.rows.n_rows, self.skewness, self.kurtosis
-        self.enter(self.gaussian)
-        if heavy and kurtosis > -1.5:
-            self.ascend(heavy_rungs(n_rows))
-        if sharp and kurtosis < 0:
-            self.ascend(light_rungs(n_rows, max(8, n_rows / 3)))
-        if sharp and self.rows.n_implicit and abs(skewness) > 1.5:
-            self.ascend(skewed_rungs(n_rows, max(3, n_rows / 3), 1 if skewness > 0 else -1))
+        gaussian = self.gaussian
+        self.enter(gaussian)
+        if heavy and (kurtosis > 0.05 or self.suspicion > 0.25 + 0.002 * n_rows):
+            *students, laplace = heavy_rungs(n_rows)
+            fits = self.ascend(students, gaussian)
+            # A Gaussian law with many outliers can outdo the first rung on far heavier tails.
+            if not fits and self.suspicion > 0.03 * n_rows and min(self.window.far_counts[0]):
+                fits = self.ascend(students[-1:], gaussian)
+            if fits:
+                self.ascend([laplace], fits[0])
+        if sharp and kurtosis < -0.25:
+            self.ascend(light_rungs(n_rows, max(8, n_rows / 3)), gaussian)
+        if sharp and self.rows.n_implicit and abs(skewness) > 0.15 and abs(self.skew_score) > 1.5:
+            side = 1 if skewness > 0 else -1
+            self.ascend(skewed_rungs(n_rows, max(3, n_rows / 3), side), gaussian)
+
+    def drop_skewed(self) -> None:
+        self.candidates = [one for one in self.candidates if not one.rung.location]
+        self.best = max(one.value for one in self.candidates)
 
     def reach(self, law: ErrorLaw) -> Candidate:
         """Fit one law, by way of blunter ones if it has an edge."""
@@ -174,39 +218,38 @@ class Ladder:
         else:
             path = light_rungs(n_rows, target.sharpness / 1.2)
         for step in (*path, target) if law != GAUSSIAN else ():
-            last = self.climb(step, last)
+            last = self.climb(step, last, self.roughness(step))
         return last
 
     def contest(self) -> tuple[Candidate, float, list[Candidate]]:
         """Return the winner, its Υ, and the candidates that Υ was taken over."""
-        entrants = [one for one in self.candidates if not one.value < self.best - tuning.HOPELESS]
+        entrants = [
+            one
+            for one in self.candidates
+            if not one.value + 2 * one.doubt < self.best - tuning.HOPELESS
+        ]
         if len(entrants) == 1:
-            return entrants[0], 0.0, entrants
+            return self.finish(entrants[0]), 0.0, entrants
+        entrants = [
+            one if one.doubt < tuning.TOLERANCE else self.climb(one.rung, one, tuning.TOLERANCE)
+            for one in entrants
+        ]
         blocks = spans(self.rows.n_rows, _CONTEST_ROWS)
         statistic = sum(
             ordered_map(lambda span: self._statistic(entrants, span), blocks, self.rows.workers)
         )
         upsilon = criterion(statistic, penalties(entrants, self.rows))
         index = upsilon.argmin()
-        return entrants[index], float(upsilon[index]), entrants
-
-    def polish(self, winner: Candidate) -> Candidate:
-        """Make a Gaussian fit that doubts no row of the window least squares on those rows."""
-        if winner is not self.gaussian or self.doubt > 0.25:
-            return winner
-        rows, theta = self.rows, winner.theta.copy()
-        limits = (rows.n_params, winner.rung.width / self.least_width, 1e-15)
-        rows.climb(winner.rung.kernel, core.MIXTURE, theta, limits, 1.0)
-        return winner._replace(theta=theta)
+        return self.finish(entrants[index]), float(upsilon[index]), entrants
 
     def _statistic(self, entrants: Sequence[Candidate], span: slice) -> Floats:
         log_density = np.empty((len(entrants), span.stop - span.start))
-        for index, (step, theta, _) in enumerate(entrants):
+        for index, one in enumerate(entrants):
             out = log_density[index : index + 1]
-            self.rows.terms(step.kernel, core.MIXTURE, theta, span.start, out)
+            self.rows.terms(one.rung.kernel, core.MIXTURE, one.theta, span.start, out)
         return Net(log_density).matrix()
 
 
 def penalties(candidates: Iterable[Candidate], rows: "core.Rows") -> Floats:
     inflation = 1 + rows.n_params**2 / rows.n_rows
-    return np.array([inflation * one.rung.penalty for one in candidates])
+    return np.array([inflation * one.rung.penalty - one.evidence / 4 for one in candidates])

@@ -1,22 +1,45 @@
 """The pilot: a high-breakdown fit that fixes the window in which the error laws compete."""
 
-from math import ceil, log
+from math import ceil, dist, log
+from typing import NamedTuple
 
 import numpy as np
 
 from rhofast._dispatch import core
 from rhofast._regression import tuning
 from rhofast._regression.design import Design
+from rhofast._regression.residuals import residuals
 from rhofast._validation import Floats
 
 _FLOOR = 2e-15  # in units of the spread of y
 
 
-def s_estimate(rows: "core.Rows", design: Design) -> tuple[Floats, float]:
-    """Return the coefficients and scale of a bisquare S-estimate.
+class Pilot(NamedTuple):
+    coefficients: Floats
+    scale: float
+    sample: "core.Rows"  # the rows that it was refined on
+    medians: Floats | None  # least-absolute fits, for a design with sparse columns
 
-    Starts are found on a small sample of the rows, and the best are refined on a larger one.
-    """
+    def polish(self, rows: "core.Rows", design: Design, scale: float, n_steps: int) -> Floats:
+        """Return the bisquare M-estimate next to the S-estimate, for a corrected scale."""
+        reach = tuning.PILOT_REACH * scale
+        best = self.coefficients.copy()
+        rows.bisquare_steps(best, reach, n_steps, self.sample)
+        if self.medians is None:
+            return best
+        # An S-estimate may fit one wild row of a small group sooner than two sound ones. Take a
+        # median fit that rejects fewer rows, provided that only its groups differ.
+        choices = [best]
+        for other in self.medians:
+            rows.bisquare_steps(other, reach, n_steps, self.sample)
+            gap = np.delete(other - best, design.sparse)[design.intercept :]
+            if gap @ gap < (0.3 * scale) ** 2:
+                choices.append(other)
+        return min(choices, key=lambda fit: np.count_nonzero(abs(residuals(rows, fit)) > reach))
+
+
+def s_estimate(rows: "core.Rows", design: Design) -> Pilot:
+    """Find starts on a small sample of the rows, and refine the best on a larger one."""
     size = rows.n_params
     few = _at_most(rows, max(tuning.SEARCH_ROWS, 12 * size))
     # Random subsets seldom get every level of a factor right, but medians within the levels do,
@@ -26,44 +49,45 @@ def s_estimate(rows: "core.Rows", design: Design) -> tuple[Floats, float]:
     remoteness = few.remoteness()
     trust = 1 / (1 + remoteness)
     fits = _elemental_starts(few, remoteness)
+    if size > 6:  # where a step costs far more than a scale
+        few.refine(fits, trust, _FLOOR, False, 0, 0.0)
+        fits = _best(fits, 8)
     few.refine(fits, trust, _FLOOR, False, 1, 0.0)
     fits = _best(fits, tuning.N_REFINED)
     if not sparse:
-        fits = np.concatenate([fits, _absolute_starts(few, remoteness, 4)])
-    few.refine(fits, trust, _FLOOR, False, 6, 0.01)
-    fits = _best(fits, 3, distinct=True)
+        fits = np.concatenate([fits, _absolute_starts(few, remoteness, 3)])
+    few.refine(fits, trust, _FLOOR, False, 4, 0.02)
+    fits = _distinct(fits, 3)
     if many is not few:
         remoteness = many.remoteness()
         trust = 1 / (1 + remoteness)
+    medians = None
     if sparse:
-        fits = np.concatenate([fits, _absolute_starts(many, remoteness, 15)])
+        medians = _absolute_starts(many, remoteness, 20)
+        fits, medians = np.concatenate([fits, medians]), medians[:, :-1]
     if len(fits) > 1:
-        many.refine(fits, trust, _FLOOR, False, 4, 0.01)
+        many.refine(fits, trust, _FLOOR, False, 4, 0.02)
         fits = _best(fits, 1)
-    many.refine(fits, trust, _FLOOR, False, 30, 0.01)
-    return fits[0, :-1], float(fits[0, -1])
+    many.refine(fits, trust, _FLOOR, False, 30, 0.02)
+    return Pilot(fits[0, :-1], float(fits[0, -1]), many, medians)
 
 
 def _at_most(rows: "core.Rows", count: float) -> "core.Rows":
     return rows if rows.n_rows <= 1.25 * count else rows.sample(int(count))
 
 
-def _best(fits: Floats, count: int, distinct: bool = False) -> Floats:
-    """Return the fits with the least scales, or only those that are apart and have a chance."""
-    fits = fits[fits[:, -1].argsort(kind="stable")[:count]] if not distinct else fits
-    if not distinct:
-        return fits
-    order = fits[:, -1].argsort(kind="stable").tolist()
-    scales = fits[:, -1].tolist()
-    kept = order[:1]
-    least = scales[order[0]]
-    for index in order[1:]:
-        if len(kept) == count or scales[index] > 1.5 * least:
-            break
-        gaps = fits[kept, :-1] - fits[index, :-1]
-        if (gaps * gaps).sum(axis=1).min() > (0.5 * least) ** 2:
-            kept.append(index)
-    return fits[kept]
+def _best(fits: Floats, count: int) -> Floats:
+    return fits.take(fits[:, -1].argsort(kind="stable")[:count], axis=0)
+
+
+def _distinct(fits: Floats, count: int) -> Floats:
+    """Return the best fits that have a chance and lie a scale apart."""
+    ranked = sorted(fits.tolist(), key=lambda fit: fit[-1])
+    least, kept = ranked[0][-1], ranked[:1]
+    for fit in ranked[1:]:
+        if fit[-1] < 1.5 * least and all(dist(fit, other) > least for other in kept):
+            kept.append(fit)
+    return np.array(kept[:count])
 
 
 def _elemental_starts(rows: "core.Rows", remoteness: Floats) -> Floats:
@@ -71,7 +95,7 @@ def _elemental_starts(rows: "core.Rows", remoteness: Floats) -> Floats:
     # Enough that one is clean with chance 0.999 when 45% of the rows are not. No affordable
     # number does that for wide designs, where the least-absolute starts take over.
     count = ceil(log(1e-3) / log(1 - max(0.55**size, 1e-6)))
-    count = min(max(count, 16), tuning.MAX_SUBSETS, max(8, 2000 // size))
+    count = min(max(count, 16), tuning.MAX_SUBSETS, max(8, 1000 // size))
     fits = np.empty((count, size + 1))
     pool = remoteness.argsort(kind="stable")
     central = max((rows.n_rows + size + 1) // 2, min(rows.n_rows, 3 * size))
@@ -85,22 +109,6 @@ def _absolute_starts(rows: "core.Rows", remoteness: Floats, n_steps: int) -> Flo
     middle = np.partition(remoteness, rows.n_rows // 2)[rows.n_rows // 2] + 1e-12
     relative = middle / np.maximum(remoteness, middle)
     fits = np.zeros((2, rows.n_params + 1))
-    rows.refine(fits[:1], relative, _FLOOR, True, n_steps, 0.01)
+    rows.refine(fits[:1], np.minimum(4 * relative, 1), _FLOOR, True, n_steps, 0.01)
     rows.refine(fits[1:], np.where(relative < 1, 1e-3 * relative, 1), _FLOOR, True, n_steps, 0.01)
     return fits
-
-
-def open_window(rows: "core.Rows", coefficients: Floats, scale: float) -> float:
-    """Overwrite the response with the pilot's residuals, and fix the outlier density on them.
-
-    Return a first guess at the share of outliers in the window.
-    """
-    rows.residuals(coefficients / scale, 1 / scale, 0, rows.data[-1])
-    inner, middle, outer = tuning.WINDOW
-    below = rows.count_below((-outer, -middle, -inner, inner, middle, outer))
-    counts = [below[bin + 1] - below[bin] for bin in (0, 1, 3, 4)]
-    core_density = 1 / (2 * outer)
-    unit = (1 - 2 * inner * core_density) / (middle - inner) / (sum(counts) + 8)
-    rows.set_window(inner, middle, outer, core_density, [unit * (count + 2) for count in counts])
-    inside = max(1, below[5] - below[0])
-    return min(0.4, max(sum(counts) - 0.003 * inside, 0.7) / inside)

@@ -28,9 +28,9 @@ class PlainModel:
     def climb(self, step: Rung, start: Candidate, reference: Floats | None) -> Candidate:
         """Maximise T against the reference or, without one, the likelihood."""
         theta = start.moved_to(step, self.rows.n_implicit)
-        limits = (0, step.width / self.least_width, 0.5)
+        limits = (0, 0, step.width / self.least_width, 0.5)
         link, tolerance = (core.PLAIN, 1e-12) if reference is None else (core.DUEL, TOLERANCE)
-        value = self.rows.climb(step.kernel, link, theta, limits, tolerance, -inf, reference)
+        value, _ = self.rows.climb(step.kernel, link, theta, limits, tolerance, -inf, reference)
         return Candidate(step, theta, value)
 
     def responses(
@@ -53,5 +53,6 @@ def plain_estimate(ladder: Ladder) -> tuple[Candidate, float, list[Candidate]]:
     robust = ladder.candidates
     model = PlainModel(ladder.rows, [one.rung for one in robust], ladder.least_width)
     likeliest = [model.climb(one.rung, one, None) for one in robust]
-    starts = [one for one in likeliest if np.isfinite(one.theta).all()] + robust
+    starts = [one for one in likeliest if np.isfinite(one.theta).all()]
+    starts += [one._replace(evidence=0.0) for one in robust]
     return grow_net(model, starts, ladder.rows.n_rows, ladder.rows.workers)

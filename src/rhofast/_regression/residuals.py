@@ -68,17 +68,31 @@ def is_lopsided(rows: "core.Rows", fit: Candidate) -> bool:
         count += share.sum()
     # A regular fit balances the signs in part by itself. One with an edge does not, and it has
     # far more precision to lose.
-    return abs(balance) > (4.5 if fit.rung.sharpness else 2.2) * sqrt(count)
+    return abs(balance) > (4.5 if fit.rung.sharpness else 2.8) * sqrt(count)
 
 
-def median_residual(design: Design, rows: "core.Rows", fit: Candidate) -> float:
-    """Return the median residual, outliers aside, in pilot scales."""
-    flags = flag_outliers(rows, fit)
-    values = residuals(rows, fit.coefficients)
+def centre_on_median(
+    design: Design, rows: "core.Rows", fit: Candidate, side: float
+) -> tuple[float, bool]:
+    """Return the median residual, outliers aside, and whether X tilts the errors around it."""
+    kept = ~flag_outliers(rows, fit)
+    count, coefficients = np.count_nonzero(kept), fit.coefficients
+    if not count:
+        return 0.0, False
+    values = residuals(rows, coefficients)
     if design.root_weights is not None:
         values /= design.root_weights
-    values[flags] = np.inf  # moves them past the median without a copy
-    count = max(1, rows.n_rows - np.count_nonzero(flags))
+    np.putmask(values, ~kept, np.inf)  # moves the outliers past the median, without a copy
     middle = [(count - 1) // 2, count // 2]
     values.partition(middle)
-    return float(values[middle].mean()) if not flags.all() else 0.0
+    shift = float(values[middle].mean())
+    coefficients[0] += shift
+    # A standardised score's projection on the design is chi-squared; this is about its 0.995
+    # quantile. The score is the size of the residuals on their long side.
+    n_slopes = rows.n_params - 1
+    limit = n_slopes + 3.6 * sqrt(n_slopes) + 3.6
+    rows.residuals(coefficients, 1.0, 0, values)
+    values.clip(min(0, 4 * side), max(0, 4 * side), out=values)
+    values -= values.sum(where=kept) / count
+    values *= kept
+    return shift, rows.explained(values) * count > limit * values.dot(values)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rhofast._dispatch import core
-from rhofast._validation import Floats
+from rhofast._regression.design import Design
+from rhofast._validation import Flags, Floats
 
 _PROBES = 500
 _TIED = 0.04  # share of the commonest level from which laws with an edge are left out
@@ -39,15 +40,21 @@ def find_levels(y: Floats) -> Levels:
     return Levels(float(values[counts.argmax()]), counts.max() / len(probes))
 
 
-def level_gap(y: Floats, levels: Levels) -> float:
-    """Return the typical distance from the commonest level to the rows that are not on it."""
-    return float(np.quantile(np.abs(y[y != levels.mode] / 2 - levels.mode / 2), 0.25)) * 2
+def level_gap(y: Floats, misfit: Floats, levels: Levels) -> float:
+    """Return the typical residual of the rows that are off the commonest level, outliers aside."""
+    others = y != levels.mode
+    if not others.any():
+        return 0.0
+    near, middle = np.quantile(np.abs(misfit[others]), [0.25, 0.5])
+    return float(min(middle, 3 * near))
 
 
-def rounding_step(rows: "core.Rows", y: Floats, misfit: Floats, levels: Levels) -> float:
+def rounding_step(
+    rows: "core.Rows", y: Floats, misfit: Floats, levels: Levels, design: Design
+) -> float:
     """Return the size of the errors if the rows off an exact fit are its noise, else 0.
 
-    `misfit` is the residual in the units of y, and zero for the rows on the fit.
+    `misfit` is the residual, and zero for the rows on the fit.
     """
     off = misfit != 0
     count, share = np.count_nonzero(off), off.mean()
@@ -55,22 +62,20 @@ def rounding_step(rows: "core.Rows", y: Floats, misfit: Floats, levels: Levels) 
         return 0.0
     values, counts = np.unique(y, return_counts=True)
     if np.count_nonzero(counts > 1) > 1:
-        step = float(np.diff(values[counts > 1] / 2).min()) * 2
-        steps = misfit[np.abs(misfit) < 2.5 * step] / step
-        whole = np.abs(steps - np.round(steps)) < 1e-6
-        neighbours = np.round(steps[whole & (steps != 0)])
+        with np.errstate(over="ignore"):
+            step = float(np.diff(values[counts > 1]).min() / design.spreads[-1])
+        plain = misfit if design.root_weights is None else misfit / design.root_weights
+        steps = plain[off & (np.abs(plain) < 2.5 * step)] / step
+        neighbours = np.round(steps[np.abs(steps - np.round(steps)) < 1e-6])
         if len(neighbours) >= max(3, count / 4) and len(np.unique(neighbours)) > 1:
             return step
-    if levels.share > 0.5 and np.all(y[~off] == levels.mode):
-        if share > 0.3 or (share > 0.12 and _has_trend(rows, off)):
-            return level_gap(y, levels)
+    flat = levels.coarse and np.mean(y[~off] == levels.mode) > 0.95
+    if flat and (share > 0.3 or (share > 0.12 and _has_trend(rows, off))):
+        return level_gap(y, misfit, levels)
     return 0.0
 
 
-def _has_trend(rows: "core.Rows", off: Floats) -> bool:
+def _has_trend(rows: "core.Rows", off: Flags) -> bool:
     """Return whether the design predicts which rows are off the commonest level."""
-    design = rows.data[:-1].clip(-10, 10)
-    design -= design.mean(axis=1, keepdims=True)
-    score = design @ off
-    statistic = score @ np.linalg.lstsq(design @ design.T, score, rcond=None)[0] / off.var()
-    return statistic > len(design) + 3 * np.sqrt(len(design)) + 4
+    size = rows.n_params
+    return rows.explained((off - off.mean()) / off.std()) > size + 3 * np.sqrt(size) + 2

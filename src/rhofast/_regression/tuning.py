@@ -5,12 +5,14 @@ other seeds. Penalties are in units of T, about a quarter of the log-likelihood.
 """
 
 SEARCH_ROWS = 300  # rows on which the pilot's starts compete
-REFINE_ROWS = 2000  # rows on which the best of them are refined
+REFINE_ROWS = 1500  # rows on which the best of them are refined
 MAX_SUBSETS = 64
-N_REFINED = 4
+N_REFINED = 3
 
 PILOT_REACH = 3.44  # the bisquare with 85% efficiency, which polishes the S-estimate
 WINDOW = (3.0, 5.5, 8.0)  # bin edges of the outlier density, in pilot scales
+FAR_EDGES = (16.0, 32.0, 64.0)  # and of the counts beyond it
+BIN_COST = 2.5  # log-likelihood that outliers cost for each far bin that they are called on to fill
 
 TOLERANCE = 0.03  # predicted gain in log-likelihood at which Newton's method stops
 PATIENCE = 1.0  # a ladder ends when a rung is this far under the best log-likelihood
@@ -25,4 +27,5 @@ FALSE_DISCOVERY_RATE = 0.05  # of the outlier flags
 N_RESAMPLES = 200
 WALD_ROWS = 30  # rows on a law's edges, for each coefficient, from which the sandwich holds
 POOLING = 4.0  # a row's curvature gives way to the average at this multiple of its leverage
-CHOICE_COST = 0.0
+CHOICE_COST = 0.2  # over the root of n: extra standard error when the errors are not plainly Gaussian
+PEAK_COST = 0.4  # extra standard error, for each coefficient per row in the peak of the law

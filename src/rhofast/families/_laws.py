@@ -190,9 +190,10 @@ def _log_gamma_ppf(shape: float, probability: Floats) -> Floats:
 
 
 GAUSSIAN = PowerExponential(0.5)
+LAPLACE = PowerExponential(1)
 NAMED: dict[str, ErrorLaw] = {
     "gaussian": GAUSSIAN,
-    "laplace": PowerExponential(1),
+    "laplace": LAPLACE,
     "student": Student(4),
     "cauchy": Student(1),
     "uniform": PowerExponential(0),
