@@ -32,8 +32,11 @@ def spoil(rng, n, p, kind, share):
 
 def cell(task):
     n, p, kind, share, seed, runs = task
-    draws = [spoil(np.random.default_rng([seed + run, p]), n, p, kind, share) for run in range(runs)]
+    draws = [
+        spoil(np.random.default_rng([seed + run, p]), n, p, kind, share) for run in range(runs)
+    ]
     with threadpool_limits(1):
+        rhofast.regress(*draws[0][:2]).summary()  # imports what it needs
         start = time.perf_counter()
         own = [rhofast.regress(X, y).params for X, y, _ in draws]
         spent = time.perf_counter() - start

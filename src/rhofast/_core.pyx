@@ -290,7 +290,7 @@ cdef class Rows:
                 done += count
 
     def explained(self, const double[::1] values):
-        """Return the sum of squares that the design explains, over the rows whose value is not 0."""
+        """Return the sum of squares that the design explains, over the rows that are not 0."""
         require(values.shape[0] == self.n_rows)
         cdef Py_ssize_t size = moment_size(&self.table), stride = moment_stride(&self.table)
         cdef Py_ssize_t i, count, start = 0
@@ -386,7 +386,7 @@ cdef class Rows:
         self, tuple law, int link, double[::1] theta, tuple limits, double tolerance,
         double bar=-INFINITY, const double[::1] reference=None, double[:, ::1] information=None,
     ):
-        """Maximise the objective in place by damped Newton steps. Return it, and the last gain.
+        """Maximise the objective in place by damped Newton steps. Return it and the last gain.
 
         Stop at a predicted gain under `tolerance`, or once `bar` is out of reach. `information`
         gets the upper triangle of minus the Hessian in the coefficients.
@@ -432,7 +432,7 @@ cdef class Rows:
             length = lesser(1.0, 4.0 * length) if length else 1.0
             if best + 4.0 * gain + 10.0 < bar:
                 break
-            if gain < tolerance and not objective.cautious and newton.is_short(origin, step, tau):
+            if gain < tolerance and newton.is_safe(objective, origin, step):
                 newton.move(origin, step, 1.0, tau, &bounds, &theta[0])
                 return best + gain, gain
             if gain < 0.03 * tolerance:

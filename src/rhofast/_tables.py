@@ -52,7 +52,7 @@ def _read_column(series: Any, name: Hashable) -> Column:
     if array.ndim != 1 or (declared is None and array.dtype.kind not in "OU"):
         return Column(real_array(series, label, (1,)), None)
     if hasattr(series, "isna"):
-        array = np.where(series.isna(), None, array.astype(object))
+        array = np.where(series.isna(), np.nan, array.astype(object))
     labels = array.tolist()
     seen = {value for value in set(labels) if value is not None and value == value}
     if declared is None and all(isinstance(value, Number) for value in seen):
@@ -344,4 +344,5 @@ def _materialise(spec: Any, columns: dict[Hashable, Column], n_rows: int) -> Any
 
 def _without_intercept(matrix: Any) -> tuple[Floats, tuple[str, ...]]:
     names = [name for name in matrix.columns if name != "Intercept"]
-    return np.asarray(matrix[names], float), tuple(map(str, names))
+    # Whole numbers were read as floats, which would show in the names of their levels.
+    return np.asarray(matrix[names], float), tuple(name.replace(".0]", "]") for name in names)

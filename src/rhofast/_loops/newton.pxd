@@ -8,7 +8,7 @@ relative: a becomes a (1 + step).
 
 from libc.math cimport INFINITY, fabs, log
 
-from rhofast._loops.likelihood cimport MIXTURE, N_INSIDE, SECONDS, SHARES, VALUE, Objective
+from rhofast._loops.likelihood cimport DUEL, MIXTURE, N_INSIDE, SECONDS, SHARES, VALUE, Objective
 from rhofast._loops.table cimport LINEAR, factor, moment_size, moment_stride, solve
 from rhofast._loops.vector cimport dot, fill, greater, lesser
 
@@ -107,8 +107,16 @@ cdef inline double shorten(double length, double gain, double change) noexcept n
     return length * lesser(0.5, greater(0.5 * rise / (rise - change), 0.1))
 
 
-cdef inline bint is_short(const double* origin, const double* step, Py_ssize_t tau) noexcept nogil:
-    """Return whether a step is safe to take unchecked. On a flat loss a small gain can be far."""
+cdef inline bint is_safe(
+    const Objective* objective, const double* origin, const double* step
+) noexcept nogil:
+    """Return whether a step of small gain can be taken unchecked.
+
+    On a flat loss such a step can be long, and a duel has cliffs where far rows change their vote.
+    """
+    cdef Py_ssize_t tau = objective.table.n_params
+    if objective.cautious or objective.link == DUEL:
+        return False
     return dot(step, step, tau) < 0.1 and fabs(step[tau]) < 0.1 * origin[tau]
 
 

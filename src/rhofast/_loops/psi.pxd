@@ -199,11 +199,12 @@ cdef inline void affinities(
     """Write the Hellinger affinity of each law to their average, from root cell probabilities."""
     cdef double[CHUNK] middle
     cdef Py_ssize_t i, count, start = 0
-    own_sum[0] = rival_sum[0] = 0.0
+    cdef double first = 0.0, second = 0.0
     while start < n_cells:
         count = min(<Py_ssize_t>CHUNK, n_cells - start)
         for i in range(start, start + count):
             middle[i - start] = sqrt(0.5 * (own[i] * own[i] + rival[i] * rival[i]))
-        own_sum[0] += dot(own + start, middle, count)
-        rival_sum[0] += dot(rival + start, middle, count)
+        first += dot(own + start, middle, count)
+        second += dot(rival + start, middle, count)
         start += count
+    own_sum[0], rival_sum[0] = first, second

@@ -28,6 +28,7 @@ class Design(NamedTuple):
     unit_weight: float
     constant: tuple[int, float] | None  # a column of X, and its value, that is the intercept
     sparse: Indices  # the working coefficients of columns that are mostly one value
+    correlated: bool  # whether earlier columns explain most of some dense column
     support: float  # rows behind the rarest level of a sparse column; inf if there is none
 
     def coordinates(self, X: Floats) -> Floats:
@@ -88,7 +89,9 @@ def make_design(
     probes = 20 * rows.n_params + 200
     upper, ratios = (rows if len(sparse) or n_rows < 4 * probes else rows.sample(probes)).gram()
     pivots = upper.diagonal()
-    if ratios.min() <= _WEAK_PIVOT:
+    weakest = ratios.min()
+    correlated = bool(weakest < 0.5 and np.delete(ratios, sparse).min(initial=1) < 0.5)
+    if weakest <= _WEAK_PIVOT:
         offsets = np.concatenate([[0.0] * intercept, np.abs(units[0, :-1]) / units[1, :-1]])
         mixing, aliased = _orthogonalise(rows, offsets)
         sparse = sparse[~aliased[sparse]]
@@ -104,7 +107,7 @@ def make_design(
         aliased[constant[0]] = False
     design = Design(
         intercept, units[0], units[1], mixing, aliased, root_weights, unit_weight, constant,
-        sparse, support,
+        sparse, correlated, support,
     )  # fmt: skip
     return design, rows
 

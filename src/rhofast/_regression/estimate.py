@@ -16,7 +16,7 @@ from rhofast.families._laws import LAPLACE, ErrorLaw
 
 
 class Outcome(NamedTuple):
-    """A winner, its Υ, the net that Υ was taken over, and the move of its intercept to the median."""
+    """A winner, its Υ over a net, and the move of its intercept to the median."""
 
     winner: Candidate
     upsilon: float
@@ -46,8 +46,7 @@ class Search(NamedTuple):
         if self.laws is None:
             ladder.explore(not self.coarse, self.sharp)
         else:
-            for law in self.laws:
-                ladder.enter(ladder.reach(law))
+            ladder.candidates += map(ladder.reach, self.laws)
         if not self.robust:
             return self._centre(design, ladder, *plain_estimate(ladder))[0]
         outcome, tilted = self._centre(design, ladder, *ladder.contest())
@@ -64,7 +63,12 @@ class Search(NamedTuple):
         return outcome
 
     def _centre(
-        self, design: Design, ladder: Ladder, winner: Candidate, upsilon: float, net: list[Candidate]
+        self,
+        design: Design,
+        ladder: Ladder,
+        winner: Candidate,
+        upsilon: float,
+        net: list[Candidate],
     ) -> tuple[Outcome, bool]:
         """Move the intercept to the median if the errors are skewed. Say if X tilts them."""
         rows, shift, tilted = ladder.rows, 0.0, False

@@ -4,6 +4,7 @@ Smooth laws get a sandwich estimate. A law with an edge is fitted by the few row
 a rate up to 1/n where no sandwich holds, so its whole search is run again on simulated errors.
 """
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from rhofast._regression.residuals import BLOCK_ROWS, row_terms
 from rhofast._regression.window import open_window
 from rhofast._threads import spans
 from rhofast._validation import Flags, Floats, Indices
-from rhofast.families import ErrorLaw, LogGamma, PowerExponential, Student
+from rhofast.families import ErrorLaw, LogGamma, PowerExponential
 
 _SEED = 20140324
 
@@ -76,7 +77,7 @@ def gram_inverse(fit: Estimate, shares: Floats) -> Floats:
     blocks = (
         design_block(fit, span) * np.sqrt(shares[span]) for span in spans(len(shares), BLOCK_ROWS)
     )
-    return _inverse(sum(block @ block.T for block in blocks))
+    return _inverse(reduce(np.add, (block @ block.T for block in blocks)))
 
 
 def _sandwich(fit: Estimate, outcome: Outcome, flags: Flags) -> Uncertainty:
@@ -215,9 +216,9 @@ def error_quantiles(fit: Estimate, flags: Flags, level: float) -> Floats:
     winner, values = fit.outcome.winner, fit.residuals()[~flags]
     law, tails = winner.rung.law, np.array([1 - level, 1 + level]) / 2
     spare = max(len(values) - fit.rows.n_params, 1)
-    by_law = (law.ppf(tails) - law.ppf(0.5)) / winner.theta[-2]
+    by_law: Floats = (law.ppf(tails) - law.ppf(0.5)) / winner.theta[-2]
     if len(values) * tails[0] < 1:
-        return by_law * t_quantile(spare, level) / Student(1e6).ppf(tails[1])
+        return by_law * float(t_quantile(spare, level) / t_quantile(1e9, level))
     by_rank = np.quantile(values, tails, method="weibull")
     if not winner.rung.sharpness:
         by_rank *= np.sqrt(len(values) / spare)

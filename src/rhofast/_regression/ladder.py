@@ -1,7 +1,7 @@
 """Fit a sequence of error laws, each from the last, and let them compete by Υ."""
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial, reduce
 from math import inf, log, log2, sqrt
 from typing import NamedTuple
 
@@ -101,7 +101,6 @@ class Ladder:
     def __init__(self, rows: "core.Rows", window: Window, least_width: float) -> None:
         self.rows, self.window, self.least_width = rows, window, least_width
         self.candidates: list[Candidate] = []
-        self.best = -inf
         self.strayed = False
         self.information = np.zeros((rows.n_params, rows.n_params))
         gaussian = rung(GAUSSIAN, rows.n_rows)
@@ -144,19 +143,17 @@ class Ladder:
             evidence = self.window.tail_evidence(shape, log_mass, float(theta[-2]))
         return Candidate(step, theta, value + offset + evidence, left, evidence)
 
-    def enter(self, candidate: Candidate) -> None:
-        self.candidates.append(candidate)
-        self.best = max(self.best, candidate.value)
-
     def ascend(self, rungs: Iterable[Rung], start: Candidate) -> list[Candidate]:
         """Enter the rungs in turn, for as long as they keep up. Return those that did."""
         last, top, kept_up = start, start.value, list[Candidate]()
         for step in rungs:
             last = self.climb(step, last, self.roughness(step), bar=top - tuning.HOPELESS)
             if step.sharpness and self.strays(last):
+                # The blunter rungs lean the same way, only less.
                 self.strayed = True
-                break
-            self.enter(last)
+                del self.candidates[len(self.candidates) - len(kept_up) :]
+                return []
+            self.candidates.append(last)
             if not last.value + last.doubt > top - tuning.PATIENCE:
                 break
             kept_up.append(last)
@@ -190,7 +187,7 @@ class Ladder:
         """Enter the Gaussian law, and the ladders that its residuals point to."""
         n_rows, skewness, kurtosis = self.rows.n_rows, self.skewness, self.kurtosis
         gaussian = self.gaussian
-        self.enter(gaussian)
+        self.candidates.append(gaussian)
         if heavy and (kurtosis > 0.05 or self.suspicion > 0.25 + 0.002 * n_rows):
             *students, laplace = heavy_rungs(n_rows)
             fits = self.ascend(students, gaussian)
@@ -207,7 +204,6 @@ class Ladder:
 
     def drop_skewed(self) -> None:
         self.candidates = [one for one in self.candidates if not one.rung.location]
-        self.best = max(one.value for one in self.candidates)
 
     def reach(self, law: ErrorLaw) -> Candidate:
         """Fit one law, by way of blunter ones if it has an edge."""
@@ -223,11 +219,8 @@ class Ladder:
 
     def contest(self) -> tuple[Candidate, float, list[Candidate]]:
         """Return the winner, its Υ, and the candidates that Υ was taken over."""
-        entrants = [
-            one
-            for one in self.candidates
-            if not one.value + 2 * one.doubt < self.best - tuning.HOPELESS
-        ]
+        bar = max(one.value for one in self.candidates) - tuning.HOPELESS
+        entrants = [one for one in self.candidates if not one.value + 2 * one.doubt < bar]
         if len(entrants) == 1:
             return self.finish(entrants[0]), 0.0, entrants
         entrants = [
@@ -235,10 +228,8 @@ class Ladder:
             for one in entrants
         ]
         blocks = spans(self.rows.n_rows, _CONTEST_ROWS)
-        statistic = sum(
-            ordered_map(lambda span: self._statistic(entrants, span), blocks, self.rows.workers)
-        )
-        upsilon = criterion(statistic, penalties(entrants, self.rows))
+        parts = ordered_map(partial(self._statistic, entrants), blocks, self.rows.workers)
+        upsilon = criterion(reduce(np.add, parts), penalties(entrants, self.rows))
         index = upsilon.argmin()
         return self.finish(entrants[index]), float(upsilon[index]), entrants
 

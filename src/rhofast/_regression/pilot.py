@@ -47,6 +47,8 @@ def s_estimate(rows: "core.Rows", design: Design) -> Pilot:
     sparse = design.support < np.inf
     many = _at_most(rows, max(tuning.REFINE_ROWS, 40 * size, 40 * rows.n_rows / design.support))
     remoteness = few.remoteness()
+    if design.correlated and size > 3:
+        remoteness += _remoteness_on_axes(few, remoteness)
     trust = 1 / (1 + remoteness)
     fits = _elemental_starts(few, remoteness)
     if size > 6:  # where a step costs far more than a scale
@@ -58,7 +60,7 @@ def s_estimate(rows: "core.Rows", design: Design) -> Pilot:
         fits = np.concatenate([fits, _absolute_starts(few, remoteness, 3)])
     few.refine(fits, trust, _FLOOR, False, 4, 0.02)
     fits = _distinct(fits, 3)
-    if many is not few:
+    if many is not few or sparse:
         remoteness = many.remoteness()
         trust = 1 / (1 + remoteness)
     medians = None
@@ -74,6 +76,21 @@ def s_estimate(rows: "core.Rows", design: Design) -> Pilot:
 
 def _at_most(rows: "core.Rows", count: float) -> "core.Rows":
     return rows if rows.n_rows <= 1.25 * count else rows.sample(int(count))
+
+
+def _remoteness_on_axes(rows: "core.Rows", remoteness: Floats) -> Floats:
+    """Return a robust distance along the principal axes, after Maronna and Zamar (2002).
+
+    It finds rows that break the correlation of the columns while within the range of each.
+    """
+    columns = rows.data[:-1]
+    shrunk = columns * np.sqrt(16 / np.maximum(remoteness, 16))
+    shrunk -= shrunk.mean(axis=1, keepdims=True)
+    scores = np.linalg.eigh(shrunk @ shrunk.T)[1].T @ columns
+    middle = rows.n_rows // 2
+    scores -= np.sort(scores)[:, middle, None]
+    scores *= scores
+    return (scores / (np.sort(scores)[:, middle, None] + 1e-6)).mean(axis=0)
 
 
 def _best(fits: Floats, count: int) -> Floats:
@@ -95,7 +112,7 @@ def _elemental_starts(rows: "core.Rows", remoteness: Floats) -> Floats:
     # Enough that one is clean with chance 0.999 when 45% of the rows are not. No affordable
     # number does that for wide designs, where the least-absolute starts take over.
     count = ceil(log(1e-3) / log(1 - max(0.55**size, 1e-6)))
-    count = min(max(count, 16), tuning.MAX_SUBSETS, max(8, 1000 // size))
+    count = min(max(count, 16), tuning.MAX_SUBSETS, max(8, 1200 // size))
     fits = np.empty((count, size + 1))
     pool = remoteness.argsort(kind="stable")
     central = max((rows.n_rows + size + 1) // 2, min(rows.n_rows, 3 * size))

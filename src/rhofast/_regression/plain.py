@@ -37,6 +37,9 @@ class PlainModel:
         self, winner: Candidate, reference: Floats, rival: Candidate
     ) -> Iterator[Candidate]:
         tries = [self.climb(step, winner, reference) for step in self.rungs]
+        # Far rows give all their votes to any wider law, a jump that no gradient shows.
+        wider = winner._replace(theta=0.99 * winner.theta)
+        tries.append(self.climb(winner.rung, wider, reference))
         if rival is not winner:
             tries.append(self.climb(rival.rung, rival, reference))
         best = max(tries, key=lambda point: point.value / 4 - self.penalty(point))

@@ -27,7 +27,7 @@ def draw(result: "Regression") -> "Figure":
     roots = 1.0 if fit.design.root_weights is None else fit.design.root_weights[shown]
     _draw_fit(axes[0], result, z / np.c_[roots], residuals[shown] / roots, flags[shown])
     residuals *= np.sqrt(fit.design.unit_weight)
-    leverage = (z @ inference.gram_inverse(fit, 1.0 * ~flags) * z).sum(axis=1)
+    leverage = (z.dot(inference.gram_inverse(fit, (~flags).astype(float))) * z).sum(axis=1)
     rows = shown if result._kept is None else np.flatnonzero(result._kept)[shown]
     _draw_leverage(axes[1], result, leverage, residuals[shown], flags[shown], rows)
     _draw_quantiles(axes[2], result, residuals[~flags])

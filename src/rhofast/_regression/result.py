@@ -186,8 +186,12 @@ class Regression:
             refuse(np.abs(matrix[:, j] - value) > 0, "X", "unexpected", remedy)
         with np.errstate(over="ignore", invalid="ignore"):
             z = self._fit.design.coordinates(matrix)
-        overflows = ~np.isfinite(z).all(axis=1) & ~np.isnan(matrix).any(axis=1)
-        refuse(overflows, "X", "overflowing", "rescale X")
+        refuse(
+            ~np.isfinite(z) & ~np.isnan(matrix).any(axis=1, keepdims=True),
+            "X",
+            "overflowing",
+            "rescale X",
+        )
         return z
 
     def _line(self, z: Floats) -> Floats:

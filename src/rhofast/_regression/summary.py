@@ -29,7 +29,9 @@ def summarise(result: "Regression", level: float) -> Text:
             continue
         estimate, error, p_value = result.params[j], result.standard_errors[j], result.p_values[j]
         # Enough digits for the limits to differ from the estimate.
-        digits = int(np.clip(3 + np.log10(max(abs(estimate), error) / error), 4, 15)) if error else 6
+        digits = (
+            int(np.clip(3 + np.log10(max(abs(estimate), error) / error), 4, 15)) if error else 6
+        )
         table.append(
             [name, f"{estimate:.{digits}g}", f"{error:.3g}"]
             + [f"{limit:.{digits}g}" for limit in limits[j]]

@@ -6,7 +6,7 @@ other seeds. Penalties are in units of T, about a quarter of the log-likelihood.
 
 SEARCH_ROWS = 300  # rows on which the pilot's starts compete
 REFINE_ROWS = 1500  # rows on which the best of them are refined
-MAX_SUBSETS = 64
+MAX_SUBSETS = 120
 N_REFINED = 3
 
 PILOT_REACH = 3.44  # the bisquare with 85% efficiency, which polishes the S-estimate
@@ -22,10 +22,12 @@ HEAVY_PENALTY = 0.25
 LIGHT_PENALTY = (0.5, 0.3)  # for the exponent 4, and for each doubling
 SKEW_PENALTY = (0.9, 0.15)  # for skew 1, and for each doubling
 
-FALSE_DISCOVERY_RATE = 0.05  # of the outlier flags
+FALSE_DISCOVERY_RATE = 0.025  # of the outlier flags
 
 N_RESAMPLES = 200
 WALD_ROWS = 30  # rows on a law's edges, for each coefficient, from which the sandwich holds
 POOLING = 4.0  # a row's curvature gives way to the average at this multiple of its leverage
-CHOICE_COST = 0.2  # over the root of n: extra standard error when the errors are not plainly Gaussian
+CHOICE_COST = (
+    0.2  # over the root of n: extra standard error when the errors are not plainly Gaussian
+)
 PEAK_COST = 0.4  # extra standard error, for each coefficient per row in the peak of the law

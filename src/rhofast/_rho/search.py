@@ -96,5 +96,5 @@ def grow_net(
             improved = net.upsilon()[-1] < upsilon[index] - TOLERANCE
             share = 0.5 if improved else share / 2
     upsilon = net.upsilon()
-    index = min(challenged, key=lambda tried: (round(upsilon[tried], 9), tried))
+    index = min(challenged, key=lambda tried: (round(float(upsilon[tried]), 9), tried))
     return net.points[index], float(upsilon[index]), net.points

@@ -1,0 +1,5 @@
+"""`python -m rhofast`."""
+
+from rhofast._cli import main
+
+main()

@@ -1,0 +1,71 @@
+"""The simulated problems of `rhofast bench`. Each has a known truth to hold the answer against."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import rhofast
+from rhofast._validation import Floats, require_memory
+
+Job = tuple[Callable[[], Any], Callable[[Any], dict[str, Any]]]
+"""The call to time, and a function from its result to the answer to show."""
+
+
+class Case(NamedTuple):
+    build: Callable[..., Job]
+    sizes: dict[str, int]  # the defaults
+
+
+def _check_size(n_values: int) -> None:
+    require_memory(8 * n_values, "the simulated input", "choose smaller sizes")
+
+
+def _net(rng: np.random.Generator, m: int, n: int, outliers: float) -> tuple[Floats, Floats]:
+    """Return the centres and log densities of unit Gaussians, on a sample centred at 0."""
+    _check_size(m * n)
+    x, centres = rng.normal(size=n), np.linspace(-2, 2, m)
+    x[: int(outliers * n)] = 1e8
+    return centres, -0.5 * (x - centres[:, None]) ** 2
+
+
+def _pairwise(rng: np.random.Generator, workers: int, m: int, n: int) -> Job:
+    centres, net = _net(rng, m, n, 0)
+    return (
+        lambda: rhofast.pairwise(net, workers=workers),
+        lambda statistic: {"error": abs(float(centres[statistic.max(axis=1).argmin()]))},
+    )
+
+
+def _select(rng: np.random.Generator, workers: int, m: int, n: int, outliers: float = 0) -> Job:
+    centres, net = _net(rng, m, n, outliers)
+    return (
+        lambda: rhofast.select(net, workers=workers),
+        lambda result: {"error": abs(float(centres[result.index])), "upsilon": result.upsilon},
+    )
+
+
+def _regress(rng: np.random.Generator, workers: int, n: int, p: int, uniform: bool = False) -> Job:
+    _check_size(n * p)
+    X, truth = rng.normal(size=(n, p)), rng.normal(size=p + 1)
+    y = truth[0] + X @ truth[1:] + (rng.uniform(-1, 1, n) if uniform else rng.normal(size=n))
+    y[: n // 10] += 50
+    return (
+        lambda: rhofast.regress(X, y, workers=workers),
+        lambda fit: {
+            "error": float(np.sqrt(np.mean((fit.params - truth) ** 2))),
+            "flagged": int(fit.outliers.sum()),
+            "planted": n // 10,
+            "law": str(fit.errors),
+        },
+    )
+
+
+CASES = {
+    "pairwise": Case(_pairwise, {"m": 500, "n": 2000}),
+    "select": Case(_select, {"m": 2000, "n": 2000}),
+    "select-outliers": Case(partial(_select, outliers=0.05), {"m": 2000, "n": 2000}),
+    "regress": Case(_regress, {"n": 10_000, "p": 5}),
+    "regress-uniform": Case(partial(_regress, uniform=True), {"n": 10_000, "p": 5}),
+}

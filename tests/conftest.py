@@ -1,0 +1,10 @@
+import matplotlib
+import numpy as np
+import pytest
+
+matplotlib.use("agg")
+
+
+@pytest.fixture(params=range(3))
+def rng(request):
+    return np.random.default_rng(request.param)

@@ -1,0 +1,64 @@
+"""The papers' formulas, slow and plain. "R (n)" is an equation of Baraud, Birgé and Sart."""
+
+import math
+
+import numpy as np
+from scipy import integrate, stats
+
+
+def psi_term(own, rival, psi="sqrt"):
+    """One observation's term from two log densities: R (18), or its tanh variant."""
+    if own == rival:
+        return 0.0
+    gap = float(rival) - float(own)
+    if psi == "tanh":
+        return math.tanh(gap / 4)
+    if gap > 600:
+        return 1 / math.sqrt(2)
+    u = math.exp(gap / 2)
+    return (u - 1) / math.sqrt(1 + u * u) / math.sqrt(2)
+
+
+def statistic(log_density, psi="sqrt", affinity=None, weights=None):
+    """R (17), summed over the observations."""
+    m, n = np.shape(log_density)
+    weights = np.ones(n) if weights is None else weights
+    T = np.zeros((m, m))
+    for j in range(m):
+        for k in range(m):
+            terms = zip(weights, log_density[j], log_density[k], strict=True)
+            T[j, k] = math.fsum(w * psi_term(a, b, psi) for w, a, b in terms)
+            if affinity is not None:
+                T[j, k] += (affinity[k, j] - affinity[j, k]) / 2
+    return T
+
+
+def upsilon(T, penalty):
+    """R (76)."""
+    return np.array([max(row - penalty) + own for row, own in zip(T, penalty, strict=True)])
+
+
+def hellinger2(p, q):
+    return 1 - np.sum(np.sqrt(p * q))
+
+
+def loss(kind, shape, smoothing, z):
+    """Minus the log density of an error law, up to a constant."""
+    if kind == "power":
+        return (z * z + smoothing**2) ** (shape / 2)
+    if kind == "student":
+        return -stats.t.logpdf(z, shape)
+    return np.sign(shape) * z + np.exp(-shape * z) / abs(shape)
+
+
+def mixture_log_density(law, Z, r, theta, outlier_density):
+    """Log of (1 - a) τ q(τ r - x·γ) + a g(r). Heavy laws are renormalised on |r| < 8."""
+    *gamma, tau, a = theta
+    heavy = law[0] == "student" or (law[0] == "power" and law[1] < 2)
+    reach = 8 if heavy else 40 / tau
+    with np.errstate(over="ignore"):
+        mass = integrate.quad(
+            lambda t: np.exp(-loss(*law, tau * t)), -reach, reach, points=[-1, 0, 1], limit=200
+        )[0]
+        own = np.exp(-loss(*law, tau * r - Z @ gamma)) / mass
+    return np.log((1 - a) * own + a * outlier_density)
