@@ -1,5 +1,6 @@
 """One adapter for each rival. `bench/README.md` says how to install them."""
 
+import os
 import subprocess
 import tempfile
 import warnings
@@ -7,7 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-_LMROB = Path(__file__).with_name("lmrob.R")
+
+def run_r(script, arrays, *arguments):
+    """Pass arrays to an R script on one thread, and return the numbers that it writes."""
+    with tempfile.TemporaryDirectory() as folder:
+        source, target = Path(folder, "in"), Path(folder, "out")
+        with source.open("wb") as file:
+            for array in arrays:
+                array.tofile(file)
+        command = ["Rscript", Path(__file__).with_name(script), source, target, *map(str, arguments)]
+        subprocess.run(command, check=True, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})
+        return np.fromfile(target)
 
 
 def with_ones(X):
@@ -53,15 +64,16 @@ def lmrob(tables, repeats=1):
     measured inside R.
     """
     n, p = tables[0][0].shape
-    with tempfile.TemporaryDirectory() as folder:
-        source, target = Path(folder, "in"), Path(folder, "out")
-        with source.open("wb") as file:
-            for X, y in tables:
-                np.column_stack([X, y]).T.tofile(file)
-        arguments = [source, target, len(tables), n, p, repeats]
-        subprocess.run(["Rscript", _LMROB, *map(str, arguments)], check=True)
-        out = np.fromfile(target).reshape(len(tables), p + 2)
+    columns = (np.column_stack([X, y]).T for X, y in tables)
+    out = run_r("lmrob.R", columns, len(tables), n, p, repeats).reshape(len(tables), p + 2)
     return out[:, :-1], out[:, -1]
+
+
+def r_surface(y, terms):
+    """Return R's fits of an array, and its time: ppr with each smoother, or te for 0 terms."""
+    columns = np.vstack([y.ravel(), np.indices(y.shape).reshape(y.ndim, -1) / len(y)])
+    out = run_r("surface.R", [columns], y.size, len(columns), terms)
+    return out[1:].reshape(-1, *y.shape), out[0]
 
 
 def numba_pairwise():

@@ -70,7 +70,8 @@ def test_weighted_prediction_intervals(rng):
 @pytest.mark.parametrize("weighted", [False, True])
 def test_plot_shows_the_flagged_rows(p, weighted):
     rng = np.random.default_rng(0)
-    X, y = simulate(rng, 100, p, outliers=4)
+    X, y = simulate(rng, 100, p)
+    y[:4] += 15
     figure = regress(X, y, weights=rng.uniform(1, 2, 100) if weighted else None).plot()
     figure.canvas.draw()
     assert_allclose(figure.axes[0].collections[-1].get_offsets()[:, 1], y[:4])

@@ -1,13 +1,16 @@
 """Fast estimation that needs no tuning."""
 
-from rhofast import families
+from rhofast import families, kernels
 from rhofast._dispatch import INSTRUCTION_SET as instruction_set
 from rhofast._nets import Selection, affinity, pairwise, select
 from rhofast._regression.regress import regress
 from rhofast._regression.result import Regression
+from rhofast._smoothing.result import Smoothing
+from rhofast._smoothing.smooth import smooth
+from rhofast._smoothing.select_kernel import KernelSelection, select_kernel
 
 __all__ = [
-    "Regression",
+    "KernelSelection", "Smoothing", "smooth", "kernels", "select_kernel", "Regression",
     "Selection",
     "affinity",
     "families",

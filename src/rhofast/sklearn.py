@@ -66,8 +66,7 @@ class RhoRegressor(RegressorMixin, BaseEstimator):
         X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2)
         table = read_table(X, y, None, self.fit_intercept, "raise")
         if hasattr(self, "feature_names_in_"):
-            names = tuple(self.feature_names_in_)
-            table = table._replace(encoder=Encoder(names, dict.fromkeys(names)))
+            table = table._replace(encoder=Encoder.numeric(self.feature_names_in_))
         # One-hot columns beside an intercept are usual in a pipeline, so aliasing gets no warning.
         self.result_ = fit_table(table, self.errors, self.contamination, self.workers)
         params = np.nan_to_num(self.result_.params)
@@ -77,10 +76,12 @@ class RhoRegressor(RegressorMixin, BaseEstimator):
 
     @property
     def scale_(self) -> float:
+        check_is_fitted(self)
         return self.result_.scale
 
     @property
     def outliers_(self) -> Any:
+        check_is_fitted(self)
         return self.result_.outliers
 
     def predict(self, X: Any) -> Floats:

@@ -12,7 +12,7 @@ from rhofast._dispatch import core
 from rhofast._validation import Flags, Floats, Indices
 
 _EPSILON = float(np.finfo(float).eps)
-_WEAK_PIVOT = 1e-4  # as in Rows.gram
+_WEAK_PIVOT = 1e-4  # a column with less of its square left than this is orthogonalised
 _ALIASED = 1e-10  # a column with less than this share of its length left is not estimable
 
 
@@ -87,7 +87,7 @@ def make_design(
     sparse = units[2, :-1].nonzero()[0] + intercept
     # Columns that are independent on a sample are independent.
     probes = 20 * rows.n_params + 200
-    upper, ratios = (rows if len(sparse) or n_rows < 4 * probes else rows.sample(probes)).gram()
+    upper, ratios = (rows if len(sparse) or n_rows < 4 * probes else rows.sample(probes)).gram(_WEAK_PIVOT)
     pivots = upper.diagonal()
     weakest = ratios.min()
     correlated = bool(weakest < 0.5 and np.delete(ratios, sparse).min(initial=1) < 0.5)
@@ -126,7 +126,7 @@ def _orthogonalise(rows: "core.Rows", offsets: Floats) -> tuple[Floats, Flags]:
     mixing, aliased = np.eye(size), np.zeros(size, bool)
     weight = 16 / np.maximum(rows.remoteness(), 16)
     for _ in range(2 * size):
-        upper, ratios = rows.gram()
+        upper, ratios = rows.gram(_WEAK_PIVOT)
         strong = ratios > _WEAK_PIVOT
         weak = np.flatnonzero(~strong & ~aliased)
         if not len(weak):

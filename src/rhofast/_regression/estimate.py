@@ -6,13 +6,15 @@ import numpy as np
 
 from rhofast._dispatch import core
 from rhofast._regression import pilot, ties, tuning
-from rhofast._regression.design import Design
+from rhofast._regression.design import Design, make_design
 from rhofast._regression.ladder import Candidate, Ladder
 from rhofast._regression.plain import plain_estimate
-from rhofast._regression.residuals import centre_on_median, is_lopsided, residuals
+from rhofast._regression.residuals import flag_outliers, is_lopsided, is_tilted, median_residual, residuals
+from rhofast._regression.variance import VarianceModel, fit_variance, scale_varies
 from rhofast._regression.window import Window, open_window
+from rhofast._tables import Table
 from rhofast._validation import Floats
-from rhofast.families._laws import LAPLACE, ErrorLaw
+from rhofast.families._laws import LAPLACE, ErrorLaw, LogGamma
 
 
 class Outcome(NamedTuple):
@@ -44,7 +46,11 @@ class Search(NamedTuple):
         """Estimate in an open window."""
         ladder = Ladder(rows, window, self.least_width)
         if self.laws is None:
-            ladder.explore(not self.coarse, self.sharp)
+            if self.coarse:
+                # An outlier component would trim the long tail of counts, and bias their mean.
+                winner = ladder.without_outliers(ladder.gaussian)
+                return Outcome(winner, 0.0, [winner], 0.0)
+            ladder.explore(self.sharp)
         else:
             ladder.candidates += map(ladder.reach, self.laws)
         if not self.robust:
@@ -53,12 +59,12 @@ class Search(NamedTuple):
         if not tilted or self.laws is not None:
             return outcome
         # When the errors' scale varies with X, a skewed law's slopes follow its edge.
-        if outcome.winner.rung.location:
+        if outcome.winner.rung.skewed:
             ladder.drop_skewed()
             outcome, tilted = self._centre(design, ladder, *ladder.contest())
         if tilted:
             # Then the errors are skewed as well, and only Laplace's slopes follow their median.
-            winner = ladder.finish(ladder.reach(LAPLACE))
+            winner = ladder.without_outliers(ladder.reach(LAPLACE))
             outcome, _ = self._centre(design, ladder, winner, 0.0, [winner])
         return outcome
 
@@ -74,10 +80,12 @@ class Search(NamedTuple):
         rows, shift, tilted = ladder.rows, 0.0, False
         if design.intercept and not self.coarse:
             suspect = self.robust and abs(ladder.skew_score) > 2
-            if winner.rung.location or (suspect and is_lopsided(rows, winner)):
+            if winner.rung.skewed or (suspect and is_lopsided(rows, winner)):
                 side = 1.0 if ladder.skewness > 0 else -1.0
-                shift, tilted = centre_on_median(design, rows, winner, side)
-                tilted |= ladder.strayed
+                kept = ~flag_outliers(rows, winner)
+                shift = median_residual(design, rows, winner, kept)
+                tilted = ladder.strayed or not rows.n_implicit
+                tilted = tilted or is_tilted(rows, winner, kept, shift, side)
         return Outcome(winner, upsilon, net, shift), tilted
 
 
@@ -92,7 +100,9 @@ class Estimate(NamedTuple):
     search: Search
     pilot_coefficients: Floats
     pilot_scale: float
-    outcome: Outcome | None
+    exact: bool = False
+    variance: VarianceModel | None = None  # whose weights are among the design's
+    outcome: Outcome | None = None
 
     @property
     def coefficients(self) -> Floats:
@@ -113,12 +123,36 @@ class Estimate(NamedTuple):
 
 
 def estimate(
-    design: Design, rows: "core.Rows", y: Floats, laws: tuple[ErrorLaw, ...] | None, robust: bool
+    table: Table, laws: tuple[ErrorLaw, ...] | None, robust: bool, workers: int
 ) -> Estimate:
+    fit = _pilot_fit(table, table.weights, Search(laws, robust), robust)
+    if fit.variance is not None:
+        variance = fit.variance
+        del fit  # frees its copy of the table
+        weights = variance.weights(table.X) * (1 if table.weights is None else table.weights)
+        # Estimated weights blur an edge, and a law with one would follow their errors.
+        search = Search(laws, robust, sharp=False)
+        fit = _pilot_fit(table, weights, search, False)._replace(variance=variance)
+    if fit.exact:
+        return fit
+    fit.rows.workers = workers
+    window = open_window(fit.rows, fit.pilot_coefficients, fit.pilot_scale)
+    return fit._replace(outcome=fit.search.run(fit.design, fit.rows, window))
+
+
+def _pilot_fit(table: Table, weights: Floats | None, search: Search, reweigh: bool) -> Estimate:
+    """Return the pilot, with the laws that it allows and, if `reweigh`, any variance model."""
+    y = table.y
+    design, rows = make_design(table.X, y, table.intercept, weights)
+    skewed = any(isinstance(law, LogGamma) for law in search.laws or ())
+    if skewed and not rows.n_implicit:
+        raise ValueError(
+            "errors has a skewed law, which needs an intercept and equal weights; "
+            "choose a symmetric law."
+        )
     start = pilot.s_estimate(rows, design)
     coefficients, scale = start.coefficients, start.scale
-    levels = ties.find_levels(y)
-    step = 0.0
+    levels, step = ties.find_levels(y), 0.0
     noise = design.rounding(coefficients)
     if scale <= noise:
         rows.bisquare_steps(coefficients, 1e3 * noise, 2, start.sample)
@@ -127,18 +161,20 @@ def estimate(
         step = ties.rounding_step(rows, y, misfit, levels, design)
         if not step:
             rows.data[-1] = misfit / noise
-            return Estimate(design, rows, Search(laws, robust), coefficients, noise, None)
+            return Estimate(design, rows, search, coefficients, noise, exact=True)
     elif levels.coarse:
         step = ties.level_gap(y, residuals(rows, coefficients), levels)
     # Fitting many coefficients shrinks an S-scale by more than its n - p allows for. The factor
     # is that of Maronna and Yohai (2010), without its small-sample term.
     scale /= 1 - min(1.29 * rows.n_params / rows.n_rows, 0.6)
-    search = Search(laws, robust, not levels.tied)
     if step:
-        floor = 0.7 * step
-        scale = max(scale, floor)
-        search = Search(laws, robust, False, True, floor / scale)
+        scale = max(scale, step)
+        search = search._replace(sharp=False, coarse=True, least_width=0.7 * step / scale)
+    elif levels.tied:
+        search = search._replace(sharp=False)
     n_steps = 1 if rows.n_rows > tuning.REFINE_ROWS and not step else 3
     coefficients = start.polish(rows, design, scale, n_steps)
-    window = open_window(rows, coefficients, scale)
-    return Estimate(design, rows, search, coefficients, scale, search.run(design, rows, window))
+    variance = None
+    if reweigh and not (step or skewed) and scale_varies(start.sample, coefficients, scale, rows.n_rows):
+        variance = fit_variance(table.X, design, rows, coefficients, scale)
+    return Estimate(design, rows, search, coefficients, scale, variance=variance)

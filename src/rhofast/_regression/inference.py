@@ -123,6 +123,8 @@ def _sandwich(fit: Estimate, outcome: Outcome, flags: Flags) -> Uncertainty:
     freedom = np.clip(squares**2 / np.maximum(fourths, 1e-300), min(spare, 3.0), spare)
     if winner.theta[-1] > 1e-12:  # not plain least squares
         covariance *= (1 + tuning.CHOICE_COST / np.sqrt(count)) ** 2
+    if fit.variance is not None:
+        covariance *= 1 + tuning.WEIGHT_COST * len(fit.variance.chosen) / count
     covariance += _choice_variance(fit, outcome)
     return Uncertainty(_root(covariance), freedom, "sandwich")
 

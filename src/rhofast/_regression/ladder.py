@@ -37,6 +37,10 @@ class Rung(NamedTuple):
     penalty: float
     sharpness: float  # 0 for a law without an edge; else about n over the rows on its edges
 
+    @property
+    def skewed(self) -> bool:
+        return self.kernel[0] == core.LOG_GAMMA
+
 
 @lru_cache(maxsize=1024)
 def rung(law: ErrorLaw, n_rows: int) -> Rung:
@@ -73,7 +77,7 @@ def heavy_rungs(n_rows: int) -> tuple[Rung, ...]:
 
 
 class Candidate(NamedTuple):
-    """A fitted law. `theta` is (γ, τ, a): the standard error of row i is τ r_i - x_i·γ."""
+    """A fitted law. `theta` is (γ, τ, a): row i's error in standard form is τ r_i - x_i·γ."""
 
     rung: Rung
     theta: Floats
@@ -160,11 +164,15 @@ class Ladder:
             top = max(top, last.value)
         return kept_up
 
+    def without_outliers(self, fit: Candidate) -> Candidate:
+        """Refit without the outlier component, on every row of the window."""
+        refit = self.climb(fit.rung, fit, 10 * tuning.TOLERANCE, max_chance=1e-15)
+        return fit._replace(theta=refit.theta)
+
     def finish(self, candidate: Candidate) -> Candidate:
         """Converge a rough fit. A Gaussian one that suspects no row becomes least squares."""
         if candidate.rung is self.gaussian.rung and self.suspicion < 0.25:
-            polished = self.climb(candidate.rung, candidate, 1.0, max_chance=1e-15)
-            return candidate._replace(theta=polished.theta)
+            return self.without_outliers(candidate)
         if candidate.doubt < tuning.TOLERANCE:
             return candidate
         return self.climb(candidate.rung, candidate, tuning.TOLERANCE)
@@ -183,12 +191,12 @@ class Ladder:
         count = len(gap) - skip
         return statistic > count + 5 * sqrt(count) + 12
 
-    def explore(self, heavy: bool, sharp: bool) -> None:
+    def explore(self, sharp: bool) -> None:
         """Enter the Gaussian law, and the ladders that its residuals point to."""
         n_rows, skewness, kurtosis = self.rows.n_rows, self.skewness, self.kurtosis
         gaussian = self.gaussian
         self.candidates.append(gaussian)
-        if heavy and (kurtosis > 0.05 or self.suspicion > 0.25 + 0.002 * n_rows):
+        if kurtosis > tuning.HEAVY_KURTOSIS or self.suspicion > 0.25 + 0.002 * n_rows:
             *students, laplace = heavy_rungs(n_rows)
             fits = self.ascend(students, gaussian)
             # A Gaussian law with many outliers can outdo the first rung on far heavier tails.
@@ -196,14 +204,14 @@ class Ladder:
                 fits = self.ascend(students[-1:], gaussian)
             if fits:
                 self.ascend([laplace], fits[0])
-        if sharp and kurtosis < -0.25:
+        if sharp and kurtosis < tuning.LIGHT_KURTOSIS:
             self.ascend(light_rungs(n_rows, max(8, n_rows / 3)), gaussian)
-        if sharp and self.rows.n_implicit and abs(skewness) > 0.15 and abs(self.skew_score) > 1.5:
+        if sharp and self.rows.n_implicit and abs(skewness) > tuning.LEAST_SKEWNESS and abs(self.skew_score) > 1.5:
             side = 1 if skewness > 0 else -1
             self.ascend(skewed_rungs(n_rows, max(3, n_rows / 3), side), gaussian)
 
     def drop_skewed(self) -> None:
-        self.candidates = [one for one in self.candidates if not one.rung.location]
+        self.candidates = [one for one in self.candidates if not one.rung.skewed]
 
     def reach(self, law: ErrorLaw) -> Candidate:
         """Fit one law, by way of blunter ones if it has an edge."""

@@ -4,13 +4,12 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from rhofast._regression.design import make_design
 from rhofast._regression.estimate import estimate
 from rhofast._regression.result import Regression
 from rhofast._tables import Table, read_table
 from rhofast._threads import count_workers
 from rhofast._validation import require_choice, require_memory
-from rhofast.families._laws import NAMED, ErrorLaw, LogGamma
+from rhofast.families._laws import NAMED, ErrorLaw
 
 
 def regress(
@@ -89,14 +88,7 @@ def fit_table(
     require_choice(contamination, "contamination", ("auto", None))
     laws, workers = _laws(errors), count_workers(workers)
     _require_size(table)
-    design, rows = make_design(table.X, table.y, table.intercept, table.weights)
-    if laws and not rows.n_implicit and any(isinstance(law, LogGamma) for law in laws):
-        raise ValueError(
-            "errors has a skewed law, which needs an intercept and equal weights; "
-            "choose a symmetric law."
-        )
-    rows.workers = workers
-    fit = estimate(design, rows, table.y, laws, contamination is not None)
+    fit = estimate(table, laws, contamination is not None, workers)
     return Regression.build(fit, table, omit)
 
 

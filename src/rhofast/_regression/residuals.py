@@ -28,7 +28,7 @@ def row_terms(rows: "core.Rows", fit: Candidate, robust: bool, span: slice) -> F
     return out[1:]
 
 
-def _standard_errors(rows: "core.Rows", fit: Candidate, span: slice) -> Floats:
+def _standardised(rows: "core.Rows", fit: Candidate, span: slice) -> Floats:
     out = np.empty(span.stop - span.start)
     rows.residuals(fit.theta, fit.theta[-2], span.start, out)
     return out
@@ -44,7 +44,7 @@ def flag_outliers(rows: "core.Rows", fit: Candidate) -> Flags:
     lightest = Student(min(max(rows.n_rows - rows.n_params, 1), 1e6))
     found = []
     for span in spans(rows.n_rows, BLOCK_ROWS):
-        z = _standard_errors(rows, fit, span)
+        z = _standardised(rows, fit, span)
         far = (np.abs(z - step.location) > 2.2 * step.width).nonzero()[0]
         found.append((far + span.start, z[far]))
     index, z = map(np.concatenate, zip(*found, strict=True))
@@ -64,35 +64,33 @@ def is_lopsided(rows: "core.Rows", fit: Candidate) -> bool:
     balance = count = 0.0
     for span in spans(rows.n_rows, BLOCK_ROWS):
         share = row_terms(rows, fit, True, span)[0]
-        balance += (share * np.sign(_standard_errors(rows, fit, span))).sum()
+        balance += (share * np.sign(_standardised(rows, fit, span))).sum()
         count += share.sum()
     # A regular fit balances the signs in part by itself. One with an edge does not, and it has
     # far more precision to lose.
     return abs(balance) > (4.5 if fit.rung.sharpness else 2.8) * sqrt(count)
 
 
-def centre_on_median(
-    design: Design, rows: "core.Rows", fit: Candidate, side: float
-) -> tuple[float, bool]:
-    """Return the median residual, outliers aside, and whether X tilts the errors around it."""
-    kept = ~flag_outliers(rows, fit)
-    count, coefficients = np.count_nonzero(kept), fit.coefficients
-    if not count:
-        return 0.0, False
-    values = residuals(rows, coefficients)
+def median_residual(design: Design, rows: "core.Rows", fit: Candidate, kept: Flags) -> float:
+    count, values = max(int(kept.sum()), 1), residuals(rows, fit.coefficients)
     if design.root_weights is not None:
         values /= design.root_weights
     np.putmask(values, ~kept, np.inf)  # moves the outliers past the median, without a copy
     middle = [(count - 1) // 2, count // 2]
     values.partition(middle)
-    shift = float(values[middle].mean())
+    return float(values[middle].mean()) if kept.any() else 0.0
+
+
+def is_tilted(rows: "core.Rows", fit: Candidate, kept: Flags, shift: float, side: float) -> bool:
+    """Return whether X predicts how far skewed residuals reach on their long side."""
+    count, coefficients = max(int(kept.sum()), 1), fit.coefficients
     coefficients[0] += shift
-    # A standardised score's projection on the design is chi-squared; this is about its 0.995
-    # quantile. The score is the size of the residuals on their long side.
-    n_slopes = rows.n_params - 1
-    limit = n_slopes + 3.6 * sqrt(n_slopes) + 3.6
-    rows.residuals(coefficients, 1.0, 0, values)
+    values = residuals(rows, coefficients)
     values.clip(min(0, 4 * side), max(0, 4 * side), out=values)
     values -= values.sum(where=kept) / count
     values *= kept
-    return shift, rows.explained(values) * count > limit * values.dot(values)
+    # A standardised score's projection on the design is chi-squared; this is about its 0.995
+    # quantile.
+    n_slopes = rows.n_params - 1
+    limit = n_slopes + 3.6 * sqrt(n_slopes) + 3.6
+    return rows.explained(values) * count > limit * values.dot(values)

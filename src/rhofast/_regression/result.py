@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rhofast._regression import inference
+from rhofast._regression import inference, tuning
 from rhofast._regression.estimate import Estimate
 from rhofast._regression.residuals import flag_outliers
 from rhofast._tables import Encoder, Table
@@ -68,6 +68,7 @@ class Regression:
     _encoder: Encoder = field(repr=False)
     _kept: Flags | None = field(repr=False)
     _omit: bool = field(repr=False)
+    _weighted: bool = field(repr=False)
     _response_name: str = field(repr=False)
 
     @classmethod
@@ -83,8 +84,12 @@ class Regression:
             net = [one.rung.law for one in fit.outcome.net]
         return cls(
             _frozen(params), names, aliased, law, upsilon, tuple(net),
-            fit, table.encoder, table.kept, omit, table.response_name,
+            fit, table.encoder, table.kept, omit, table.weights is not None, table.response_name,
         )  # fmt: skip
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            self.__dict__[name] = _frozen(value) if isinstance(value, np.ndarray) else value
 
     def __repr__(self) -> str:
         pairs = ", ".join(f"{n}={v:.6g}" for n, v in zip(self.names, self.params, strict=True))
@@ -118,6 +123,8 @@ class Regression:
         fit = self._fit
         if fit.outcome is None:
             return fit.rows.data[-1] != 0
+        if fit.search.coarse:
+            return np.abs(fit.rows.data[-1]) >= tuning.WINDOW[-1]
         return flag_outliers(fit.rows, fit.outcome.winner)
 
     def _by_input_row(self, values: Array, filler: float) -> Array:
@@ -134,7 +141,7 @@ class Regression:
 
     @cached_property
     def residuals(self) -> Floats:
-        """y minus the fit, for each input row. Omitted rows are NaN."""
+        """y minus the fit, for each input row. Omitted rows are NaN; sizes stop at 1e100 scales."""
         fit = self._fit
         values = fit.residuals()
         if fit.design.root_weights is not None:
@@ -218,16 +225,19 @@ class Regression:
     ) -> Floats:
         """Return an interval for a new observation that is no outlier, with shape (rows, 2).
 
-        A weighted fit needs the new observations' `weights`. Otherwise the errors are taken to
-        have one law at every X.
+        A weighted fit needs the new observations' `weights`.
         """
         level, z, fit = _level(level), self._coordinates(X), self._fit
-        if weights is None and fit.design.root_weights is not None:
+        if weights is None and self._weighted:
             raise ValueError("weights is missing; a weighted fit needs one for each new row.")
-        relative = np.ones(len(z))
+        relative = np.full(len(z), 1 / fit.design.unit_weight)
         if weights is not None:
-            relative = weight_array(weights, "weights", len(z), "row") / fit.design.unit_weight
+            weights = X[weights] if isinstance(weights, str) else weights
+            weights = np.full(len(z), weights) if np.ndim(weights) == 0 else weights
+            relative *= weight_array(weights, "weights", len(z), "row")
             refuse(relative == 0, "weights", "zero", "a new row's weight must be positive")
+        if fit.variance is not None:
+            relative *= fit.variance.weights(self._encoder.transform(X, self._omit))
         limits = inference.error_quantiles(fit, self._flags, level) * fit.unit
         limits = limits / np.sqrt(relative)[:, None]
         widths = np.hypot(limits, self._half_widths(z, level)[:, None])

@@ -44,6 +44,10 @@ def summarise(result: "Regression", level: float) -> Text:
         lines.append(f"Errors:    {result.errors}, scale {result.scale:.4g}")
         if fit.search.coarse:
             lines.append("           y lies on a few levels, so the fit follows its mean")
+        if fit.variance is not None:
+            columns = result._encoder.names
+            causes = dict.fromkeys(columns[j % len(columns)] for j in fit.variance.chosen)
+            lines.append(f"           at a typical row; it varies with {', '.join(causes)}")
         count = len(result.net)
         lines.append(f"Upsilon:   {result.upsilon:.3g} over {count} candidate{'s' * (count > 1)}")
         lines.append(f"Intervals: {result._uncertainty.method}")

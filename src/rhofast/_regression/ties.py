@@ -15,6 +15,8 @@ from rhofast._validation import Flags, Floats
 _PROBES = 500
 _TIED = 0.04  # share of the commonest level from which laws with an edge are left out
 _COARSE = 0.3  # and from which heavy laws are too, since their peak would sit on it
+_BINARY_SHARE = 0.12  # share of rows on a second level from which y is binary, not constant
+_MANY_ROWS = 7
 
 
 class Levels(NamedTuple):
@@ -58,19 +60,22 @@ def rounding_step(
     """
     off = misfit != 0
     count, share = np.count_nonzero(off), off.mean()
-    if count < 3:
+    if count < 2:
         return 0.0
-    values, counts = np.unique(y, return_counts=True)
-    if np.count_nonzero(counts > 1) > 1:
-        with np.errstate(over="ignore"):
-            step = float(np.diff(values[counts > 1]).min() / design.spreads[-1])
-        plain = misfit if design.root_weights is None else misfit / design.root_weights
-        steps = plain[off & (np.abs(plain) < 2.5 * step)] / step
-        neighbours = np.round(steps[np.abs(steps - np.round(steps)) < 1e-6])
-        if len(neighbours) >= max(3, count / 4) and len(np.unique(neighbours)) > 1:
-            return step
     flat = levels.coarse and np.mean(y[~off] == levels.mode) > 0.95
-    if flat and (share > 0.3 or (share > 0.12 and _has_trend(rows, off))):
+    with np.errstate(over="ignore"):
+        step = float(np.diff(np.unique(y)).min() / design.spreads[-1])
+    plain = misfit if design.root_weights is None else misfit / design.root_weights
+    steps = plain[off & (np.abs(plain) < 2.5 * step)] / step
+    neighbours = np.round(steps[np.abs(steps - np.round(steps)) < 1e-6])
+    # One other level beside a constant is no lattice: it is what outliers of one value look like.
+    if len(neighbours) >= max(2 + flat, count / 4) and (not flat or len(set(neighbours)) > 1):
+        return step
+    if not flat or count < 3:
+        return 0.0
+    plenty = count >= _MANY_ROWS
+    common = share > (_BINARY_SHARE if plenty and len(neighbours) == count else _COARSE)
+    if common or ((plenty or share > _BINARY_SHARE) and _has_trend(rows, off)):
         return level_gap(y, misfit, levels)
     return 0.0
 
@@ -78,4 +83,4 @@ def rounding_step(
 def _has_trend(rows: "core.Rows", off: Flags) -> bool:
     """Return whether the design predicts which rows are off the commonest level."""
     size = rows.n_params
-    return rows.explained((off - off.mean()) / off.std()) > size + 3 * np.sqrt(size) + 2
+    return rows.explained((off - off.mean()) / off.std()) > size + 2 * np.sqrt(size) + 1

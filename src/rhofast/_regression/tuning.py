@@ -1,4 +1,4 @@
-"""The constants of `regress`.
+"""The calibrated constants of `regress`. Critical values of tests stand beside the tests.
 
 They were set on seeds 0 to 99,999 with `bench/accuracy.py --seed 0`, which also reports them on
 other seeds. Penalties are in units of T, about a quarter of the log-likelihood.
@@ -31,3 +31,12 @@ CHOICE_COST = (
     0.2  # over the root of n: extra standard error when the errors are not plainly Gaussian
 )
 PEAK_COST = 0.4  # extra standard error, for each coefficient per row in the peak of the law
+
+# Excess kurtosis and skewness of the Gaussian fit's residuals, from which a ladder is worth trying.
+HEAVY_KURTOSIS = 0.05
+LIGHT_KURTOSIS = -0.25
+LEAST_SKEWNESS = 0.15
+
+VARIANCE_ROWS = 20_000  # rows behind a model of the scale
+TWO_SIDED = 2.5  # how far its evidence must exceed the disagreement of the fit's two sides
+WEIGHT_COST = 10.0  # extra variance, for each term of that model per row
