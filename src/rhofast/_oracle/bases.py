@@ -1,7 +1,5 @@
 """Orthonormal tensor bases of a grid: spline modes for smooth arrays, cosines for rough ones."""
 
-from functools import lru_cache
-
 import numpy as np
 
 from rhofast._dispatch import core
@@ -12,7 +10,6 @@ from rhofast._validation import Floats
 _MODES = {1: 96, 2: 64, 3: 40}  # spline modes on an axis, by dimension
 
 
-@lru_cache(maxsize=8)
 def _axis_modes(length: int, count: int) -> Floats:
     """Return the modes of an axis as columns."""
     if length == 1:
@@ -47,8 +44,9 @@ class SplineBasis:
     """Modes that follow a trend up to the edge, where cosines would flatten it."""
 
     def __init__(self, grid: Grid) -> None:
-        count = _MODES[grid.ndim] if max(grid.shape) < 2**18 else 32
-        self.matrices = [_axis_modes(length, count) for length in grid.shape]
+        count = min(_MODES[grid.ndim], max(2**22 // max(grid.shape), 8))
+        modes = {length: _axis_modes(length, count) for length in set(grid.shape)}
+        self.matrices = [modes[length] for length in grid.shape]
         self.frequencies = [frequencies(matrix.shape[1]) for matrix in self.matrices]
 
     def forward(self, values: Floats) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from rhofast._dispatch import core
 from rhofast._oracle.aligned import Aligned
 from rhofast._oracle.grid import Grid
-from rhofast._oracle.indices import Indexed
+from rhofast._oracle.indices import PARALLEL, Indexed
 from rhofast._oracle.shrinkage import CP_COST, EXPONENTS, Tuning
 from rhofast._oracle.sphere import half_sphere
 from rhofast._validation import Floats
@@ -82,17 +82,16 @@ class Search:
             # Two ridges are also a function of two indices, and that is also a mixed structure.
             simpler = (one for one in found if len(one.directions) < 3 and one.name in names)
             if name in names and not self.explained and not any(map(self._complete, simpler)):
-                found += self._planes(name == "mixed")
+                found += self._planes(name == "mixed", found)
         found = sorted((one for one in found if one.name in names), key=lambda one: one.risk)
         best = {one.name: one for one in reversed(found)}.values()
         bar = min(self.bar, found[0].risk + 15) if found else 0
         return [self._finished(one) for one in best if one.risk <= bar]
 
-    def _starts(self, residual: Floats, count: int) -> Iterator[tuple[Floats, float, float]]:
+    def _starts(self, residual: Floats, taken: list[Floats], count: int) -> Iterator[tuple[Floats, float, float]]:
         """Yield promising directions, each with a cutoff and the fall in Cp that it shows."""
         grid, residual = self.coarse, _detrended(self.coarse, residual)
-        net = np.vstack([self.net, _spectral_peak(grid, residual)])
-        n_bins = 64 if grid.ndim == 2 else 32
+        net, n_bins = self.net, 64 if grid.ndim == 2 else 32
         counts, sums = _binned(grid, [residual], net, n_bins)
         gains = []
         while counts.shape[1] >= 4:
@@ -100,6 +99,11 @@ class Search:
             counts, sums = counts[:, ::2] + counts[:, 1::2], sums[:, ::2] + sums[:, 1::2]
         table = np.array(gains)
         scores = table.max(axis=0)
+        peak = _spectral_peak(grid, residual)
+        if peak[2] > scores.max():
+            yield peak
+        for direction in taken:
+            scores[np.abs(net @ direction[0]) > PARALLEL] = -inf
         for _ in range(count):
             best = int(scores.argmax())
             # The fewest bins that get most of the gain.
@@ -116,7 +120,12 @@ class Search:
         return model
 
     def _settled(self, model: Indexed) -> Indexed:
-        return self._turned(model.tuned(0.5 if model.risk < 2 * self.bar else 1.0), 8)
+        """Tune and turn, again and more finely for as long as that takes most of the misfit."""
+        while True:
+            misfit = max(model.risk - self.floor, 2.0)
+            model = self._turned(model.tuned(0.5, 0.01 * misfit), 8)
+            if misfit < 100 or model.risk - self.floor > misfit / 2:
+                return model
 
     def _extended(self, model: Indexed | None, forced: bool) -> Indexed | None:
         """Return the best model with one more ridge."""
@@ -124,7 +133,7 @@ class Search:
         residual = grid.filled if model is None else grid.residual(model.smoother(model.tuning).fit())
         blocks = [] if model is None else model.blocks
         tuning = Tuning(np.zeros(0), EXPONENTS[0]) if model is None else model.tuning
-        for direction, cutoff, gain in self._starts(residual, 2 if len(blocks) < 2 else 1):
+        for direction, cutoff, gain in self._starts(residual, blocks, 2 if len(blocks) < 2 else 1):
             if gain < least:
                 break
             least = max(_EVIDENT, 0.4 * gain)
@@ -152,7 +161,7 @@ class Search:
             # Many ridges can draw any surface, but in a sum of few each takes much of the misfit.
             if last and model.risk - self.floor > _PROGRESS[len(found)] * (last.risk - self.floor):
                 break
-        while found and len(found[-1].blocks) > least_terms and self._complete(found[-1]):
+        while found and len(found[-1].blocks) > least_terms and found[-1].risk < self.bar:
             fewer = min(self._without_one(found[-1]), key=lambda one: one.risk)
             fewer = self._turned(fewer, 6, found[-1].risk)
             if fewer.risk > found[-1].risk + 10:
@@ -165,7 +174,7 @@ class Search:
             tuning = Tuning(np.delete(model.tuning.cutoffs, k), model.tuning.exponent)
             yield Indexed(self.coarse, model.blocks[:k] + model.blocks[k + 1 :], tuning)
 
-    def _planes(self, with_ridge: bool) -> list[Indexed]:
+    def _planes(self, with_ridge: bool, ridges: list[Indexed]) -> list[Indexed]:
         """Return a function of two indices, plus a ridge if asked, from the pilot's gradient.
 
         The gradient across the plane is zero, or else a function of the ridge's index.
@@ -178,11 +187,12 @@ class Search:
         flat = flat if grid.missing is None else flat[:, ~grid.missing.ravel()]
         scatter, ridge = flat @ flat.T, []
         if with_ridge:
-            counts, sums = _binned(grid, gradient, self.net, 24)
+            net = np.concatenate([self.net, *(one.directions for one in ridges)])
+            counts, sums = _binned(grid, gradient, net, 48)
             left = scatter - (sums / np.maximum(counts, 1)).transpose(0, 2, 1) @ sums
             values = np.linalg.eigvalsh(left)
             best = int((values[:, 0] / (values[:, 1] + 1e-300)).argmin())
-            scatter, ridge = left[best], [self.net[best][None]]
+            scatter, ridge = left[best], [net[best][None]]
         values, vectors = np.linalg.eigh(scatter)
         if not self.forced and values[0] >= _FLATNESS[ndim] * values[1]:
             return []
@@ -201,11 +211,13 @@ class Search:
         return model.tuned(0.25)
 
 
-def _spectral_peak(grid: Grid, values: Floats) -> Floats:
-    """Return the direction of the strongest wave, which a net misses if the wave is short."""
+def _spectral_peak(grid: Grid, values: Floats) -> tuple[Floats, float, float]:
+    """Return the strongest wave as a start, since a net's bins miss a short one."""
     shape = [2 * length if length > 1 else 1 for length in grid.shape]
-    power = np.abs(np.fft.rfftn(values, shape, (0, 1, 2)))
-    power[0, 0, 0] = -1
-    peak = np.array(np.unravel_index(power.argmax(), power.shape))
-    wave = (peak / shape - (peak > np.array(shape) / 2)) / grid.steps
-    return wave / np.linalg.norm(wave)
+    sizes = np.abs(np.fft.rfftn(values, shape, (0, 1, 2)))
+    sizes[0, 0, 0] = -1
+    peak = np.array(np.unravel_index(sizes.argmax(), sizes.shape))
+    wave = 2 * (peak / shape - (peak > np.array(shape) / 2)) / grid.steps
+    half_cycles = float(np.abs(wave).sum())
+    gain = 2 * sizes.max() ** 2 / grid.count - 1.5 * CP_COST * half_cycles - 4 * np.log(grid.count)
+    return wave / np.linalg.norm(wave), 1.3 * half_cycles + 2, gain if half_cycles > 12 else -inf

@@ -32,10 +32,22 @@ class Grid:
         return result
 
     def forms(self, directions: Floats, lengths: Floats | float) -> Floats:
-        """Return the forms that take each direction's range on the grid to [0, length]."""
-        slopes = directions * self.steps * (self.cells > 0)
-        slopes *= (lengths / (np.abs(slopes) @ self.cells))[:, None]
-        return np.column_stack([-np.minimum(slopes, 0) @ self.cells, slopes])
+        """Return the forms that take each direction's range on the data to [0, length]."""
+        slopes = directions * self.steps
+        ends = slopes @ self._outline.T
+        low = ends.min(axis=1)
+        factors = lengths / np.maximum(ends.max(axis=1) - low, 1e-9)
+        return np.column_stack([-low, slopes]) * factors[:, None]
+
+    @cached_property
+    def _outline(self) -> Floats:
+        """Cells among which every linear index has its extremes over the observed ones."""
+        if self.missing is None:
+            return np.indices((2, 2, 2)).reshape(3, -1).T * self.cells
+        i, j = (~self.missing.all(axis=2)).nonzero()
+        first = self.missing.argmin(axis=2)[i, j]
+        last = self.cells[2] - self.missing[..., ::-1].argmin(axis=2)[i, j]
+        return np.concatenate([np.column_stack([i, j, first]), np.column_stack([i, j, last])])
 
     def coordinate(self, direction: Floats) -> Floats:
         """Return direction . x on every cell, with x = 0 at the centre."""

@@ -26,7 +26,7 @@ from rhofast._validation import Flags, Floats
 
 _MAX_SPLINES = {1: 320, 2: 26}  # on an index, by the width of its block
 _DROPPED = 100.0  # a mode this stiff is left out
-_PARALLEL = 0.998  # the cosine of 3.6 degrees
+PARALLEL = 0.998  # the cosine of 3.6 degrees
 _RIDGE = 1e-10  # the terms share their constant and linear modes
 
 
@@ -89,18 +89,18 @@ class Indexed(Structure):
     def risk(self) -> float:  # type: ignore[override]
         return self.cp(self.tuning)
 
-    def tuned(self, finest: float) -> "Indexed":
+    def tuned(self, finest: float, tolerance: float = 0.02) -> "Indexed":
         """Return this structure at its best tuning, with more knots if that needs them."""
         model = self
         for _ in range(6):
             model.tuning, model.risk = tune(
-                model.cp, model.tuning, 4.0 * max(model.sizes), False, finest
+                model.cp, model.tuning, 4.0 * max(model.sizes), False, finest, tolerance
             )
             wanted = _sizes(model.grid, model.blocks, model.tuning)
             if all(new <= 1.2 * old for new, old in zip(wanted, model.sizes, strict=True)):
                 break
             finer = Indexed(model.grid, model.blocks, model.tuning)
-            if finer.risk > model.risk + 20:
+            if finer.risk > model.risk + 20 - tolerance:
                 break
             model = finer
         return model
@@ -116,7 +116,7 @@ class Indexed(Structure):
             trial = Indexed(self.grid, blocks, self.tuning)
             # Two directions that merge can draw a derivative, with components that mean nothing.
             cosines = np.abs(np.triu(trial.directions @ trial.directions.T, 1))
-            if trial.risk < self.risk and cosines.max() < _PARALLEL:
+            if trial.risk < self.risk and cosines.max() < PARALLEL:
                 return trial
         return self
 
@@ -130,7 +130,7 @@ class Indexed(Structure):
             normals = complement(np.vstack([block, np.eye(3)[: 3 - grid.ndim]]))
             for row in range(len(block)):
                 slope = self.evaluate(own, index)
-                slope *= (self.sizes[index] - 3) / (np.abs(block[row]) @ (grid.steps * grid.cells))
+                slope *= np.linalg.norm(self.forms[index, 1:] / grid.steps)
                 columns += [slope * grid.coordinate(normal) for normal in normals]
                 moves += [(b, row, normal) for normal in normals]
                 index += 1

@@ -8,37 +8,71 @@ import numpy as np
 from rhofast._validation import Floats
 
 _ORDERS = {1: 5, 2: 3, 3: 2, 4: 2}  # of the difference along each axis, by dimension
+_PATCH = {1: 100, 2: 10, 3: 6, 4: 4}  # cells along each axis
 _ENOUGH = 30
 _CUT = 3.5  # differences past this many deviations are taken for jumps in the signal
 _KEPT_VARIANCE = 0.9939  # of a Gaussian, inside that cut
+_MEDIAN_SQUARE = 0.4549
 
 
 def estimate_noise(values: Floats) -> float:
     """Return the trimmed root mean square of tensor differences. NaN marks a missing cell."""
-    best = np.zeros(0)
+    squares, orders = _squared_differences(values)
+    patches = _patches(squares)
+    # A flat background or a saturated part has lost its noise, and says nothing of the rest.
+    lively = (patches > 0).mean(axis=1) > 0.6
+    if lively.mean() > 0.15 if len(patches) else False:
+        patches = patches[lively]
+        squares = squares if lively.all() else patches
+    squares = squares[~np.isnan(squares)]
+    variance = float(np.median(squares[:: 1 + len(squares) // 20_000])) / _MEDIAN_SQUARE
+    for _ in range(3):
+        kept = squares <= _CUT**2 * variance
+        variance = float(squares @ kept) / max(np.count_nonzero(kept), 1) / _KEPT_VARIANCE
+    if len(patches) >= _ENOUGH:
+        # Texture inflates the mean but spares the quietest patches. Their mean squares are about
+        # chi-squared, with fewer degrees of freedom than cells since differences overlap.
+        overlap = prod(comb(4 * k, 2 * k) / comb(2 * k, k) ** 2 for k in orders)
+        ninth = 2 / 9 * overlap / patches.shape[1]
+        quartile = (1 - ninth - 0.6745 * sqrt(ninth)) ** 3
+        quiet = float(np.quantile(patches.mean(axis=1), 0.25)) / quartile
+        variance = min(variance, quiet * (1 + 10 * sqrt(ninth / len(patches))))
+    return sqrt(variance)
+
+
+def _squared_differences(values: Floats) -> tuple[Floats, list[int]]:
+    """Return them for the best stencil that fits between the gaps, and that stencil's orders."""
+    wanted, most = max(_ENOUGH, np.count_nonzero(~np.isnan(values)) // 20), 1
+    best = None
     for orders in _stencils(values.shape):
         differences = values
         for axis, order in enumerate(orders):
             differences = np.diff(differences, order, axis)
-        squares = differences[~np.isnan(differences)] ** 2
-        if len(squares) > len(best):
-            best = squares / prod(comb(2 * order, order) for order in orders)
-        if len(best) >= max(_ENOUGH, np.count_nonzero(~np.isnan(values)) // 20):
+        count = np.count_nonzero(~np.isnan(differences))
+        if count > most:
+            most, best = count, (differences**2 / prod(comb(2 * k, k) for k in orders), orders)
+        if most >= wanted:
             break
-    if len(best) < 2:
+    if best is None:
         raise ValueError("y has too few neighbouring cells to show its noise; pass noise.")
-    variance = float(np.median(best[:: 1 + len(best) // 20_000])) / 0.4549
-    for _ in range(3):
-        kept = best <= _CUT**2 * variance
-        variance = float(best @ kept) / max(np.count_nonzero(kept), 1) / _KEPT_VARIANCE
-    return sqrt(variance)
+    return best
 
 
 def _stencils(shape: tuple[int, ...]) -> Iterator[list[int]]:
     """Yield difference orders, from those that best cancel a signal to those that gaps allow."""
     for order in range(_ORDERS[len(shape)], 0, -1):
-        if order > 1 or len(shape) > 1:
-            yield [min(order, (length - 1) // 2 or length - 1) for length in shape]
-    longest = int(np.argmax(shape))
+        yield [min(order, (length - 1) // 2 or length - 1) for length in shape]
     for order in (2, 1):
-        yield [order * (axis == longest) for axis in range(len(shape))]
+        for axis in range(len(shape)):
+            yield [order * (other == axis) for other in range(len(shape))]
+
+
+def _patches(squares: Floats) -> Floats:
+    """Return the complete boxes of an array, one to a row."""
+    side = _PATCH[squares.ndim]
+    counts = [length // side for length in squares.shape]
+    boxes = squares[tuple(slice(count * side) for count in counts)]
+    boxes = boxes.reshape([size for count in counts for size in (count, side)])
+    order = [*range(0, boxes.ndim, 2), *range(1, boxes.ndim, 2)]
+    rows = boxes.transpose(order).reshape(prod(counts), side**squares.ndim)
+    return rows[~np.isnan(rows).any(axis=1)]

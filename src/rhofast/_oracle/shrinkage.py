@@ -19,7 +19,7 @@ from rhofast._validation import Floats
 CP_COST = 2.3  # for each degree of freedom; Mallows has 2
 CUTOFF_COST = 2.0  # degrees of freedom for tuning a cutoff
 ANGLE_COST = 2.0  # and for searching an angle
-EXPONENTS = (6.0, 4.0, 12.0)
+EXPONENTS = (6.0, 12.0, 4.0, 3.0)
 LEAST_CUTOFF = 0.5
 ORDER = 3  # of the differences that rank the modes, which sets their behaviour at the edges
 
@@ -34,7 +34,7 @@ class Tuning(NamedTuple):
 
 def stiffness(squares: Floats, exponent: float) -> Floats:
     """Return 1 / transfer - 1, from the sum of (frequency / cutoff)² over a block's indices."""
-    result = squares * squares
+    result = squares * (np.sqrt(squares) if exponent == 3 else squares)
     if exponent > 4:
         result *= squares
     return result * result if exponent > 6 else result
@@ -67,7 +67,7 @@ def spline_modes(gram: Floats) -> Floats:
 
 
 def tune(
-    risk: Callable[[Tuning], float], start: Tuning, top: float, scan: bool, finest: float = 0.25
+    risk: Callable[[Tuning], float], start: Tuning, top: float, scan: bool, finest: float = 0.25, tolerance: float = 0.02
 ) -> tuple[Tuning, float]:
     """Minimise a risk by coordinate steps in the log cutoffs, after a scan of their common level."""
     best, least = start, risk(start) if not scan else inf
@@ -76,7 +76,7 @@ def tune(
         nonlocal best, least
         trial = Tuning(cutoffs.clip(LEAST_CUTOFF, top), exponent)
         value = risk(trial)
-        if value < least - 1e-3:
+        if value < least - tolerance:
             best, least = trial, value
             return True
         return False
@@ -93,10 +93,12 @@ def tune(
                 if moved:
                     break
         if step == 0.5:
-            first = best
             for exponent in EXPONENTS:
+                first = best
+                if exponent == 3 and first.exponent > 4:
+                    break
                 # A softer transfer needs a higher cutoff to pass the same signal.
-                factors = (1, 1.3, 1.7) if exponent < first.exponent else (1, 0.8, 0.65)
+                factors = (1, 1.3, 1.8) if exponent < first.exponent else (1, 0.8, 0.6)
                 for factor in factors if exponent != first.exponent else ():
                     attempt(first.cutoffs * factor, exponent)
     return best, least
