@@ -16,7 +16,13 @@ def run_r(script, arrays, *arguments):
         with source.open("wb") as file:
             for array in arrays:
                 array.tofile(file)
-        command = ["Rscript", Path(__file__).with_name(script), source, target, *map(str, arguments)]
+        command = [
+            "Rscript",
+            Path(__file__).with_name(script),
+            source,
+            target,
+            *map(str, arguments),
+        ]
         subprocess.run(command, check=True, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})
         return np.fromfile(target)
 

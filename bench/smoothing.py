@@ -59,7 +59,9 @@ def kernel_speed(seed):
         grid = kernels.anisotropic(2, np.geomspace(3, side / 2.5, round(count**0.5)))
         bandwidths = np.geomspace(3, side / 8, 10)
         oblique = kernels.single_index(2, bandwidths, side / 4, directions=1800 / count)
-        for (label, family), p in itertools.product((("grid", grid), ("oblique", oblique)), (2, np.inf)):
+        for (label, family), p in itertools.product(
+            (("grid", grid), ("oblique", oblique)), (2, np.inf)
+        ):
             baseline = all_pairs_time(y, family, p)
             for boundary in ("reflect", "periodic"):
 
@@ -68,9 +70,10 @@ def kernel_speed(seed):
 
                 spent, result = timed(job, 1 if side > 128 else 3)
                 memory = f"{peak_bytes(job) / 1e9:.2f}" if p == 2 else ""
+                left = error(result.estimate, truth) / 0.5
                 print(
                     f"| {side}² | {len(family)} {label} | {boundary} | {p} | {spent:.2f} "
-                    f"| {baseline / spent:.0f}x | {memory} | {error(result.estimate, truth) / 0.5:.2f} |",
+                    f"| {baseline / spent:.0f}x | {memory} | {left:.2f} |",
                     flush=True,
                 )
 
@@ -100,7 +103,7 @@ def risk(seed):
     with ProcessPoolExecutor() as pool:
         ratios = np.array(list(pool.map(kernel_risks, tasks)))
     for name, column in zip(("L1", "L2", "sup"), ratios.T, strict=True):
-        print(f"{name}: risk over the best kernel's, mean {column.mean():.3f}, worst {column.max():.2f}")
+        print(f"{name}: risk over the best, mean {column.mean():.3f}, worst {column.max():.2f}")
 
 
 def against_peers(task):
@@ -115,7 +118,9 @@ def against_peers(task):
         fits, _ = peers.r_surface(y, 0 if directions is None else len(directions))
         rival = min(error(one, truth) for one in fits)
     if directions is not None:
-        angle = np.degrees(np.arccos(np.abs(directions @ fit.directions.T).max(axis=1).clip(0, 1))).max()
+        angle = np.degrees(
+            np.arccos(np.abs(directions @ fit.directions.T).max(axis=1).clip(0, 1))
+        ).max()
     found = fit.structure == kind or (kind == "unstructured" and "isotropic" in fit.structure)
     return gaussian / own, own / rival, angle, found
 
@@ -149,20 +154,27 @@ def smooth_speed(seed):
     for kind, noise in itertools.product(KINDS[:4], (0.1, 1.0)):
         y, truth, _ = draw(seed, (128, 128), kind, noise)
         spent, (fits, theirs) = first_call(y), peers.r_surface(y, 0)
+        own = error(rhofast.smooth(y).estimate, truth)
         print(
-            f"128², {kind}, noise {noise}: {spent * 1e3:.0f} ms, {theirs / spent:.0f}x mgcv; errors "
-            f"{error(rhofast.smooth(y).estimate, truth):.4f} and {error(fits[0], truth):.4f}"
+            f"128², {kind}, noise {noise}: {spent * 1e3:.0f} ms, {theirs / spent:.0f}x mgcv; "
+            f"errors {own:.4f} and {error(fits[0], truth):.4f}"
         )
     for shape in ((128,) * 2, (512,) * 2, (2048,) * 2, (32,) * 3, (64,) * 3, (128,) * 3):
         cells = []
-        for kind in ("single index", "projection pursuit", "unstructured", "mixed")[: len(shape) + 1]:
+        for kind in ("single index", "projection pursuit", "unstructured", "mixed")[
+            : len(shape) + 1
+        ]:
             y = draw(seed, shape, kind, 0.3)[0]
             cells.append(f"{kind} {timed(lambda y=y: rhofast.smooth(y))[0]:.2f} s")
-        print(shape, ", ".join(cells), f"; {peak_bytes(lambda y=y: rhofast.smooth(y)) / y.size:.0f} B a cell")
+        print(
+            shape,
+            ", ".join(cells),
+            f"; {peak_bytes(lambda y=y: rhofast.smooth(y)) / y.size:.0f} B a cell",
+        )
 
 
 def rate(seed):
-    """A ridge |u| has smoothness 3/2 in L2: the error goes as noise^0.75, or noise^0.6 in 2-D."""
+    """|u| has smoothness 3/2 in L2: the error goes as noise^0.75 in 1-D, noise^0.6 in 2-D."""
     i, j = np.ogrid[-0.5:0.5:256j, -0.5:0.5:256j]
     truth, noises = np.abs(0.6 * i + 0.8 * j), np.geomspace(0.5, 0.005, 5)
     rng = np.random.default_rng(seed)

@@ -34,8 +34,12 @@ def lumps(rng, u):
             total += rng.normal() * np.exp(-((u - centre) ** 2).sum(0) / rng.uniform(0.1, 0.3) ** 2)
         return total
     if kind == 1:
-        return np.cos(rng.uniform(6, 16) * np.sqrt(0.02 + ((u - rng.uniform(-0.2, 0.2)) ** 2).sum(0)))
-    return np.sin(rng.uniform(3, 7) * u[0] + 9 * u[0] * u[-1] + 1) * np.cos(rng.uniform(3, 8) * u[1])
+        return np.cos(
+            rng.uniform(6, 16) * np.sqrt(0.02 + ((u - rng.uniform(-0.2, 0.2)) ** 2).sum(0))
+        )
+    return np.sin(rng.uniform(3, 7) * u[0] + 9 * u[0] * u[-1] + 1) * np.cos(
+        rng.uniform(3, 8) * u[1]
+    )
 
 
 def surface(rng, shape, kind):

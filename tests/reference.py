@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy import integrate, stats
+from scipy import integrate, signal, stats
 
 
 def psi_term(own, rival, psi="sqrt"):
@@ -62,3 +62,34 @@ def mixture_log_density(law, Z, r, theta, outlier_density):
         )[0]
         own = np.exp(-loss(*law, tau * r - Z @ gamma)) / mass
     return np.log((1 - a) * own + a * outlier_density)
+
+
+def convolve_twice(y, first, second, boundary):
+    """F̂_{θ,ν} of Goldenshluger and Lepski's (10): the kernels' convolution, applied to y."""
+    kernel = signal.convolve(first, second, method="direct")
+    mode = {"reflect": "symmetric", "periodic": "wrap", "valid": "constant"}[boundary]
+    return signal.convolve(np.pad(y, [(n // 2,) * 2 for n in kernel.shape], mode), kernel, "valid")
+
+
+def pair_tables(y, kernels, p, boundary):
+    """Return ‖F̂_{θ,ν} - F̂_ν‖_p as a mean over the target, and ‖K_{θ,ν} - K_ν‖_2."""
+    reach = 2 * (np.max([kernel.shape for kernel in kernels], axis=0) // 2) * (boundary == "valid")
+    target = tuple(slice(r, n - r) for r, n in zip(reach, y.shape, strict=True))
+    distances, deviations = np.zeros((2, len(kernels), len(kernels)))
+    for j, own in enumerate(kernels):
+        less_one = own.copy()
+        less_one[tuple(n // 2 for n in own.shape)] -= 1
+        for k, rival in enumerate(kernels):
+            gap = convolve_twice(y, less_one, rival, boundary)[target].ravel()
+            distances[j, k] = np.linalg.norm(gap, p) / len(gap) ** (1 / p)
+            deviations[j, k] = np.linalg.norm(signal.convolve(less_one, rival).ravel())
+    return distances, deviations, len(gap)
+
+
+def paper_criterion(y, kernels, p, boundary, noise, kappa):
+    """Equations (20) and (21), on a domain of unit volume."""
+    distances, deviations, count = pair_tables(y, kernels, p, boundary)
+    epsilon, sigmas = noise / np.sqrt(count), np.sqrt(count) * deviations
+    largest = max(np.abs(kernel).sum() for kernel in kernels)
+    bias = (distances - epsilon * kappa * np.maximum(sigmas, 1)).max(axis=1) / largest
+    return bias + [kappa * noise * np.linalg.norm(kernel.ravel()) for kernel in kernels]

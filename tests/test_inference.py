@@ -77,3 +77,25 @@ def test_plot_shows_the_flagged_rows(p, weighted):
     assert_allclose(figure.axes[0].collections[-1].get_offsets()[:, 1], y[:4])
     assert [label.get_text() for label in figure.axes[1].texts] == ["0", "1", "2", "3"]
     pyplot.close(figure)
+
+
+@pytest.mark.parametrize("kind", ["noisy group", "proportional"])
+def test_a_scale_that_varies_is_not_taken_for_outliers(kind):
+    rng, scores = np.random.default_rng(0), []
+    for _ in range(150):
+        x = 1.0 * (np.arange(300) % 3 == 0) if kind == "noisy group" else rng.lognormal(size=300)
+        y = rng.normal(x, 1 + 9 * x if kind == "noisy group" else 0.3 * x)
+        fit, wide = regress(x[:200], y[:200]), x[200:] >= 1
+        limits = fit.prediction_interval(x[200:][wide])
+        scores.append([inside(fit.confidence_interval()[1:], 1), inside(limits, y[200:][wide])])
+    assert_allclose(np.mean(scores, axis=0), 0.95, atol=0.04)
+    assert "varies with x1" in fit.summary()
+
+
+def test_far_rows_stay_at_the_edge_of_the_plot():
+    X, y = simulate(np.random.default_rng(0), 100, 1)
+    X[0], y[1] = 99999, 1e308
+    figure = regress(X, y).plot()
+    figure.canvas.draw()
+    assert np.abs([figure.axes[0].get_xlim(), figure.axes[0].get_ylim()]).max() < 10
+    pyplot.close(figure)

@@ -304,3 +304,11 @@ def test_skewed_errors_of_varying_scale_do_not_get_the_slope_of_their_edge(rng):
 def test_bad_input(X, y, options, message):
     with pytest.raises(ValueError, match=message):
         regress(X, y, **options)
+
+
+def test_rare_events_counts_and_rounded_lines_are_not_exact_fits(rng):
+    x = np.arange(5000) % 2
+    for y in (rng.random(5000) < 0.05 + 0.1 * x, rng.poisson(0.3 + 0.8 * x)):
+        assert regress(x, y).params[1] == pytest.approx(least_squares(x, y)[1], rel=0.02)
+    x = rng.integers(0, 30, 30)
+    assert regress(x, np.round(0.97 * x + 0.35 * rng.normal(size=30))).scale > 0.2

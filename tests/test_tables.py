@@ -134,3 +134,18 @@ def test_pipeline_and_grid_search(data):
     direct = RhoRegressor().fit(X, data["y"])
     assert_array_equal(direct.coef_, regress(X, data["y"]).params[1:])
     assert direct.result_.names == ("intercept", "a", "b")
+
+
+def test_a_formula_reads_only_its_variables(data):
+    table = pd.DataFrame(data).assign(v=np.nan, C=np.nan, high=data["b"] > 4, when=pd.Timestamp(0))
+    assert regress("y ~ a + I(g == 'v') + C(b) + I(~high & (a > 0))", table).n_samples == 200
+    fit = regress("np.abs(y) ~ . - v - C - when", table)
+    assert len(fit.predict(table[["a", "b", "g", "high"]])) == 200
+    with pytest.raises(ValueError, match="must have the form"):
+        regress("y ~ a | g", table)
+
+
+def test_series_of_labels_and_mixed_columns(data):
+    assert regress(pd.Series(data["g"], name="g"), data["y"]).names[1:] == ("g[v]", "g[w]")
+    with pytest.raises(ValueError, match="mixes numbers with labels"):
+        regress(pd.DataFrame({"a": ["?", *data["a"][1:]]}), data["y"])

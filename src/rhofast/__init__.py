@@ -6,18 +6,23 @@ from rhofast._nets import Selection, affinity, pairwise, select
 from rhofast._regression.regress import regress
 from rhofast._regression.result import Regression
 from rhofast._smoothing.result import Smoothing
-from rhofast._smoothing.smooth import smooth
 from rhofast._smoothing.select_kernel import KernelSelection, select_kernel
+from rhofast._smoothing.smooth import smooth
 
 __all__ = [
-    "KernelSelection", "Smoothing", "smooth", "kernels", "select_kernel", "Regression",
+    "KernelSelection",
+    "Regression",
     "Selection",
+    "Smoothing",
     "affinity",
     "families",
     "instruction_set",
+    "kernels",
     "pairwise",
     "regress",
     "select",
+    "select_kernel",
+    "smooth",
 ]
 
 

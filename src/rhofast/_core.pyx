@@ -503,7 +503,7 @@ cdef class Rows:
                 done += count
 
     def shape_moments(self, tuple law, const double[::1] theta):
-        """Return the total share, the means of z^2, z^3 and z^4 under the shares, and the suspicion.
+        """Return the total share, the means of z^2 to z^4 under the shares, and the suspicion.
 
         The suspicion is the sum of (1 - share)^2 over the window.
         """

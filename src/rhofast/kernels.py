@@ -187,7 +187,9 @@ def _radius(reach: float) -> int:
 def _terms(theta: Parameters, width: float) -> list[tuple[float, list[float]]]:
     """Return the sign and the widths of each product in (32)."""
     bandwidths = list(enumerate(theta.bandwidths))
-    terms = [(1.0, [h if j in block else width for j, h in bandwidths]) for block in theta.partition]
+    terms = [
+        (1.0, [h if j in block else width for j, h in bandwidths]) for block in theta.partition
+    ]
     if len(terms) > 1:
         terms.append((1.0 - len(terms), [width] * len(bandwidths)))
     return terms
@@ -208,8 +210,12 @@ def _build(members: Iterable[Parameters], width: float, order: int) -> Family:
     kernels = []
     for theta, terms, radii in plans:
         cells = np.ogrid[tuple(slice(-radius, radius + 1) for radius in radii)]
-        indices = [
-            sum(weight * axis for weight, axis in zip(row, cells, strict=True) if abs(weight) > 1e-12)
+        indices: list[Any] = [
+            sum(
+                weight * axis
+                for weight, axis in zip(row, cells, strict=True)
+                if abs(weight) > 1e-12
+            )
             for row in theta.directions
         ]
         kernel = np.zeros([2 * radius + 1 for radius in radii])

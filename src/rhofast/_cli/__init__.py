@@ -37,8 +37,10 @@ def _parser() -> argparse.ArgumentParser:
     info = commands.add_parser("info", help="show the version and the instruction set in use")
     bench = commands.add_parser("bench", help="time simulated problems, with their answers")
     bench.add_argument("cases", nargs="*", metavar="case", help=f"any of {', '.join(CASES)}")
-    bench.add_argument("--n", type=count, nargs="+", help="observations")
-    bench.add_argument("--m", type=count, nargs="+", help="candidates")
+    bench.add_argument(
+        "--n", type=count, nargs="+", help="observations, or cells of a square array"
+    )
+    bench.add_argument("--m", type=count, nargs="+", help="candidates, or kernels")
     bench.add_argument("--p", type=count, nargs="+", help="columns")
     bench.add_argument("--workers", type=int, default=1, help="threads, or -1 for every core")
     bench.add_argument("--repeat", type=count, default=5, help="timed calls; the least is shown")

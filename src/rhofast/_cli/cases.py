@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,10 +63,39 @@ def _regress(rng: np.random.Generator, workers: int, n: int, p: int, uniform: bo
     )
 
 
+def _ridge(rng: np.random.Generator, n: int) -> tuple[Floats, Floats]:
+    """Return a square array of about n cells, without and with noise."""
+    _check_size(2 * n)
+    x = np.linspace(0, 12, max(round(n**0.5), 2))
+    truth = np.sin(0.6 * x[:, None] + 0.8 * x)
+    return truth, rng.normal(truth, 0.5)
+
+
+def _select_kernel(rng: np.random.Generator, workers: int, m: int, n: int, p: float) -> Job:
+    truth, y = _ridge(rng, n)
+    bandwidths = np.geomspace(1, max(len(y) / 2, 1), ceil(m**0.5))
+    family = rhofast.kernels.anisotropic(2, bandwidths)[:m]
+    return (
+        lambda: rhofast.select_kernel(y, family, p=p, workers=workers),
+        lambda result: {"error": float(np.std(result.estimate - truth)), "index": result.index},
+    )
+
+
+def _smooth(rng: np.random.Generator, workers: int, n: int) -> Job:
+    truth, y = _ridge(rng, n)
+    return (
+        lambda: rhofast.smooth(y),
+        lambda fit: {"error": float(np.std(fit.estimate - truth)), "structure": fit.structure},
+    )
+
+
 CASES = {
     "pairwise": Case(_pairwise, {"m": 500, "n": 2000}),
     "select": Case(_select, {"m": 2000, "n": 2000}),
     "select-outliers": Case(partial(_select, outliers=0.05), {"m": 2000, "n": 2000}),
     "regress": Case(_regress, {"n": 10_000, "p": 5}),
     "regress-uniform": Case(partial(_regress, uniform=True), {"n": 10_000, "p": 5}),
+    "select_kernel": Case(partial(_select_kernel, p=2), {"m": 196, "n": 16_384}),
+    "select_kernel-sup": Case(partial(_select_kernel, p=np.inf), {"m": 196, "n": 16_384}),
+    "smooth": Case(_smooth, {"n": 16_384}),
 }

@@ -55,7 +55,9 @@ class Spectrum:
         self.waves, self.counts = [], np.ones((1, 1, 1))
         for axis, waves in enumerate(basis.frequencies):
             starts = [0]
-            while (start := max(starts[-1] + 1, round(starts[-1] * (1 + self._width)))) < len(waves):
+            while (start := max(starts[-1] + 1, round(starts[-1] * (1 + self._width)))) < len(
+                waves
+            ):
                 starts.append(start)
             sizes = np.diff([*starts, len(waves)])
             energy = np.add.reduceat(energy, starts, axis)
@@ -190,7 +192,6 @@ class AlignedSmoother(Smoother):
         for block in self.structure.parts:
             own = np.zeros_like(self.coefficients)
             own[_part(block)] = self.coefficients[_part(block)]
-            own[0, 0, 0] = 0
             result.append(self.basis.inverse(own))
         return result
 

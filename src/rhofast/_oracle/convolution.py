@@ -37,7 +37,7 @@ class Spectra:
         self.weights = (torus.multiplicity() / prod(torus.shape)).astype(np.float32)
         mask = np.zeros(torus.shape, np.float32)
         mask[torus.target] = 1
-        self.mask, self.n_target = mask.ravel(), np.count_nonzero(mask)
+        self.mask, self.n_target = mask.ravel(), int(np.count_nonzero(mask))
         self.whole = self.n_target == mask.size
 
         def store(index: int) -> tuple[float, float]:
@@ -149,7 +149,7 @@ def _dual(field: Singles, p: float, n_target: int) -> Singles:
 
 def simulate_kappa(spectra: Spectra, shape: tuple[int, ...], p: float, delta: float) -> float:
     """Return the κ of equation (19), from seeded draws of pure noise."""
-    rng, rows = np.random.default_rng(_SEED), np.arange(len(spectra.stored))
+    rng, rows = np.random.default_rng(_SEED), range(len(spectra.stored))
     floor = 1 / sqrt(spectra.n_target)
     deviations = [
         np.sqrt(spectra.sums(rows, 1, (spectra.weights * spectra.power(own, 0))[None])[:, 0])

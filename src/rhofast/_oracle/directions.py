@@ -69,7 +69,7 @@ class Search:
         left = Grid(grid.values - fit, grid.ndim).coarsened(self.factors, np.zeros(grid.shape))
         cost = CP_COST * (rival.freedom + rival.searched)
         self.bar = inf if forced else left.energy + 1.3 * cost + 20
-        self.floor = min(left.energy + cost, self.coarse.count + cost)
+        self.floor = left.energy + cost
 
     def run(self, names: Collection[str]) -> list[Indexed]:
         """Return the best structure of each name that has a chance, fitted to the whole array."""
@@ -88,7 +88,9 @@ class Search:
         bar = min(self.bar, found[0].risk + 15) if found else 0
         return [self._finished(one) for one in best if one.risk <= bar]
 
-    def _starts(self, residual: Floats, taken: list[Floats], count: int) -> Iterator[tuple[Floats, float, float]]:
+    def _starts(
+        self, residual: Floats, taken: list[Floats], count: int
+    ) -> Iterator[tuple[Floats, float, float]]:
         """Yield promising directions, each with a cutoff and the fall in Cp that it shows."""
         grid, residual = self.coarse, _detrended(self.coarse, residual)
         net, n_bins = self.net, 64 if grid.ndim == 2 else 32
@@ -130,7 +132,9 @@ class Search:
     def _extended(self, model: Indexed | None, forced: bool) -> Indexed | None:
         """Return the best model with one more ridge."""
         grid, best, least = self.coarse, None, -inf if forced else _EVIDENT
-        residual = grid.filled if model is None else grid.residual(model.smoother(model.tuning).fit())
+        residual = (
+            grid.filled if model is None else grid.residual(model.smoother(model.tuning).fit())
+        )
         blocks = [] if model is None else model.blocks
         tuning = Tuning(np.zeros(0), EXPONENTS[0]) if model is None else model.tuning
         for direction, cutoff, gain in self._starts(residual, blocks, 2 if len(blocks) < 2 else 1):

@@ -44,7 +44,7 @@ class Grid:
         """Cells among which every linear index has its extremes over the observed ones."""
         if self.missing is None:
             return np.indices((2, 2, 2)).reshape(3, -1).T * self.cells
-        i, j = (~self.missing.all(axis=2)).nonzero()
+        i, j = np.nonzero(~self.missing.all(axis=2))
         first = self.missing.argmin(axis=2)[i, j]
         last = self.cells[2] - self.missing[..., ::-1].argmin(axis=2)[i, j]
         return np.concatenate([np.column_stack([i, j, first]), np.column_stack([i, j, last])])

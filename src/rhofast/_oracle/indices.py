@@ -51,7 +51,7 @@ class Indexed(Structure):
         self.splines = core.Splines(widths, self.sizes, self.forms)
         (products,), gram = self.splines.project(grid.values[None], True)
         self.spans: list[slice] = []  # each block's splines
-        pieces, waves, index = [], [], 0
+        pieces, waves, index = list[Floats](), list[Floats](), 0
         for width in widths:
             sizes, start = self.sizes[index : index + width], sum(map(len, pieces))
             self.spans.append(slice(start, start + int(np.prod(sizes))))
@@ -106,7 +106,7 @@ class Indexed(Structure):
         return model
 
     def turned(self, tolerance: float, bar: float = inf) -> "Indexed":
-        """Take a Gauss-Newton step in the directions, if it gains and could bring `bar` in reach."""
+        """Take a Gauss-Newton step in the directions, if it gains and `bar` is in reach."""
         changes, gain = self._turn()
         if gain < tolerance or self.risk - 10 * gain > bar:
             return self
@@ -185,7 +185,9 @@ class IndexedSmoother(Smoother):
         self.basis = structure.modes[:, self.used]
         products = structure.products[self.used]
         self.solution = self.inverse @ products
-        self.solution += self.inverse @ (products - (self.gram + np.diag(penalties)) @ self.solution)
+        self.solution += self.inverse @ (
+            products - (self.gram + np.diag(penalties)) @ self.solution
+        )
         self.coefficients = self.basis @ self.solution
         self.kept = np.eye(len(penalties)) - self.inverse * penalties
         square = self.kept @ self.kept
@@ -233,6 +235,5 @@ class IndexedSmoother(Smoother):
         for span in self.structure.spans:
             own = np.zeros_like(self.coefficients)
             own[span] = self.coefficients[span]
-            values = self.structure.evaluate(own)
-            result.append(values - values.mean())
+            result.append(self.structure.evaluate(own))
         return result

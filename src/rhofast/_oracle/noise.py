@@ -21,14 +21,14 @@ def estimate_noise(values: Floats) -> float:
     patches = _patches(squares)
     # A flat background or a saturated part has lost its noise, and says nothing of the rest.
     lively = (patches > 0).mean(axis=1) > 0.6
-    if lively.mean() > 0.15 if len(patches) else False:
+    if lively.sum() > 0.15 * len(patches):
         patches = patches[lively]
         squares = squares if lively.all() else patches
     squares = squares[~np.isnan(squares)]
     variance = float(np.median(squares[:: 1 + len(squares) // 20_000])) / _MEDIAN_SQUARE
     for _ in range(3):
         kept = squares <= _CUT**2 * variance
-        variance = float(squares @ kept) / max(np.count_nonzero(kept), 1) / _KEPT_VARIANCE
+        variance = float(squares @ kept) / max(int(kept.sum()), 1) / _KEPT_VARIANCE
     if len(patches) >= _ENOUGH:
         # Texture inflates the mean but spares the quietest patches. Their mean squares are about
         # chi-squared, with fewer degrees of freedom than cells since differences overlap.
@@ -42,13 +42,13 @@ def estimate_noise(values: Floats) -> float:
 
 def _squared_differences(values: Floats) -> tuple[Floats, list[int]]:
     """Return them for the best stencil that fits between the gaps, and that stencil's orders."""
-    wanted, most = max(_ENOUGH, np.count_nonzero(~np.isnan(values)) // 20), 1
+    wanted, most = max(_ENOUGH, int(np.count_nonzero(~np.isnan(values))) // 20), 1
     best = None
     for orders in _stencils(values.shape):
         differences = values
         for axis, order in enumerate(orders):
             differences = np.diff(differences, order, axis)
-        count = np.count_nonzero(~np.isnan(differences))
+        count = int(np.count_nonzero(~np.isnan(differences)))
         if count > most:
             most, best = count, (differences**2 / prod(comb(2 * k, k) for k in orders), orders)
         if most >= wanted:

@@ -67,9 +67,14 @@ def spline_modes(gram: Floats) -> Floats:
 
 
 def tune(
-    risk: Callable[[Tuning], float], start: Tuning, top: float, scan: bool, finest: float = 0.25, tolerance: float = 0.02
+    risk: Callable[[Tuning], float],
+    start: Tuning,
+    top: float,
+    scan: bool,
+    finest: float = 0.25,
+    tolerance: float = 0.02,
 ) -> tuple[Tuning, float]:
-    """Minimise a risk by coordinate steps in the log cutoffs, after a scan of their common level."""
+    """Minimise a risk by coordinate steps in the log cutoffs, after any scan of their level."""
     best, least = start, risk(start) if not scan else inf
 
     def attempt(cutoffs: Floats, exponent: float) -> bool:
@@ -138,7 +143,7 @@ class Smoother(ABC):
 
     @abstractmethod
     def components(self) -> list[Floats]:
-        """Return each block's function, less its mean, on every cell."""
+        """Return each block's function, up to a constant, on every cell."""
 
 
 class Structure(ABC):

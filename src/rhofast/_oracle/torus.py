@@ -69,7 +69,7 @@ class Torus:
 
     def spectrum(self, kernel: Floats) -> NDArray[Any]:
         """Transform a kernel an axis at a time, so that its zero padding is mostly skipped."""
-        result = kernel
+        result: NDArray[Any] = kernel
         for axis in reversed(range(kernel.ndim)):
             radius, length = kernel.shape[axis] // 2, self.shape[axis]
             source = result.swapaxes(axis, 0)

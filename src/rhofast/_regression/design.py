@@ -87,7 +87,9 @@ def make_design(
     sparse = units[2, :-1].nonzero()[0] + intercept
     # Columns that are independent on a sample are independent.
     probes = 20 * rows.n_params + 200
-    upper, ratios = (rows if len(sparse) or n_rows < 4 * probes else rows.sample(probes)).gram(_WEAK_PIVOT)
+    upper, ratios = (rows if len(sparse) or n_rows < 4 * probes else rows.sample(probes)).gram(
+        _WEAK_PIVOT
+    )
     pivots = upper.diagonal()
     weakest = ratios.min()
     correlated = bool(weakest < 0.5 and np.delete(ratios, sparse).min(initial=1) < 0.5)

@@ -9,7 +9,13 @@ from rhofast._regression import pilot, ties, tuning
 from rhofast._regression.design import Design, make_design
 from rhofast._regression.ladder import Candidate, Ladder
 from rhofast._regression.plain import plain_estimate
-from rhofast._regression.residuals import flag_outliers, is_lopsided, is_tilted, median_residual, residuals
+from rhofast._regression.residuals import (
+    flag_outliers,
+    is_lopsided,
+    is_tilted,
+    median_residual,
+    residuals,
+)
 from rhofast._regression.variance import VarianceModel, fit_variance, scale_varies
 from rhofast._regression.window import Window, open_window
 from rhofast._tables import Table
@@ -175,6 +181,10 @@ def _pilot_fit(table: Table, weights: Floats | None, search: Search, reweigh: bo
     n_steps = 1 if rows.n_rows > tuning.REFINE_ROWS and not step else 3
     coefficients = start.polish(rows, design, scale, n_steps)
     variance = None
-    if reweigh and not (step or skewed) and scale_varies(start.sample, coefficients, scale, rows.n_rows):
+    if (
+        reweigh
+        and not (step or skewed)
+        and scale_varies(start.sample, coefficients, scale, rows.n_rows)
+    ):
         variance = fit_variance(table.X, design, rows, coefficients, scale)
     return Estimate(design, rows, search, coefficients, scale, variance=variance)

@@ -220,9 +220,10 @@ def error_quantiles(fit: Estimate, flags: Flags, level: float) -> Floats:
     spare = max(len(values) - fit.rows.n_params, 1)
     by_law: Floats = (law.ppf(tails) - law.ppf(0.5)) / winner.theta[-2]
     if len(values) * tails[0] < 1:
-        return by_law * float(t_quantile(spare, level) / t_quantile(1e9, level))
+        by_law *= t_quantile(spare, level) / t_quantile(1e9, level)
+        return by_law
     by_rank = np.quantile(values, tails, method="weibull")
     if not winner.rung.sharpness:
         by_rank *= np.sqrt(len(values) / spare)
     # Outliers can hide unflagged in a heavy tail, where they would stretch the ranks.
-    return np.clip(by_rank, 1.6 * by_law[0], 1.6 * by_law[1])
+    return np.asarray(np.clip(by_rank, 1.6 * by_law[0], 1.6 * by_law[1]), float)

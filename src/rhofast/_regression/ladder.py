@@ -206,7 +206,12 @@ class Ladder:
                 self.ascend([laplace], fits[0])
         if sharp and kurtosis < tuning.LIGHT_KURTOSIS:
             self.ascend(light_rungs(n_rows, max(8, n_rows / 3)), gaussian)
-        if sharp and self.rows.n_implicit and abs(skewness) > tuning.LEAST_SKEWNESS and abs(self.skew_score) > 1.5:
+        if (
+            sharp
+            and self.rows.n_implicit
+            and abs(skewness) > tuning.LEAST_SKEWNESS
+            and abs(self.skew_score) > 1.5
+        ):
             side = 1 if skewness > 0 else -1
             self.ascend(skewed_rungs(n_rows, max(3, n_rows / 3), side), gaussian)
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from rhofast._oracle.convolution import Convolutions, Spectra, simulate_kappa
 from rhofast._oracle.rule import Rule, minimise
-from rhofast._oracle.torus import make_torus
+from rhofast._oracle.torus import Torus, make_torus
 from rhofast._smoothing.arrays import read_array, read_norm, standardise
 from rhofast._threads import count_workers
 from rhofast._validation import (
@@ -106,7 +106,8 @@ def select_kernel(
     require_finite(array, "y", "fill them, or use smooth(), which allows missing cells")
     family = _read_kernels(kernels, array.shape)
     data = standardise(array, noise)
-    torus = make_torus(array.shape, family, boundary)
+    # Cosine transforms count the noise that reflection doubles, which the paper's σ does not.
+    torus = (Torus if rule == "paper" else make_torus)(array.shape, family, boundary)
     spectra = Spectra(torus, family, workers)
     chosen = Rule(p)
     if rule == "paper":

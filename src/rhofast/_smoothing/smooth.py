@@ -1,6 +1,7 @@
 """`smooth`: check the arguments, choose a smoother, and put it in the caller's units."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -80,14 +81,13 @@ def smooth(
     spans = np.cumsum([0, *map(len, smoother.structure.blocks)]).tolist()
     placed = np.zeros((len(directions), array.ndim))
     placed[:, axes] = directions
-    components = [estimate - estimate.mean()] if len(spans) == 2 else [
-        (part * (unit * data.unit)).reshape(array.shape) for part in smoother.components()
-    ]  # fmt: skip
+    parts = (part.reshape(array.shape) * (unit * data.unit) for part in smoother.components())
+    components = [part - part.mean() for part in ([estimate] if len(spans) == 2 else parts)]
     return Smoothing(
         estimate,
         smoother.structure.name,
         placed,
-        tuple(tuple(range(start, stop)) for start, stop in zip(spans, spans[1:], strict=False)),
+        tuple(tuple(range(start, stop)) for start, stop in pairwise(spans)),
         bandwidths,
         data.noise * data.unit if noise is None else float(noise),
         tuple(components),
@@ -101,7 +101,9 @@ def _allowed(structure: Any) -> tuple[str, ...]:
         return NAMES
     listed = structure if isinstance(structure, (list, tuple, set)) and structure else [structure]
     spelled = {name.replace("-", " "): name for name in NAMES}
-    names = [spelled.get(str(one).replace("-", " ").replace("_", " "), one) for one in listed]
+    names: list[Any] = [
+        spelled.get(str(one).replace("-", " ").replace("_", " "), one) for one in listed
+    ]
     for name in names:
         require_choice(name, "structure", NAMES)
     return tuple(dict.fromkeys(names))
