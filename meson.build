@@ -44,6 +44,6 @@ install_subdir(
   'src/rhofast',
   install_dir: py.get_install_dir(),
   install_tag: 'python-runtime',
-  exclude_directories: ['_loops', '__pycache__'],
+  exclude_directories: ['_entries', '_loops', '__pycache__'],
   exclude_files: ['_core.pyx', '_cpu.pyx'],
 )

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 import rhofast
 
 
-def race(jobs, budget=1.5):
+def race(jobs, budget=1.5, turns=3):
     """Return each job's least time and its answer. Turns alternate, to share the machine's mood."""
     answers = {name: job() for name, job in jobs.items()}
     times = dict.fromkeys(jobs, np.inf)
@@ -21,7 +21,7 @@ def race(jobs, budget=1.5):
         for name, job in jobs.items():
             repeats = 3 if times[name] < 0.01 else 1
             times[name] = min(times[name], *timeit.repeat(job, number=1, repeat=repeats))
-        if turn >= 2 and timeit.default_timer() - start > budget:
+        if turn + 1 >= turns and timeit.default_timer() - start > budget:
             break
     return times, answers
 

@@ -2,6 +2,9 @@
 
 from rhofast import families, kernels
 from rhofast._dispatch import INSTRUCTION_SET as instruction_set
+from rhofast._distributions.fit import fit
+from rhofast._distributions.histogram import histogram
+from rhofast._distributions.result import DistributionFit
 from rhofast._nets import Selection, affinity, pairwise, select
 from rhofast._regression.regress import regress
 from rhofast._regression.result import Regression
@@ -10,12 +13,15 @@ from rhofast._smoothing.select_kernel import KernelSelection, select_kernel
 from rhofast._smoothing.smooth import smooth
 
 __all__ = [
+    "DistributionFit",
     "KernelSelection",
     "Regression",
     "Selection",
     "Smoothing",
     "affinity",
     "families",
+    "fit",
+    "histogram",
     "instruction_set",
     "kernels",
     "pairwise",

@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 else:
     core = import_module(f"rhofast._core_{INSTRUCTION_SET}")
 
-__all__ = ["AVAILABLE", "INSTRUCTION_SET", "core", "make_rows"]
+__all__ = ["AVAILABLE", "INSTRUCTION_SET", "core", "make"]
 
 
-def make_rows(*shape: int) -> "core.Rows":
+def make(name: str, *arguments: int) -> object:
     """Pickles name this, not a build, which the process that opens them may be unable to run."""
-    return core.Rows(*shape)
+    return getattr(core, name)(*arguments)

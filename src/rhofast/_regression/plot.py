@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rhofast._plotting import LINE, panels, pinned, scatter
 from rhofast._regression import inference
-from rhofast._validation import Flags, Floats, import_extra
+from rhofast._validation import Flags, Floats
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -14,13 +15,10 @@ if TYPE_CHECKING:
 
 _MAX_POINTS = 5000
 _MAX_LABELS = 6
-_FAR = 20  # interquartile ranges from the middle
-_KEPT, _FLAGGED, _LINE = "#3b6ea5", "#c8402f", "#222222"
 
 
 def draw(result: "Regression") -> "Figure":
-    pyplot = import_extra("matplotlib.pyplot", "plot")
-    figure, axes = pyplot.subplots(1, 3, figsize=(13, 4), layout="constrained")
+    figure, axes = panels(3)
     fit, flags = result._fit, result._flags
     shown = np.unique(np.linspace(0, len(flags) - 1, _MAX_POINTS).astype(int))
     shown = np.union1d(shown, np.flatnonzero(flags)[:_MAX_POINTS])
@@ -35,47 +33,22 @@ def draw(result: "Regression") -> "Figure":
     return figure
 
 
-def _scatter(axis: Any, x: Floats, y: Floats, flags: Flags) -> tuple[Floats, Floats]:
-    """Draw the rows, and return where they were put."""
-    across, up = _pinned(x), _pinned(y)
-    far, size = (across != x) | (up != y), 22 if len(x) < 500 else 6
-    style = {"s": size, "color": _KEPT, "alpha": 0.7, "linewidths": 0}
-    axis.scatter(across[~flags & ~far], up[~flags & ~far], **style)
-    if (flags & ~far).any():
-        style = {"s": size + 10, "color": _FLAGGED, "marker": "x", "label": "flagged"}
-        axis.scatter(across[flags & ~far], up[flags & ~far], **style)
-    if far.any():
-        colours = np.where(flags[far], _FLAGGED, _KEPT)
-        axis.scatter(across[far], up[far], s=size + 10, c=colours, marker="D", label="off scale")
-    return across, up
-
-
-def _pinned(values: Floats) -> Floats:
-    """Move values that would flatten the bulk to the edge of the panel."""
-    low, high = np.quantile(values, [0.25, 0.75])
-    near = np.abs(values - (low + high) / 2) <= _FAR * (high - low)
-    if near.all() or high == low:
-        return values.clip(-1e300, 1e300)
-    margin = 0.08 * np.ptp(values[near])
-    return values.clip(values[near].min() - margin, values[near].max() + margin)
-
-
 def _draw_fit(axis: Any, result: "Regression", z: Floats, residuals: Floats, flags: Flags) -> None:
     design, fitted = result._fit.design, result._line(z)
     y = fitted + residuals
     if len(result._encoder.names) == 1 and design.mixing is None:
         x = design.centres[0] + design.spreads[0] * z[:, -1]
-        grid = np.linspace(_pinned(x).min(), _pinned(x).max(), 200)
+        grid = np.linspace(pinned(x).min(), pinned(x).max(), 200)
         along = design.coordinates(grid[:, None])
         line, half = result._line(along), result._half_widths(along, 0.95)
         axis.fill_between(grid, line - half, line + half, color="0.88", label="95% band")
         axis.set_xlabel(result._encoder.names[0])
     else:
         x = fitted
-        grid = line = np.linspace(_pinned(x).min(), _pinned(x).max(), 200)
+        grid = line = np.linspace(pinned(x).min(), pinned(x).max(), 200)
         axis.set_xlabel("fitted value")
-    axis.plot(grid, line, color=_LINE, linewidth=1.3, label="fit")
-    _scatter(axis, x, y, flags)
+    axis.plot(grid, line, color=LINE, linewidth=1.3, label="fit")
+    scatter(axis, x, y, flags)
     axis.set(ylabel=result._response_name, title="Fit")
     axis.legend(loc="best" if len(x) < 2000 else "upper left")
 
@@ -84,8 +57,8 @@ def _draw_leverage(
     axis: Any, result: "Regression", leverage: Floats, residuals: Floats, flags: Flags, rows: Any
 ) -> None:
     scaled = residuals / (result.scale or 1.0)
-    axis.axhline(0, color=_LINE, linewidth=0.8)
-    leverage, scaled = _scatter(axis, leverage, scaled, flags)
+    axis.axhline(0, color=LINE, linewidth=0.8)
+    leverage, scaled = scatter(axis, leverage, scaled, flags)
     if np.count_nonzero(flags) <= _MAX_LABELS:
         for row, x, y in zip(rows[flags], leverage[flags], scaled[flags], strict=True):
             axis.annotate(row, (x, y), xytext=(-6, -3), textcoords="offset points", ha="right")
@@ -100,6 +73,6 @@ def _draw_quantiles(axis: Any, result: "Regression", residuals: Floats) -> None:
     count, law = len(residuals), result.errors
     ranks = np.unique(np.linspace(0, count - 1, _MAX_POINTS).astype(int))
     expected = (law.ppf((ranks + 0.5) / count) - law.ppf(0.5)) * result.law_scale
-    across, _ = _scatter(axis, expected, np.sort(residuals)[ranks], np.zeros(len(ranks), bool))
-    axis.plot(across[[0, -1]], across[[0, -1]], color=_LINE, linewidth=1.0)
+    across, _ = scatter(axis, expected, np.sort(residuals)[ranks], np.zeros(len(ranks), bool))
+    axis.plot(across[[0, -1]], across[[0, -1]], color=LINE, linewidth=1.0)
     axis.set(xlabel=f"quantile of {law}", ylabel="unflagged residual", title="Q-Q plot")

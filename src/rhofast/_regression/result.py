@@ -3,27 +3,21 @@
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from math import sqrt
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from rhofast._regression import inference, tuning
 from rhofast._regression.estimate import Estimate
 from rhofast._regression.residuals import flag_outliers
+from rhofast._results import Array, Frozen, frozen, named_values, read_level
 from rhofast._tables import Encoder, Table
-from rhofast._validation import Flags, Floats, refuse, require_between, weight_array
+from rhofast._validation import Flags, Floats, refuse, weight_array
 from rhofast.families._laws import GAUSSIAN, ErrorLaw
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-Array = TypeVar("Array", bound=NDArray[Any])
-
-
-def _frozen(array: Array) -> Array:
-    array.flags.writeable = False
-    return array
 
 
 @lru_cache(maxsize=256)
@@ -34,12 +28,8 @@ def _quartile_scale(law: ErrorLaw) -> float:
     return float(high - low) / 1.3489795003921634
 
 
-def _level(level: float) -> float:
-    return require_between(level, "level", 1e-12, 1 - 1e-12, "a number between 0 and 1, like 0.95")
-
-
 @dataclass(frozen=True, eq=False)
-class Regression:
+class Regression(Frozen):
     """A fitted linear model. It keeps a copy of the data, for inference and plots.
 
     Attributes
@@ -83,16 +73,12 @@ class Regression:
             law, upsilon = fit.outcome.winner.rung.law, fit.outcome.upsilon
             net = [one.rung.law for one in fit.outcome.net]
         return cls(
-            _frozen(params), names, aliased, law, upsilon, tuple(net),
+            frozen(params), names, aliased, law, upsilon, tuple(net),
             fit, table.encoder, table.kept, omit, table.weights is not None, table.response_name,
         )  # fmt: skip
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        for name, value in state.items():
-            self.__dict__[name] = _frozen(value) if isinstance(value, np.ndarray) else value
-
     def __repr__(self) -> str:
-        pairs = ", ".join(f"{n}={v:.6g}" for n, v in zip(self.names, self.params, strict=True))
+        pairs = named_values(self.names, self.params)
         return f"Regression({pairs}; errors={self.errors}, scale={self.scale:.4g})"
 
     @property
@@ -129,10 +115,10 @@ class Regression:
 
     def _by_input_row(self, values: Array, filler: float) -> Array:
         if self._kept is None:
-            return _frozen(values)
+            return frozen(values)
         result = np.full(len(self._kept), filler, values.dtype)
         result[self._kept] = values
-        return _frozen(result)  # type: ignore[return-value]
+        return frozen(result)  # type: ignore[return-value]
 
     @cached_property
     def outliers(self) -> Flags:
@@ -163,12 +149,12 @@ class Regression:
     @cached_property
     def covariance(self) -> Floats:
         """The covariance matrix of `params`."""
-        return _frozen(self._spread @ self._spread.T)
+        return frozen(self._spread @ self._spread.T)
 
     @cached_property
     def standard_errors(self) -> Floats:
         """Standard errors that allow for the choice of law and for unequal variances."""
-        return _frozen(np.hypot.reduce(self._spread, axis=1, initial=0.0))
+        return frozen(np.hypot.reduce(self._spread, axis=1, initial=0.0))
 
     @cached_property
     def p_values(self) -> Floats:
@@ -177,11 +163,11 @@ class Regression:
 
         with np.errstate(divide="ignore", invalid="ignore"):
             ratios = np.where(self.params == 0, 0, np.abs(self.params) / self.standard_errors)
-        return _frozen(2 * stdtr(self._uncertainty.freedom, -ratios))
+        return frozen(2 * stdtr(self._uncertainty.freedom, -ratios))
 
     def confidence_interval(self, level: float = 0.95) -> Floats:
         """Return the lower and upper limit of each coefficient, with shape (k, 2)."""
-        level = _level(level)
+        level = read_level(level)
         half = inference.t_quantile(self._uncertainty.freedom, level) * self.standard_errors
         return self.params[:, None] + np.outer(half, [-1, 1])
 
@@ -217,7 +203,7 @@ class Regression:
 
     def mean_interval(self, X: Any, level: float = 0.95) -> Floats:
         """Return a confidence interval for `predict(X)` at each row, with shape (rows, 2)."""
-        level, z = _level(level), self._coordinates(X)
+        level, z = read_level(level), self._coordinates(X)
         return self._line(z)[:, None] + np.outer(self._half_widths(z, level), [-1, 1])
 
     def prediction_interval(
@@ -227,7 +213,7 @@ class Regression:
 
         A weighted fit needs the new observations' `weights`.
         """
-        level, z, fit = _level(level), self._coordinates(X), self._fit
+        level, z, fit = read_level(level), self._coordinates(X), self._fit
         if weights is None and self._weighted:
             raise ValueError("weights is missing; a weighted fit needs one for each new row.")
         relative = np.full(len(z), 1 / fit.design.unit_weight)
@@ -247,7 +233,7 @@ class Regression:
         """Return a table of the coefficients, with the law, the scale and the flagged rows."""
         from rhofast._regression.summary import summarise
 
-        return summarise(self, _level(level))
+        return summarise(self, read_level(level))
 
     def plot(self) -> "Figure":
         """Draw the fit, residuals against leverage, and a Q-Q plot. Needs the `plot` extra."""

@@ -2,14 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
+from rhofast._results import estimate_header, estimate_row, outlier_line
 from rhofast._text import Text, aligned_table
 
 if TYPE_CHECKING:
     from rhofast._regression.result import Regression
-
-_LISTED_ROWS = 12
 
 
 def summarise(result: "Regression", level: float) -> Text:
@@ -20,23 +17,15 @@ def summarise(result: "Regression", level: float) -> Text:
         + (f" ({omitted} omitted)" if omitted else ""),
         "",
     ]
-    header = ["", "estimate", "std error", f"{50 - 50 * level:g}%", f"{50 + 50 * level:g}%", "p"]
-    table = [header]
+    table = [[*estimate_header(level), "p"]]
     limits = result.confidence_interval(level)
     for j, name in enumerate(result.names):
         if fit.design.aliased[j]:
             table.append([name, "not estimable", "", "", "", ""])
             continue
-        estimate, error, p_value = result.params[j], result.standard_errors[j], result.p_values[j]
-        # Enough digits for the limits to differ from the estimate.
-        digits = (
-            int(np.clip(3 + np.log10(max(abs(estimate), error) / error), 4, 15)) if error else 6
-        )
-        table.append(
-            [name, f"{estimate:.{digits}g}", f"{error:.3g}"]
-            + [f"{limit:.{digits}g}" for limit in limits[j]]
-            + ["" if not error else "<0.001" if p_value < 0.001 else f"{p_value:.3f}"]
-        )
+        error, p_value = result.standard_errors[j], result.p_values[j]
+        shown = "" if not error else "<0.001" if p_value < 0.001 else f"{p_value:.3f}"
+        table.append([*estimate_row(name, result.params[j], error, limits[j]), shown])
     lines += [aligned_table(table), ""]
     if fit.outcome is None:
         lines.append("Errors:    none; the fit is exact on every row that is not flagged")
@@ -51,8 +40,5 @@ def summarise(result: "Regression", level: float) -> Text:
         count = len(result.net)
         lines.append(f"Upsilon:   {result.upsilon:.3g} over {count} candidate{'s' * (count > 1)}")
         lines.append(f"Intervals: {result._uncertainty.method}")
-    flagged = np.flatnonzero(result.outliers)
-    listed = ", ".join(map(str, flagged[:_LISTED_ROWS])) + ", ..." * (len(flagged) > _LISTED_ROWS)
-    where = f", at rows {listed} (counting from 0)" if len(flagged) else ""
-    lines.append(f"Outliers:  {len(flagged) or 'none'}{where}")
+    lines.append(outlier_line(result.outliers))
     return Text("\n".join(lines))

@@ -38,13 +38,15 @@ class Model(Protocol[Point]):
 class GrowingNet(Generic[Point]):
     """Points of a model, with T for all their pairs."""
 
-    def __init__(self, model: Model[Point], n_samples: int, workers: int) -> None:
+    def __init__(
+        self, model: Model[Point], n_samples: int, workers: int, weights: Floats | None
+    ) -> None:
         require_memory(
             8 * MAX_NET * n_samples,
             f"contamination=None on {n_samples} rows",
             "use the default contamination, or fewer rows",
         )
-        self.model, self.workers = model, workers
+        self.model, self.workers, self.weights = model, workers, weights
         self.points: list[Point] = []
         self.log_density = np.empty((MAX_NET, n_samples))
         self.statistic = np.zeros((MAX_NET, MAX_NET))
@@ -57,7 +59,7 @@ class GrowingNet(Generic[Point]):
         self.points.append(point)
         self.log_density[new] = self.model.log_density(point)
         self.penalty[new] = self.model.penalty(point)
-        net = Net(self.log_density[: new + 1], workers=self.workers)
+        net = Net(self.log_density[: new + 1], weights=self.weights, workers=self.workers)
         row = net.duels(np.full(new, new), np.arange(new), np.zeros(new + 1), -np.inf)
         self.statistic[new, :new], self.statistic[:new, new] = row, -row
 
@@ -71,10 +73,14 @@ class GrowingNet(Generic[Point]):
 
 
 def grow_net(
-    model: Model[Point], starts: Sequence[Point], n_samples: int, workers: int = 1
+    model: Model[Point],
+    starts: Sequence[Point],
+    n_samples: int,
+    workers: int = 1,
+    weights: Floats | None = None,
 ) -> tuple[Point, float, list[Point]]:
     """Return the estimate, its Υ, and the net that Υ was taken over."""
-    net = GrowingNet(model, n_samples, workers)
+    net = GrowingNet(model, n_samples, workers, weights)
     for point in starts:
         net.add(point)
     challenged: set[int] = set()

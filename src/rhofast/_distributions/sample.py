@@ -1,0 +1,179 @@
+"""A sample in sorted form: distinct values or intervals, with their counts."""
+
+from math import log
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rhofast._dispatch import core
+from rhofast._distributions import tuning
+from rhofast._validation import (
+    Floats,
+    Indices,
+    real_array,
+    require_between,
+    require_finite,
+    weight_array,
+)
+from rhofast.families._scipy import censored_intervals
+
+_LEVELS = (np.arange(101) + 0.5) / 101
+_LARGEST = 4e307  # differences stay finite
+
+
+class Sample(NamedTuple):
+    """`x` rises. It holds a point of each interval, or the distance of each row from the middle."""
+
+    x: Floats
+    weights: Floats
+    total: float
+    middle: int  # the index of the median
+    centre: float
+    spread: float
+    observed: Floats  # each input row's x, or its index in x if there are intervals or rows
+    resolution: float = 0.0
+    intervals: tuple[Floats, Floats] | None = None  # the ends are equal for an exact value
+    rows: Floats | None = None  # multivariate observations, in their units
+    indexed: bool = False
+
+    @property
+    def censored(self) -> bool:
+        return self.indexed and self.intervals is not None
+
+    def places(self) -> Indices:
+        """Return each input row's index in x. A row of weight zero gets a neighbour's."""
+        if self.indexed:
+            return self.observed.astype(np.intp)
+        return self.x.searchsorted(self.observed).clip(0, len(self.x) - 1)
+
+    def cliffs(self, side: int) -> list[int]:
+        """Return where the bulk may end, on the low (0) or high (1) side, from the middle out."""
+        level, surprise = tuning.CLIFF_LEVEL * self.total / self.spread, 25 + log(len(self.x))
+        return core.find_cliffs(
+            self.x, self.weights, self.middle, side, level, self.resolution, surprise
+        )
+
+    def rounded(self, resolution: float) -> "Sample":
+        """Return the sample with each exact value widened to a cell, if that can matter."""
+        step = resolution / self.spread
+        sparse = step * self.total < tuning.CELL_COUNT and max(self.weights[[0, -1]]) < 3
+        if sparse or step < tuning.FINEST_CELL:
+            return self._replace(resolution=resolution)
+        low, high = self.intervals or (self.x, self.x)
+        half = (low == high) * (resolution / 2)
+        spread = max(self.spread, resolution)
+        return self._replace(
+            resolution=resolution, intervals=(low - half, high + half), spread=spread
+        )
+
+
+def centre_and_spread(quantiles: Floats) -> tuple[float, float]:
+    """Return the median and the scaled MAD of a law, from an odd number of its quantiles."""
+    middle = len(quantiles) // 2
+    distances = np.abs(quantiles - quantiles[middle])
+    distances.sort()
+    return float(quantiles[middle]), 1.4826 * float(distances[middle])
+
+
+def _summarise(x: Floats, weights: Floats, observed: Floats, plain: bool = False) -> Sample:
+    if plain:
+        total, ranks = float(len(x)), (_LEVELS * len(x)).astype(np.intp)
+    else:
+        cumulative = weights.cumsum()
+        total, ranks = float(cumulative[-1]), cumulative.searchsorted(_LEVELS * cumulative[-1])
+    centre, spread = centre_and_spread(x[ranks])
+    if not spread:
+        distances = np.abs(x - centre)
+        distances = np.sort(distances[distances > 0])
+        if not len(distances):
+            return Sample(x, weights, total, 0, centre, 0.0, observed)
+        spread = float(distances[len(distances) // 8])
+    return Sample(x, weights, total, int(ranks[50]), centre, spread, observed)
+
+
+def sort_values(x: Floats, weights: Floats | None) -> Sample:
+    """Sort and count finite values."""
+    observed = x.clip(-_LARGEST, _LARGEST)
+    if weights is None:
+        values = np.sort(observed)
+    else:
+        order = np.flatnonzero(weights)
+        order = order[observed[order].argsort(kind="stable")]
+        values, weights = observed[order], weights[order]
+    counts = np.empty(len(values))
+    size = core.merge_ties(values, weights, counts)
+    return _summarise(values[:size], counts[:size], observed, weights is None and size == len(x))
+
+
+def find_lattice(sample: Sample) -> float:
+    """Return the step to which the values were rounded, or 0 if they do not seem to be."""
+    x, weights = sample.x, sample.weights
+    if len(x) < 3 or sample.total < 1.1 * len(x):
+        return 0.0
+    gaps, shares = np.diff(x), np.minimum(weights[1:], weights[:-1])
+    ordered = np.sort(gaps)
+    for step in ordered[[(len(gaps) - 1) // 2, len(gaps) // 10, 0]].tolist():
+        # A gap too wide to count steps in is an outlier's, and says nothing.
+        ratios = np.minimum(gaps, 1e4 * step) / step
+        whole = (np.abs(ratios - np.rint(ratios)) < 0.01) & (ratios > 0.5)
+        if shares @ whole >= 0.9 * shares.sum() and step > 1e-6 * sample.spread:
+            single = whole & (ratios < 1.5)
+            return float(gaps[single].mean())
+    return 0.0
+
+
+def _read_weights(weights: Any, n_rows: int) -> Floats | None:
+    if not n_rows:
+        raise ValueError("x is empty; pass some observations.")
+    return None if weights is None else weight_array(weights, "weights", n_rows, "observation")
+
+
+def read_values(x: Any, weights: Any) -> Sample:
+    values = real_array(x, "x", (1, 2))
+    if values.ndim == 2 and values.shape[1] != 1:
+        raise ValueError(f"x has shape {values.shape}; pass a 1-D array.")
+    require_finite(values, "x")
+    return sort_values(values.ravel(), _read_weights(weights, len(values)))
+
+
+def read_resolution(resolution: Any) -> float:
+    return require_between(resolution, "resolution", 0, 1e300, "the step of x, or 0 for none")
+
+
+def read_sample(x: Any, weights: Any) -> Sample:
+    """Read values, or the intervals of a `CensoredData`."""
+    ends = censored_intervals(x)
+    if ends is None:
+        return read_values(x, weights)
+    low, high = ends
+    weights = _read_weights(weights, len(low))
+    positions = np.where(np.isinf(low), high, low) / 2 + np.where(np.isinf(high), low, high) / 2
+    table, places = np.unique(np.column_stack([positions, low, high]), axis=0, return_inverse=True)
+    counts = np.bincount(places.ravel(), weights).astype(float)
+    positions, low, high = table[counts > 0].T.copy()
+    places = ((counts > 0).cumsum() - 1).clip(0)[places.ravel()]
+    sample = _summarise(positions, counts[counts > 0], places.astype(float))
+    return sample._replace(intervals=None if (low == high).all() else (low, high), indexed=True)
+
+
+def column_units(rows: Floats) -> tuple[Floats, Floats]:
+    """Return each column's centre and spread."""
+    columns = [sort_values(column, None) for column in rows.T]
+    return np.array([one.centre for one in columns]), np.array([one.spread or 1 for one in columns])
+
+
+def read_rows(rows: Floats, weights: Any) -> Sample:
+    """Order multivariate observations by their distance from the columns' medians."""
+    require_finite(rows, "x")
+    counts = _read_weights(weights, len(rows))
+    counts = np.ones(len(rows)) if counts is None else counts
+    centres, spreads = column_units(rows[counts > 0])
+    distances = np.linalg.norm(((rows - centres) / spreads).clip(-1e100, 1e100), axis=1)
+    order = np.flatnonzero(counts)
+    order = order[distances[order].argsort(kind="stable")]
+    places = np.zeros(len(rows))
+    places[order] = np.arange(len(order))
+    return Sample(
+        distances[order], counts[order], float(counts.sum()), 0, 0.0, float(distances.any()),
+        places, rows=rows[order], indexed=True,
+    )  # fmt: skip

@@ -1,0 +1,24 @@
+"""The calibrated constants of `fit`, set with `bench/distributions.py --seed 0`.
+
+Costs are in units of log-likelihood.
+"""
+
+BIN_WIDTH = 0.35  # of the outlier density's bins, in asinh((x - median) / spread)
+PILOT_CHANCE = 0.03  # the pilot's share of outliers
+SIDE_COST = (3.0, 20.0)  # of having outliers on a side: the first, plus the second over n
+BIN_COST = 2.0
+OUTLIER_COST = 0.2  # so that a bin needs about half as many again as the family expects
+DENSE_SHARE = 0.04  # a bin with this much of the family's mass takes no outliers
+HOPELESS = 12.0  # an outlier whose log density is this far under the outliers' is never released
+
+CLIFF_LEVEL = 0.02  # the density, per spread, under which the bulk is first taken to end
+CAP = 12.0  # the most observations that a density may expect between one and its neighbour
+FINEST_CELL = 1 / 300  # in spreads: a finer resolution changes nothing and is ignored
+CELL_COUNT = 4.0  # and so is one under this many spreads over n, unless the ends are tied
+
+TOLERANCE = 0.002  # predicted gain at which a climb stops
+
+# Of `histogram`, for each bin.
+REGULAR_COST = 1.1
+IRREGULAR_COST = 3.2
+WARP_COST = 2.0  # once, for bins that are regular on another scale

@@ -1,0 +1,134 @@
+# Entry points for the smoothers of arrays: spectra, norms and splines.
+
+
+def spectral_sums(
+    const float[:, :, ::1] stored, const Py_ssize_t[:] rows, float offset,
+    const float[:, ::1] weights, bint square, double[:, ::1] out,
+):
+    """Sum some stored spectra, with `offset` added, against weights.
+
+    If `square`, out[i, k] sums the squared modulus against weights[k]. If not, out[i, 0] sums
+    each plane against its own row of weights.
+    """
+    cdef Py_ssize_t count = stored.shape[2], i, k, plane
+    require(weights.shape[1] == count and out.shape[0] == rows.shape[0])
+    require(weights.shape[0] == (out.shape[1] if square else stored.shape[1]) and out.shape[1] > 0)
+    for i in range(rows.shape[0]):
+        require(0 <= rows[i] < stored.shape[0])
+    with nogil:
+        for i in range(rows.shape[0]):
+            fill(&out[i, 0], 0.0, out.shape[1])
+            for plane in range(stored.shape[1]):
+                if not square:
+                    out[i, 0] += spectra.weighted_sum(
+                        &stored[rows[i], plane, 0], 0.0 if plane else offset, &weights[plane, 0],
+                        count, False,
+                    )
+                for k in range(out.shape[1] if square else 0):
+                    out[i, k] += spectra.weighted_sum(
+                        &stored[rows[i], plane, 0], 0.0 if plane else offset, &weights[k, 0],
+                        count, True,
+                    )
+
+
+def spectral_product(const float[:, ::1] stored, const float[::1] base, float[::1] out):
+    """Write one kernel's spectrum times `base`, which is real or interleaved complex."""
+    cdef Py_ssize_t count = stored.shape[1]
+    require(base.shape[0] == out.shape[0] and out.shape[0] in (stored.shape[0] * count, 2 * count))
+    with nogil:
+        spectra.multiply(
+            &stored[0, 0], stored.shape[0], &base[0], out.shape[0] > count, count, &out[0]
+        )
+
+
+def norm(const float[::1] values, const float[::1] mask, double n_kept, double p):
+    """Return the mean-normalised p-norm of the n_kept values where mask is 1."""
+    cdef double result
+    require(values.shape[0] == mask.shape[0])
+    with nogil:
+        result = spectra.norm(&values[0], &mask[0], values.shape[0], n_kept, p)
+    return result
+
+
+def projection_sums(
+    const double[:, :, :, ::1] values, const double[:, ::1] forms, double[:, :, ::1] out
+):
+    """Add values[i, j, k] to out[f, bin], for the bin that each form f puts the cell in."""
+    cdef Py_ssize_t depth = values.shape[3], f, i, j
+    require(forms.shape[1] == 4 and out.shape[0] == forms.shape[0] and out.shape[2] == depth)
+    require(out.shape[1] > 0)
+    with nogil:
+        for f in range(forms.shape[0]):
+            for i in range(values.shape[0]):
+                for j in range(values.shape[1]):
+                    splines.add_to_bins(
+                        &forms[f, 0], i, j, values.shape[2], &values[i, j, 0, 0], depth,
+                        <int>out.shape[1], &out[f, 0, 0],
+                    )
+
+
+cdef class Splines:
+    """A sum of spline terms on a 3-D grid: each term's width, and each index's size and form."""
+
+    cdef splines.Model model
+
+    def __cinit__(self, widths, sizes, const double[:, ::1] forms):
+        cdef Py_ssize_t term, index = 0
+        require(sum(widths) == len(sizes) == forms.shape[0] <= splines.MAX_INDICES)
+        require(forms.shape[1] == 4 and min(sizes) >= 4 and set(widths) <= {1, 2})
+        self.model.n_terms, self.model.n_indices = len(widths), len(sizes)
+        for term, width in enumerate(widths):
+            self.model.widths[term] = width
+            self.model.n_groups += 1 if width == 1 else 4
+            self.model.n_coefficients += sizes[index] * (1 if width == 1 else sizes[index + 1])
+            index += width
+        for index in range(forms.shape[0]):
+            self.model.sizes[index] = sizes[index]
+            memcpy(self.model.forms[index], &forms[index, 0], 32)
+
+    def project(self, const double[:, :, :, ::1] arrays, bint with_gram):
+        """Return each array's products with the basis, and the basis's Gram matrix or None."""
+        cdef Py_ssize_t size = self.model.n_coefficients, length = arrays.shape[3], i, j, k, part
+        cdef Py_ssize_t stride = arrays.shape[1] * arrays.shape[2] * length
+        products = np.zeros((arrays.shape[0], size))
+        upper = np.zeros([size if with_gram else 1] * 2)
+        cdef double[:, ::1] sums = products, gram = upper
+        cdef splines.Run run
+        cdef int count
+        require(arrays.shape[0] > 0)
+        with nogil:
+            for i in range(arrays.shape[1]):
+                for j in range(arrays.shape[2]):
+                    for part in range((length + splines.CELLS - 1) // splines.CELLS):
+                        k = part * splines.CELLS
+                        count = <int>min(<Py_ssize_t>splines.CELLS, length - k)
+                        splines.load_run(&self.model, i, j, k, count, -1, &run)
+                        splines.add_run(
+                            &self.model, &run, count, &arrays[0, i, j, k], arrays.shape[0], stride,
+                            &sums[0, 0], &gram[0, 0] if with_gram else NULL,
+                        )
+            for i in range(gram.shape[0]):
+                for j in range(i):
+                    gram[i, j] = gram[j, i]
+        return products, upper if with_gram else None
+
+    def evaluate(self, const double[::1] coefficients, Py_ssize_t derived, double[:, :, ::1] out):
+        """Write the sum at every cell or, for a flattened matrix, its quadratic form.
+
+        Unless `derived` is -1, that index's splines are replaced by their derivatives.
+        """
+        cdef Py_ssize_t size = self.model.n_coefficients, length = out.shape[2], i, j, k, part
+        cdef splines.Run run
+        cdef int count
+        require(coefficients.shape[0] in (size, size * size))
+        with nogil:
+            for i in range(out.shape[0]):
+                for j in range(out.shape[1]):
+                    for part in range((length + splines.CELLS - 1) // splines.CELLS):
+                        k = part * splines.CELLS
+                        count = <int>min(<Py_ssize_t>splines.CELLS, length - k)
+                        splines.load_run(&self.model, i, j, k, count, derived, &run)
+                        splines.evaluate_run(
+                            &self.model, &run, count, &coefficients[0],
+                            coefficients.shape[0] > size, &out[i, j, k],
+                        )

@@ -1,0 +1,116 @@
+# Entry points for `_loops/samples.pxd`.
+
+
+def merge_ties(double[::1] x, const double[::1] weights, double[::1] out):
+    """Move the distinct values of sorted x to its front, with their weights in `out`."""
+    require(0 < x.shape[0] == out.shape[0])
+    cdef const double* weight = optional(weights, x.shape[0])
+    cdef Py_ssize_t count
+    with nogil:
+        count = samples.merge_ties(&x[0], weight, x.shape[0], &out[0])
+    return count
+
+
+def compress(const double[::1] x, const double[::1] weights, foci, Py_ssize_t most):
+    """Return nodes and weights over which smooth functions sum as they do over sorted x."""
+    cdef Py_ssize_t count = x.shape[0]
+    cdef Py_ssize_t[::1] marks = np.array(sorted({0, *foci, count - 1}), np.intp)
+    require(count == weights.shape[0] and marks[0] == 0 and marks[marks.shape[0] - 1] == count - 1)
+    result = np.empty((2, count))
+    cdef double[:, ::1] out = result
+    with nogil:
+        count = samples.compress(&x[0], &weights[0], count, &marks[0], most, &out[0, 0], &out[1, 0])
+    return result[:, :count].copy()
+
+
+def find_cliffs(
+    const double[::1] x, const double[::1] weights, Py_ssize_t middle, int side, double level,
+    double resolution, double surprise,
+):
+    """Return the indices at which the bulk may end on one side, from the middle outward."""
+    require(0 <= middle < x.shape[0] == weights.shape[0])
+    cdef Py_ssize_t length = x.shape[0] - 1 - middle if side else middle, step = 1 if side else -1
+    cdef Py_ssize_t[3] out
+    with nogil:
+        samples.find_cliffs(
+            &x[middle], &weights[middle], length, step, level, resolution, surprise, out
+        )
+    return [middle + step * i for i in sorted({out[0], out[1], out[2], length})]
+
+
+def top_up(
+    const double[::1] log_density, const double[::1] weights, const double[::1] bins,
+    const double[::1] log_heights, double count, tuple costs,
+):
+    """Put outliers in the bins where they pay for themselves.
+
+    Bins below 0 are one side of the sample. `costs` are for a side, a bin and an outlier, then
+    the family's share of a bin above which it takes none. Return the log of the outliers' density
+    over the family's weight (None without any), their number, and their cost.
+    """
+    cdef Py_ssize_t n = bins.shape[0], start, stop, first, i, _
+    require(n == log_density.shape[0] == weights.shape[0] == log_heights.shape[0])
+    cdef double side_cost, bin_cost, unit_cost, most
+    side_cost, bin_cost, unit_cost, most = costs
+    memory = np.empty((2, n))
+    cdef double[:, ::1] space = memory
+    cdef double* ratios = &space[0, 0]
+    cdef double* out = &space[1, 0]
+    cdef double found = 0.0, cost = 0.0, n_sound = count, amount, gain, price, number, surplus, paid
+    with nogil:
+        for i in range(n):
+            ratios[i] = samples.density_ratio(log_density[i] - log_heights[i], most)
+        for _ in range(2):
+            found = cost = number = surplus = paid = 0.0
+            start = first = 0
+            while start < n:
+                stop = start + 1
+                while stop < n and bins[stop] == bins[start]:
+                    stop += 1
+                amount = samples.top_up(
+                    ratios + start, &weights[start], stop - start, n_sound, &gain
+                )
+                price = bin_cost + unit_cost * amount
+                if gain > price:
+                    number, surplus, paid = number + amount, surplus + gain - price, paid + price
+                fill(out + start, amount if gain > price else 0.0, stop - start)
+                if stop == n or bins[start] < 0.0 <= bins[stop]:
+                    if surplus > side_cost:
+                        found, cost = found + number, cost + paid + side_cost
+                    else:
+                        fill(out + first, 0.0, stop - first)
+                    first, number, surplus, paid = stop, 0.0, 0.0, 0.0
+                start = stop
+            n_sound = greater(count - found, 0.5 * count)
+            if not found:
+                break
+        # Outliers are a minority, however badly the family fits.
+        gain, found = lesser(1.0, 0.5 * count / found), lesser(found, 0.5 * count)
+        for i in range(n if found else 0):
+            amount = gain * out[i] if ratios[i] < INFINITY else 0.0
+            out[i] = log(amount / n_sound) + log_heights[i] if amount else -INFINITY
+    return memory[1] if found else None, found, cost
+
+
+def best_partition(const double[::1] cuts, const double[::1] below, double penalty):
+    """Return the indices of the cuts whose histogram has the most penalised log-likelihood."""
+    cdef Py_ssize_t count = cuts.shape[0], i, j = 0
+    require(1 < count == below.shape[0])
+    cdef double[:, ::1] space = np.zeros((2, count))
+    cdef Py_ssize_t[::1] previous = np.zeros(count, np.intp)
+    cdef double* best = &space[0, 0]
+    cdef double* values = &space[1, 0]
+    cdef double mass
+    with nogil:
+        for j in range(1, count):
+            for i in range(j):
+                mass = below[j] - below[i]
+                values[i] = best[i] + mass * (log_of(mass) - log_of(cuts[j] - cuts[i]))
+            for i in range(j):
+                previous[j] = i if values[i] > values[previous[j]] + 1e-6 else previous[j]
+            best[j] = values[previous[j]] - penalty
+    chosen = [j]
+    while j:
+        j = previous[j]
+        chosen.append(j)
+    return chosen[::-1]

@@ -1,0 +1,153 @@
+# cython: cdivision=True, boundscheck=False, wraparound=False
+"""Passes over a sorted sample: a quadrature of it, its cliffs, and its outliers."""
+
+from libc.math cimport INFINITY, exp, fabs, log, log1p, sqrt
+
+from rhofast._loops.vector cimport LANES, greater, lesser
+
+
+cdef inline Py_ssize_t merge_ties(
+    double* x, const double* weights, Py_ssize_t count, double* out
+) noexcept nogil:
+    """Keep the distinct values in x, write their total weights, and return their number."""
+    cdef Py_ssize_t i, last = 0
+    cdef double previous = x[0], total = 0.0
+    cdef bint new
+    for i in range(count):
+        new, previous = x[i] != previous, x[i]
+        last += new
+        total = (0.0 if new else total) + (weights[i] if weights else 1.0)
+        x[last], out[last] = previous, total
+    return last + 1
+
+
+cdef inline void gauss_pair(
+    const double* x, const double* weights, Py_ssize_t count, double* nodes, double* masses
+) noexcept nogil:
+    """Write the two weighted points that have the first three moments of a run of values."""
+    cdef double origin = x[count // 2], width = x[count - 1] - x[0], inverse = 1.0 / width, t
+    cdef double[4][LANES] lanes
+    cdef double[4] sums
+    cdef Py_ssize_t i, k, lane
+    for k in range(4):
+        sums[k] = 0.0
+        for lane in range(LANES):
+            lanes[k][lane] = 0.0
+    for i in range(count // LANES):
+        for lane in range(LANES):
+            t = (x[i * LANES + lane] - origin) * inverse
+            lanes[0][lane] += weights[i * LANES + lane]
+            lanes[1][lane] += weights[i * LANES + lane] * t
+            lanes[2][lane] += weights[i * LANES + lane] * t * t
+            lanes[3][lane] += weights[i * LANES + lane] * t * t * t
+    for lane in range(LANES if count >= LANES else 0):
+        for k in range(4):
+            sums[k] += lanes[k][lane]
+    for i in range(count - count % LANES, count):
+        t = (x[i] - origin) * inverse
+        sums[0], sums[1] = sums[0] + weights[i], sums[1] + weights[i] * t
+        sums[2], sums[3] = sums[2] + weights[i] * t * t, sums[3] + weights[i] * t * t * t
+    cdef double mean = sums[1] / sums[0]
+    cdef double variance = greater(sums[2] / sums[0] - mean * mean, 1e-14)
+    cdef double lean = 0.5 * (sums[3] / sums[0] - mean * (3.0 * variance + mean * mean)) / variance
+    cdef double reach = sqrt(lean * lean + variance)
+    nodes[0] = greater(origin + width * (mean + lean - reach), x[0])
+    nodes[1] = lesser(origin + width * (mean + lean + reach), x[count - 1])
+    masses[0] = sums[0] * 0.5 * (1.0 + lean / reach)
+    masses[1] = sums[0] - masses[0]
+
+
+cdef inline Py_ssize_t compress(
+    const double* x, const double* weights, Py_ssize_t count, const Py_ssize_t* foci,
+    Py_ssize_t most, double* nodes, double* masses,
+) noexcept nogil:
+    """Replace runs of values by pairs of nodes, and return the number of nodes.
+
+    `foci` rises from 0 to count - 1. Runs shrink to single values at each focus, and wherever
+    the values are unevenly spread.
+    """
+    cdef Py_ssize_t start = 0, n_nodes = 0, size, behind = 0
+    cdef double width
+    while start < count:
+        while foci[0] < start:
+            behind = foci[0]
+            foci += 1
+        size = min(most, min(start - behind, foci[0] - start) // 3)
+        while size > 3:
+            width = x[start + size - 1] - x[start]
+            if 1e-300 < width < 1e300 and fabs((x[start + size // 2] - x[start]) / width - 0.5) < (
+                0.12 + 1.3 / size
+            ):
+                break
+            size //= 2
+        if size > 3:
+            gauss_pair(x + start, weights + start, size, nodes + n_nodes, masses + n_nodes)
+            start, n_nodes = start + size, n_nodes + 2
+        else:
+            nodes[n_nodes], masses[n_nodes] = x[start], weights[start]
+            start, n_nodes = start + 1, n_nodes + 1
+    return n_nodes
+
+
+cdef inline void find_cliffs(
+    const double* x, const double* weights, Py_ssize_t length, Py_ssize_t step, double level,
+    double resolution, double surprise, Py_ssize_t* out,
+) noexcept nogil:
+    """Walk `length` steps outward from x[0], and write three places where the bulk may end.
+
+    They are where the density falls under `level` for good, and before the first and the widest
+    of the gaps in which the density just behind would have put `surprise` observations.
+    """
+    cdef Py_ssize_t i, back
+    cdef double excess = 0.0, most = 0.0, behind = 0.0, widest = surprise, gap, span
+    out[0], out[1], out[2] = 0, length, length
+    for i in range(length):
+        gap = fabs(x[(i + 1) * step] - x[i * step])
+        excess += weights[(i + 1) * step] - level * gap
+        if excess > most:
+            most, out[0] = excess, i + 1
+        back = min(i, 12)
+        behind += weights[i * step] - (weights[(i - 12) * step] if i >= 12 else 0.0)
+        span = fabs(x[i * step] - x[(i - back) * step]) + resolution
+        if (
+            (gap - resolution) * behind > surprise * span
+            and (back > 5 or resolution)
+            and gap * level > 0.3  # or a heap of near ties would make a cliff of any gap
+        ):
+            out[1] = min(out[1], i)
+            if (gap - resolution) * behind > widest * span:
+                widest, out[2] = (gap - resolution) * behind / span, i
+
+
+cdef inline double top_up(
+    const double* ratios, const double* weights, Py_ssize_t count, double n_sound, double* gain
+) noexcept nogil:
+    """Return the number of outliers in a bin that maximises the likelihood, and write its gain.
+
+    A ratio is the family's density over that of one outlier spread across the bin.
+    """
+    cdef double amount = 0.0, slope = 0.0, bend, term
+    cdef Py_ssize_t i, _
+    gain[0] = 0.0
+    for i in range(count):
+        slope += weights[i] / (n_sound * ratios[i])
+    if slope <= 1.3:
+        return 0.0
+    # The reciprocal of the slope is concave, so Newton's method rises to the root from zero.
+    for _ in range(30):
+        slope = bend = 0.0
+        for i in range(count):
+            term = 1.0 / (n_sound * ratios[i] + amount)
+            slope, bend = slope + weights[i] * term, bend + weights[i] * term * term
+        amount += slope * (slope - 1.0) / bend
+        if slope < 1.0 + 1e-9:
+            break
+    for i in range(count):
+        gain[0] += weights[i] * log1p(amount / (n_sound * ratios[i]))
+    gain[0] -= amount
+    return amount
+
+
+cdef inline double density_ratio(double log_ratio, double most) noexcept nogil:
+    """Return the ratio for top_up, or infinity where the family is too dense for outliers."""
+    return INFINITY if log_ratio > log(most) else exp(greater(log_ratio, -200.0))

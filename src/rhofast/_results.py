@@ -1,0 +1,51 @@
+"""What the parametric results share: read-only arrays, levels, and the parts of a summary."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rhofast._validation import Flags, Floats, require_between
+
+Array = TypeVar("Array", bound=NDArray[Any])
+
+_LISTED_ROWS = 12
+
+
+def frozen(array: Array) -> Array:
+    array.flags.writeable = False
+    return array
+
+
+class Frozen:
+    """Keeps a result's arrays read-only through a pickle."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            self.__dict__[name] = frozen(value) if isinstance(value, np.ndarray) else value
+
+
+def read_level(level: float) -> float:
+    return require_between(level, "level", 1e-12, 1 - 1e-12, "a number between 0 and 1, like 0.95")
+
+
+def named_values(names: Sequence[str], values: Floats) -> str:
+    return ", ".join(f"{name}={value:.6g}" for name, value in zip(names, values, strict=True))
+
+
+def estimate_header(level: float) -> list[str]:
+    return ["", "estimate", "std error", f"{50 - 50 * level:g}%", f"{50 + 50 * level:g}%"]
+
+
+def estimate_row(name: str, estimate: float, error: float, limits: Floats) -> list[str]:
+    # Enough digits for the limits to differ from the estimate.
+    digits = int(np.clip(3 + np.log10(max(abs(estimate), error) / error), 4, 15)) if error else 6
+    return [name, f"{estimate:.{digits}g}", f"{error:.3g}", *(f"{x:.{digits}g}" for x in limits)]
+
+
+def outlier_line(flags: Flags) -> str:
+    flagged = np.flatnonzero(flags)
+    listed = ", ".join(map(str, flagged[:_LISTED_ROWS])) + ", ..." * (len(flagged) > _LISTED_ROWS)
+    where = f", at rows {listed} (counting from 0)" if len(flagged) else ""
+    return f"Outliers:  {len(flagged) or 'none'}{where}"

@@ -1,0 +1,86 @@
+"""Find the family that a name, a SciPy distribution or a function stands for."""
+
+from collections.abc import Callable, Mapping, Sequence
+from inspect import isclass
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from rhofast._dispatch import core
+from rhofast._validation import Floats, real_array
+from rhofast.families import _scipy
+
+MIXTURE = "normal_mixture"
+COMPILED: dict[str, "core.Family"] = {
+    kind.name: kind()
+    for kind in vars(core).values()
+    if isclass(kind) and issubclass(kind, core.Family) and kind.name not in ("", MIXTURE)
+}
+
+
+class UserFamily(core.Foreign):
+    """A caller's log density. With `rows`, a point is the number of a row of observations."""
+
+    def __init__(
+        self, function: Callable[..., Any], bounds: Any, rows: Floats | None = None
+    ) -> None:
+        if not isinstance(bounds, Mapping) or not 0 < len(bounds) <= 30:
+            raise ValueError(
+                f"bounds is {bounds!r}; with a log density, pass a dict of 1 to 30 parameters, "
+                "such as {'loc': (-inf, inf), 'scale': (0, inf)}."
+            )
+        self.function, self.rows, self.starts = function, rows, ()
+        self.name = getattr(function, "__name__", "log density")
+        self.shapes = {name: _range(name, pair) for name, pair in bounds.items()}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return UserFamily, (self.function, self.shapes, self.rows)
+
+    def support(self, shapes: Sequence[float]) -> tuple[float, float]:
+        return -inf, inf
+
+    def log_density(self, z: Floats, shapes: Sequence[float]) -> Floats:
+        x = z if self.rows is None else self.rows[z.astype(np.intp)]
+        values = np.asarray(self.function(x, *shapes), float)
+        if values.shape != z.shape:
+            raise ValueError(
+                f"family returned shape {values.shape} for {len(z)} observations; it must return "
+                "one log density for each."
+            )
+        return values
+
+
+def _range(name: str, pair: Any) -> tuple[float, float]:
+    ends = real_array(pair, f"bounds[{name!r}]", (1,))
+    if len(ends) != 2 or not ends[0] < ends[1]:
+        raise ValueError(f"bounds[{name!r}] is {pair!r}; pass (low, high) with low < high.")
+    return float(ends[0]), float(ends[1])
+
+
+def find_family(family: Any) -> "core.Family":
+    """Return the family for a name or a SciPy distribution."""
+    if isinstance(family, str):
+        if family == MIXTURE:
+            return core.NormalMixture(1)
+        return COMPILED.get(family) or find_family(_scipy.generator(family))
+    if not _scipy.is_generator(family):
+        raise TypeError(
+            f"family is {family!r}; pass a name, a distribution such as scipy.stats.gamma (not a "
+            "frozen one), a list of those, or a log density with bounds."
+        )
+    if _scipy.is_stock(family):
+        if family.name == "vonmises":
+            raise ValueError("family vonmises is no density on the line; pass 'vonmises_line'.")
+        if family.name == "poisson_binom":
+            raise ValueError("family poisson_binom has a vector for a shape; pass another family.")
+        if family.name in COMPILED:
+            return COMPILED[family.name]
+    return _scipy.adapt(family)
+
+
+def scipy_twin(family: "core.Family") -> _scipy.ScipyFamily:
+    """Return the family's SciPy form, which has its distribution function."""
+    if isinstance(family, _scipy.ScipyFamily):
+        return family
+    return _scipy.adapt(_scipy.generator(family.name))
