@@ -32,7 +32,9 @@ def mean_losses(task):
         x = laws.draw(np.random.default_rng(seed + run), law, 500, laws.SPOILS[j])
         result[run, 0, j] = 500 * laws.hellinger(law, rhofast.fit(name, x).distribution)
         slow = j and run >= 8
-        result[run, 1, j] = np.nan if slow else 500 * laws.hellinger(law, laws.scipy_fit(name, x))
+        result[run, 1, j] = (
+            np.nan if slow else 500 * laws.hellinger(law, law.dist(*laws.scipy_fit(name, x)))
+        )
     return np.nanmean(result, axis=0)
 
 
@@ -69,12 +71,12 @@ def speed(seed):
             times, answers = race(jobs, 0.3, 1 if n > 1000 else 3)
             losses = [
                 n * laws.hellinger(law, one)
-                for one in (answers["ours"].distribution, answers["scipy"])
+                for one in (answers["ours"].distribution, law.dist(*answers["scipy"]))
             ]
             ratio = times["scipy"] / times["ours"]
             ratios += [ratio] * (name not in CLOSED_FORMS)
             cells.append(
-                f"{times['ours'] * 1e3:.2f}, {ratio:.2g}x ({losses[0]:.1f}/{losses[1]:.2g})"
+                f"{times['ours'] * 1e3:.2f}, {ratio:.1f}x ({losses[0]:.1f}/{losses[1]:.2g})"
             )
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
     print(f"Where SciPy searches: geometric mean {geometric_mean(ratios):.0f}x")

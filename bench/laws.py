@@ -35,13 +35,13 @@ def draw(rng, law, n, spoil="none", share=0.05):
 
 
 def scipy_fit(name, x):
-    """Return SciPy's frozen fit: the family's own `fit`, or `stats.fit` for a discrete one."""
+    """Return SciPy's parameters: from the family's own `fit`, or `stats.fit` if it is discrete."""
     family = getattr(stats, name)
     if hasattr(family, "fit"):
-        return family(*family.fit(x))
+        return family.fit(x)
     x = np.maximum(x, 0)
     bounds = {"mu": (0, x.max())} if name == "poisson" else {"n": (1, 3 * x.max()), "p": (0, 1)}
-    return family(*stats.fit(family, x, bounds).params)
+    return stats.fit(family, x, bounds).params
 
 
 def hellinger(first, second):

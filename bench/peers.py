@@ -75,6 +75,12 @@ def lmrob(tables, repeats=1):
     return out[:, :-1], out[:, -1]
 
 
+def glmrob(X, y, trials, family):
+    """Return robustbase's coefficients, and its least time as measured inside R."""
+    out = run_r("glmrob.R", [np.column_stack([X, y, trials]).T], *X.shape, family)
+    return out[:-1], out[-1]
+
+
 def r_surface(y, terms):
     """Return R's fits of an array, and its time: ppr with each smoother, or te for 0 terms."""
     columns = np.vstack([y.ravel(), np.indices(y.shape).reshape(y.ndim, -1) / len(y)])

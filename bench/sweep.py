@@ -40,7 +40,7 @@ def attempt(job, law, draws, seconds):
         fitted = job()
         spent = time.perf_counter() - start
         signal.alarm(0)
-        return N_SAMPLES * loss(law, fitted, draws), spent
+        return N_SAMPLES * loss(law, law.dist(*fitted), draws), spent
     except (TimeoutError, ValueError, RuntimeError):
         return np.nan, np.nan
     finally:
@@ -53,7 +53,7 @@ def one_family(task):
     law, rng = getattr(stats, name)(*shapes), np.random.default_rng(options.seed)
     clean = laws.draw(rng, law, N_SAMPLES)
     spoiled = laws.draw(rng, law, N_SAMPLES, "spread")
-    jobs = [lambda x=x: rhofast.fit(name, x).distribution for x in (clean, spoiled)]
+    jobs = [lambda x=x: rhofast.fit(name, x).params for x in (clean, spoiled)]
     jobs += [lambda: laws.scipy_fit(name, clean)] * (not options.discrete)
     draws = laws.draw(rng, law, N_SAMPLES)
     rhofast.fit("norm", draws)  # the first call imports what it needs

@@ -5,6 +5,10 @@ from rhofast._dispatch import INSTRUCTION_SET as instruction_set
 from rhofast._distributions.fit import fit
 from rhofast._distributions.histogram import histogram
 from rhofast._distributions.result import DistributionFit
+from rhofast._models.curve_fit import curve_fit
+from rhofast._models.glm import glm
+from rhofast._models.select_features import select_features
+from rhofast._models.select_model import select_model
 from rhofast._nets import Selection, affinity, pairwise, select
 from rhofast._regression.regress import regress
 from rhofast._regression.result import Regression
@@ -19,15 +23,19 @@ __all__ = [
     "Selection",
     "Smoothing",
     "affinity",
+    "curve_fit",
     "families",
     "fit",
+    "glm",
     "histogram",
     "instruction_set",
     "kernels",
     "pairwise",
     "regress",
     "select",
+    "select_features",
     "select_kernel",
+    "select_model",
     "smooth",
 ]
 

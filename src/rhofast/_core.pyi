@@ -1,5 +1,5 @@
-from collections.abc import Sequence
-from typing import final
+from collections.abc import Iterable, Sequence
+from typing import Any, final
 
 from rhofast._validation import Floats, Indices, Singles
 from rhofast.families._laws import Kernel
@@ -7,6 +7,8 @@ from rhofast.families._laws import Kernel
 POWER: int
 STUDENT: int
 LOG_GAMMA: int
+LOG_LINEAR: int
+LOGISTIC: int
 MIXTURE: int
 PLAIN: int
 DUEL: int
@@ -50,6 +52,7 @@ class Rows:
     n_params: int
     n_implicit: int
     workers: int
+    outcomes: Floats | None
     def __init__(self, n_stored: int, n_rows: int, n_implicit: int) -> None: ...
     def load(self, X: Floats, y: Floats, centred: bool, units: Floats) -> None: ...
     def sample(self, count: int) -> Rows: ...
@@ -91,3 +94,80 @@ class Rows:
         reference: Floats | None = ...,
         information: Floats | None = ...,
     ) -> tuple[float, float]: ...
+
+def sort(x: Floats) -> Floats: ...
+def merge_ties(x: Floats, weights: Floats | None, out: Floats) -> int: ...
+def compress(x: Floats, weights: Floats, foci: Iterable[int], most: int) -> Floats: ...
+def find_cliffs(
+    x: Floats,
+    weights: Floats,
+    middle: int,
+    side: int,
+    level: float,
+    resolution: float,
+    surprise: float,
+) -> list[int]: ...
+def top_up(
+    log_density: Floats,
+    weights: Floats,
+    bins: Floats,
+    log_heights: Floats,
+    count: float,
+    costs: tuple[float, float, float, float],
+) -> tuple[Floats | None, float, float]: ...
+def best_partition(cuts: Floats, below: Floats, penalty: float) -> list[int]: ...
+
+class Family:
+    name: str
+    limit: str
+    shapes: dict[Any, tuple[float, float]]
+    starts: tuple[tuple[float, ...], ...]
+    integers: tuple[str, ...]
+    discrete: bool
+    closed: bool
+    reach: float
+    def guesses(self, centre: float, held: Sequence[float]) -> Sequence[tuple[float, ...]]: ...
+    def support(self, shapes: Sequence[float]) -> tuple[float, float] | None: ...
+    def log_density(self, z: Floats, shapes: Sequence[float]) -> Floats: ...
+
+class Foreign(Family): ...
+
+class NormalMixture(Family):
+    def __init__(self, count: int) -> None: ...
+    @property
+    def count(self) -> int: ...
+    def improve(
+        self,
+        shape: Floats,
+        z: Floats,
+        weights: Floats,
+        background: Floats,
+        floor: float,
+        tolerance: float,
+    ) -> float: ...
+
+class Surface:
+    @property
+    def size(self) -> int: ...
+    def values(self, points: Floats) -> Floats: ...
+    def scan(self, point: Floats, finest: float, tolerance: float) -> float: ...
+    def climb(self, point: Floats, basis: Floats, tolerance: float, n_steps: int) -> float: ...
+
+class Objective(Surface):
+    background: Floats | None
+    reference: Floats | None
+    sampling: bool
+    def __init__(
+        self,
+        family: Family,
+        nodes: Any,
+        caps: Floats,
+        held: Sequence[float],
+        ends: Sequence[tuple[float, float, float, bool]],
+        stiffness: float,
+    ) -> None: ...
+    def parameters(self, point: Floats) -> tuple[float, ...]: ...
+    def coordinates(
+        self, parameters: Sequence[float], least: float = ..., most: float = ...
+    ) -> list[float]: ...
+    def log_density(self, parameters: Sequence[float]) -> Floats: ...

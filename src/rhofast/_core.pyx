@@ -6,7 +6,7 @@ from libc.math cimport (
     INFINITY, M_PI, NAN, asinh, atan, cos, exp, fabs, isnan, lgamma, log, log1p, rint, sin, sinh,
     sqrt,
 )
-from libc.stdint cimport uint64_t
+from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy
 
 cimport rhofast._loops.laws as laws
@@ -16,6 +16,7 @@ cimport rhofast._loops.newton as newton
 cimport rhofast._loops.pilot as pilot
 cimport rhofast._loops.psi as psi
 cimport rhofast._loops.samples as samples
+cimport rhofast._loops.sorting as sorting
 cimport rhofast._loops.spectra as spectra
 cimport rhofast._loops.splines as splines
 from rhofast._loops.table cimport (

@@ -4,12 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rhofast._validation import Flags, Floats, import_extra
+from rhofast._validation import Flags, Floats, Indices, import_extra
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 KEPT, FLAGGED, LINE = "#3b6ea5", "#c8402f", "#222222"
+_MAX_POINTS = 5000
 _FAR = 20  # interquartile ranges from the middle
 
 
@@ -19,6 +20,12 @@ def panels(count: int, across: int = 4) -> tuple["Figure", list[Any]]:
     n_rows, n_columns = -(-count // across), min(count, across)
     figure = pyplot.figure(figsize=(4.3 * n_columns + 0.2, 3.9 * n_rows), layout="constrained")
     return figure, [figure.add_subplot(n_rows, n_columns, k + 1) for k in range(count)]
+
+
+def thinned(flags: Flags) -> Indices:
+    """Return the rows to draw: an even sample, and the flagged ones."""
+    even = np.linspace(0, len(flags) - 1, _MAX_POINTS).astype(np.intp)
+    return np.union1d(even, np.flatnonzero(flags)[:_MAX_POINTS])
 
 
 def scatter(axis: Any, x: Floats, y: Floats, flags: Flags) -> tuple[Floats, Floats]:

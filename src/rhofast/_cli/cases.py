@@ -63,6 +63,65 @@ def _regress(rng: np.random.Generator, workers: int, n: int, p: int, uniform: bo
     )
 
 
+def _fit(rng: np.random.Generator, workers: int, n: int) -> Job:
+    _check_size(n)
+    x = rng.gamma(2.5, size=n)
+    x[: n // 20] += 200
+    return (
+        lambda: rhofast.fit("gamma", x),
+        lambda fit: {"error": abs(float(fit.params[0]) - 2.5), "flagged": int(fit.outliers.sum())},
+    )
+
+
+def _histogram(rng: np.random.Generator, workers: int, n: int) -> Job:
+    _check_size(n)
+    x = rng.exponential(size=n)
+
+    def answer(result: tuple[Floats, Floats]) -> dict[str, Any]:
+        density, edges = result
+        affinity = np.sqrt(density) @ (-2 * np.diff(np.exp(-edges / 2)))
+        return {"error": float(1 - affinity) ** 0.5, "bins": len(density)}
+
+    return lambda: rhofast.histogram(x), answer
+
+
+def _rms_error(truth: Floats) -> Callable[[Any], dict[str, Any]]:
+    return lambda fit: {
+        "error": float(np.sqrt(np.mean((fit.params - truth) ** 2))),
+        "flagged": int(fit.outliers.sum()),
+    }
+
+
+def _glm(rng: np.random.Generator, workers: int, n: int, p: int) -> Job:
+    _check_size(n * p)
+    X, truth = rng.normal(size=(n, p)), np.append(1, rng.normal(0, 0.5 / p**0.5, p))
+    y = rng.poisson(np.exp(truth[0] + X @ truth[1:]))
+    y[: n // 20] = 500
+    return lambda: rhofast.glm(X, y, family="poisson", workers=workers), _rms_error(truth)
+
+
+def _curve_fit(rng: np.random.Generator, workers: int, n: int) -> Job:
+    _check_size(n)
+    x, truth = rng.uniform(0, 4, n), np.array([5, 1.3])
+    y = rng.normal(truth[0] * np.exp(-truth[1] * x), 0.2)
+    y[: n // 10] += 9
+    return lambda: rhofast.curve_fit(lambda x, a, b: a * np.exp(-b * x), x, y), _rms_error(truth)
+
+
+def _select_features(rng: np.random.Generator, workers: int, n: int, p: int) -> Job:
+    _check_size(n * p)
+    X, support = rng.normal(size=(n, p)), set(range(min(p, 5)))
+    y = rng.normal(1.5 * X[:, :5].sum(axis=1))
+    y[: n // 10] += 50
+    return (
+        lambda: rhofast.select_features(X, y),
+        lambda fit: {
+            "error": len(support ^ set(fit.selected.tolist())),
+            "selected": len(fit.selected),
+        },
+    )
+
+
 def _ridge(rng: np.random.Generator, n: int) -> tuple[Floats, Floats]:
     """Return a square array of about n cells, without and with noise."""
     _check_size(2 * n)
@@ -95,6 +154,11 @@ CASES = {
     "select-outliers": Case(partial(_select, outliers=0.05), {"m": 2000, "n": 2000}),
     "regress": Case(_regress, {"n": 10_000, "p": 5}),
     "regress-uniform": Case(partial(_regress, uniform=True), {"n": 10_000, "p": 5}),
+    "fit": Case(_fit, {"n": 10_000}),
+    "histogram": Case(_histogram, {"n": 10_000}),
+    "glm": Case(_glm, {"n": 10_000, "p": 5}),
+    "curve_fit": Case(_curve_fit, {"n": 10_000}),
+    "select_features": Case(_select_features, {"n": 200, "p": 1000}),
     "select_kernel": Case(partial(_select_kernel, p=2), {"m": 196, "n": 16_384}),
     "select_kernel-sup": Case(partial(_select_kernel, p=np.inf), {"m": 196, "n": 16_384}),
     "smooth": Case(_smooth, {"n": 16_384}),

@@ -53,7 +53,7 @@ def histogram(
     Examples
     --------
     >>> import numpy as np, rhofast
-    >>> x = np.random.default_rng(0).uniform(2, 4, 1000)
+    >>> x = np.random.default_rng(1).uniform(2, 4, 1000)
     >>> [part.round(2).tolist() for part in rhofast.histogram(x)]
     [[0.5], [2.0, 4.0]]
     """

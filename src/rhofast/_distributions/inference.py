@@ -5,6 +5,7 @@ edges and poles included, where Wald's fail. For shapes they hold as n grows.
 """
 
 from math import inf
+from typing import Any
 
 import numpy as np
 
@@ -55,7 +56,7 @@ def _over_integers(solution: Solution, held: Shapes, sample: Sample, index: int)
             fits.append(fit)
             masses.append(step * prior * np.exp(min(fit.score - solution.score, 5)))
             last, step = fit, 1 + abs(value - estimate) // 5
-    rng, draws = np.random.default_rng(_SEED), []
+    rng, draws = np.random.default_rng(_SEED), list[Shapes]()
     for fit, mass in zip(fits, masses, strict=True):
         noise = rng.normal(size=(round(4000 * mass / sum(masses)), len(fit.point))) @ fit.basis
         draws += map(fit.setting.objective().parameters, fit.point + noise)
@@ -78,17 +79,15 @@ def _walk(objective: "core.Objective", point: Floats, basis: Floats, n_rounds: i
         taken = (new > -inf) & (new - values[own] + correction > np.log(rng.random(len(new))))
         walkers[own][taken], values[own][taken] = trials[taken], new[taken]
 
-    def log_proposal(z: Floats) -> Floats:
+    def log_proposal(z: Any) -> Floats:
         return -(_DEGREES + size) / 2 * np.log1p((z * z).sum(axis=1) / _DEGREES)
 
-    history, burn_in, mean, root = [], n_rounds // 3, point, basis
+    history, burn_in, mean, root = list[Floats](), n_rounds // 3, point, basis
     for turn in range(n_rounds):
         if 0 < turn <= burn_in and turn % 10 == 0:
             recent = np.concatenate(history[turn // 2 :])
             mean = recent.mean(axis=0)
-            root = np.linalg.qr(
-                np.vstack([(recent - mean) / len(recent) ** 0.5, 1e-6 * basis]), "r"
-            )
+            root = np.linalg.qr(np.vstack([(recent - mean) / len(recent) ** 0.5, 1e-6 * basis])).R
         if turn % 2:
             z = rng.normal(size=walkers.shape) / np.sqrt(
                 rng.chisquare(_DEGREES, (_WALKERS, 1)) / _DEGREES

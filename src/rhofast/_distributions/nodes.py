@@ -16,7 +16,8 @@ from rhofast._distributions.sample import Sample, column_units
 from rhofast._validation import Floats
 from rhofast.families._catalogue import scipy_twin
 
-Pair, Triple = tuple[float, float], tuple[float, float, float]
+Pair = tuple[float, float]
+Triple = tuple[float, float, float]
 Cells = Callable[[Sequence[float], Triple, Pair, Floats], None]
 
 
@@ -40,6 +41,9 @@ class Nodes:
         elif self.intervals is not None:
             widths = self.intervals[1] - self.intervals[0]
             masses = np.minimum(self.log_heights + np.log(widths), 0)
+            if not sample.censored:  # a bin's cells may overhang it
+                members = (self.bins - self.bins[0]).astype(np.intp)
+                masses -= np.log(np.maximum(np.bincount(members, np.exp(masses)), 1))[members]
             self.log_heights = np.where(widths > 0, masses, self.log_heights)
         self.univariate = sample.rows is None
         # The pilot's outliers have very heavy tails. Next to none lie in the middle, which

@@ -63,7 +63,7 @@ class Proposer:
         return edges[repeated == sizes[best]]
 
     def warped(self, warp: Warp, cost: float) -> Partition:
-        most = min(self.sample.total / 2, 12 * self.sample.total ** (1 / 3), 5000) + 1
+        most = min(self.sample.total / 2, 6 * self.sample.total ** (1 / 3), 5000) + 1
         sizes = np.unique(np.rint(np.geomspace(1, most, 40)))
         half = self.sample.resolution / 2
 

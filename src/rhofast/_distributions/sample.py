@@ -95,7 +95,7 @@ def sort_values(x: Floats, weights: Floats | None) -> Sample:
     """Sort and count finite values."""
     observed = x.clip(-_LARGEST, _LARGEST)
     if weights is None:
-        values = np.sort(observed)
+        values = core.sort(observed)
     else:
         order = np.flatnonzero(weights)
         order = order[observed[order].argsort(kind="stable")]

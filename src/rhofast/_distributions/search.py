@@ -46,10 +46,13 @@ class Setting(NamedTuple):
 
     def top_up(self, log_density: Floats) -> tuple[Floats | None, float, float]:
         """Return the outliers' log density over the family's weight, their number and cost."""
-        nodes, side_cost = self.nodes, tuning.SIDE_COST[0] + tuning.SIDE_COST[1] / self.nodes.total
+        nodes, group_cost = (
+            self.nodes,
+            tuning.GROUP_COST[0] + tuning.GROUP_COST[1] / self.nodes.total,
+        )
         if isinstance(self.family, core.NormalMixture):
-            side_cost += log(max(nodes.total, 1))  # or a small component would come cheaper here
-        costs = (side_cost, tuning.BIN_COST, tuning.OUTLIER_COST, tuning.DENSE_SHARE)
+            group_cost += log(max(nodes.total, 1))  # or a small component would come cheaper here
+        costs = (group_cost, tuning.BIN_COST, tuning.OUTLIER_COST, tuning.DENSE_SHARE)
         return core.top_up(
             log_density, nodes.weights, nodes.bins, nodes.log_heights, nodes.total, costs
         )
@@ -140,6 +143,9 @@ class Climber:
             return best
         shortfall = best.background - self.objective.log_density(best.parameters)
         far = shortfall > (tuning.HOPELESS if nodes.total > 40 else 1e4)
+        if isnan(self.setting.held[-1]):  # a light tail is hopeless a short way past its edge
+            distances = np.abs(nodes.x - nodes.centre)
+            far &= distances > 1.3 * distances.max(where=shortfall < 0, initial=0)
         far = np.isin(nodes.bins, nodes.bins[far]) if far.any() else far
         if not (best.background[~far] > -inf).any():
             return best

@@ -94,7 +94,7 @@ def _has_peak(solution: Solution, index: int, sample: Sample) -> bool:
 def _on_peak(best: Solution, search: Search, index: int) -> Solution:
     """Choose loc by Υ among midpoints of the data, where no observation can sit on the peak."""
     family, sample, held = search.family, search.sample, search.held
-    seen = set()
+    seen = set[int]()
     while len(seen) < 50:
         place = min(int(sample.x.searchsorted(best.parameters[index])), len(sample.x) - 1)
         if place in seen:

@@ -88,7 +88,7 @@ def standards(family: "core.Family", held: Shapes, sample: Sample) -> list[Stand
     if not (family.discrete or isinstance(family, UserFamily)):
         return _standards(family, tuple(None if isnan(value) else value for value in held[:-2]))
     centre, spread = sample.centre - held[-2], sample.spread
-    trials = [_with_held(one, held) for one in family.guesses(centre, spread)]
+    trials = [_with_held(one, held) for one in family.guesses(centre, held)]
     if not trials:
         extra = [centre, spread, spread**2, 1 / spread, centre + 3 * spread, centre - 3 * spread]
         extra += [6 * spread, 2 * centre, 10 * centre, 1 / (1 + abs(centre))]

@@ -5,7 +5,7 @@ Costs are in units of log-likelihood.
 
 BIN_WIDTH = 0.35  # of the outlier density's bins, in asinh((x - median) / spread)
 PILOT_CHANCE = 0.03  # the pilot's share of outliers
-SIDE_COST = (3.0, 20.0)  # of having outliers on a side: the first, plus the second over n
+GROUP_COST = (3.0, 20.0)  # of a run of bins with outliers: the first, plus the second over n
 BIN_COST = 2.0
 OUTLIER_COST = 0.2  # so that a bin needs about half as many again as the family expects
 DENSE_SHARE = 0.04  # a bin with this much of the family's mass takes no outliers
@@ -19,6 +19,6 @@ CELL_COUNT = 4.0  # and so is one under this many spreads over n, unless the end
 TOLERANCE = 0.002  # predicted gain at which a climb stops
 
 # Of `histogram`, for each bin.
-REGULAR_COST = 1.1
-IRREGULAR_COST = 3.2
-WARP_COST = 2.0  # once, for bins that are regular on another scale
+REGULAR_COST = 1.0
+IRREGULAR_COST = 5.0
+WARP_COST = 4.0  # once, for bins that are regular on another scale

@@ -41,8 +41,8 @@ cdef class Family:
 
         return make, (type(self).__name__,)
 
-    def guesses(self, centre, spread):
-        """Return `starts`, or those for a sample if the family has no location and scale."""
+    def guesses(self, centre, held):
+        """Return `starts` or, for a discrete family, those for a median and some held shapes."""
         return self.starts
 
     cdef int frame(self, const double* shape, Frame* out) except -1:
@@ -294,7 +294,7 @@ cdef class Poisson(OnHalfLine):
     name, discrete, closed = "poisson", True, True
     shapes = {"mu": (0, INFINITY)}
 
-    def guesses(self, centre, spread):
+    def guesses(self, centre, held):
         return [(max(centre, 0.3),)]
 
     cdef int terms(self, const double* shape, const double* z, int n, double* out) except -1:
@@ -307,8 +307,10 @@ cdef class Binomial(Family):
     name, limit, discrete, integers = "binom", "poisson", True, ("n",)
     shapes = {"n": (0, INFINITY), "p": (0, 1)}
 
-    def guesses(self, centre, spread):
-        chances = (0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98)
+    def guesses(self, centre, held):
+        if not isnan(held[0]):
+            return [(held[0], (min(max(centre, 0), held[0]) + 0.3) / (held[0] + 0.6))]
+        chances = (held[1],) if not isnan(held[1]) else (0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98)
         return [(max(round((centre + 0.1) / p), 1), p) for p in chances]
 
     cdef int frame(self, const double* shape, Frame* out) except -1:
@@ -326,8 +328,12 @@ cdef class NegativeBinomial(OnHalfLine):
     name, limit, discrete, closed = "nbinom", "poisson", True, True
     shapes = {"n": (0, INFINITY), "p": (0, 1)}
 
-    def guesses(self, centre, spread):
-        return [(n, n / (n + centre + 0.3)) for n in (0.5, 2.0, 8.0, 50.0)]
+    def guesses(self, centre, held):
+        mean = max(centre, 0) + 0.3
+        if not isnan(held[1]):
+            return [(mean * held[1] / (1 - held[1]), held[1])]
+        sizes = (held[0],) if not isnan(held[0]) else (0.5, 2.0, 8.0, 50.0)
+        return [(n, n / (n + mean)) for n in sizes]
 
     cdef int terms(self, const double* shape, const double* z, int n, double* out) except -1:
         cdef double size = shape[0], miss = log1p(-shape[1])

@@ -1,6 +1,7 @@
 # A regression's table, and the passes over it.
 
 POWER, STUDENT, LOG_GAMMA = laws.POWER, laws.STUDENT, laws.LOG_GAMMA
+LOG_LINEAR, LOGISTIC = laws.LOG_LINEAR, laws.LOGISTIC
 MIXTURE, PLAIN, DUEL = likelihood.MIXTURE, likelihood.PLAIN, likelihood.DUEL
 
 cdef enum:
@@ -22,6 +23,7 @@ cdef class Rows:
     cdef readonly object data
     cdef readonly Py_ssize_t n_rows, n_params, n_implicit
     cdef public int workers
+    cdef public const double[:, ::1] outcomes
 
     def __cinit__(self, Py_ssize_t n_stored, Py_ssize_t n_rows, Py_ssize_t n_implicit):
         require(n_rows > 0 and n_stored >= 0 and 0 <= n_implicit <= 1 and n_stored + n_implicit)
@@ -36,7 +38,7 @@ cdef class Rows:
         self.data = memory[skip:skip + size].reshape(-1, stride)[:, :n_rows]
         self.n_rows, self.n_params, self.n_implicit = n_rows, n_stored + n_implicit, n_implicit
         self.table = Table(start, &ONES[0], stride, n_rows, self.n_params, n_implicit)
-        self.workers = 1
+        self.workers, self.outcomes = 1, None
 
     def __reduce__(self):
         from rhofast._dispatch import make
@@ -252,6 +254,10 @@ cdef class Rows:
         result.law = laws.Law(law[0], law[1], law[2], law[3], law[4])
         result.law.truncated &= link == likelihood.MIXTURE
         result.theta, result.reference, result.cautious = &theta[0], NULL, False
+        if result.law.kind >= laws.LOG_LINEAR:
+            require(self.outcomes is not None and not result.law.truncated)
+            require(self.outcomes.shape[0] == 3 and self.outcomes.shape[1] == self.n_rows)
+            result.outcomes = &self.outcomes[0, 0]
         return result
 
     def terms(

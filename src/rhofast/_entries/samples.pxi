@@ -1,4 +1,17 @@
-# Entry points for `_loops/samples.pxd`.
+# Entry points for passes over a sample.
+
+
+def sort(const double[::1] x):
+    """Return finite values in order."""
+    cdef Py_ssize_t count = x.shape[0]
+    if not 200 < count < 2**31:
+        return np.sort(x)
+    result = np.empty(count)
+    cdef double[::1] out = result, spare = np.empty(count)
+    cdef uint32_t[::1] keys = np.empty(count, np.uint32)
+    with nogil:
+        sorting.distribute(&x[0], count, &out[0], &spare[0], &keys[0])
+    return result
 
 
 def merge_ties(double[::1] x, const double[::1] weights, double[::1] out):
@@ -44,14 +57,14 @@ def top_up(
 ):
     """Put outliers in the bins where they pay for themselves.
 
-    Bins below 0 are one side of the sample. `costs` are for a side, a bin and an outlier, then
+    `costs` are for a group of neighbouring bins, for a bin and for an outlier, then
     the family's share of a bin above which it takes none. Return the log of the outliers' density
     over the family's weight (None without any), their number, and their cost.
     """
     cdef Py_ssize_t n = bins.shape[0], start, stop, first, i, _
     require(n == log_density.shape[0] == weights.shape[0] == log_heights.shape[0])
-    cdef double side_cost, bin_cost, unit_cost, most
-    side_cost, bin_cost, unit_cost, most = costs
+    cdef double group_cost, bin_cost, unit_cost, most, latest
+    group_cost, bin_cost, unit_cost, most = costs
     memory = np.empty((2, n))
     cdef double[:, ::1] space = memory
     cdef double* ratios = &space[0, 0]
@@ -62,7 +75,7 @@ def top_up(
             ratios[i] = samples.density_ratio(log_density[i] - log_heights[i], most)
         for _ in range(2):
             found = cost = number = surplus = paid = 0.0
-            start = first = 0
+            start, first, latest = 0, 0, -INFINITY
             while start < n:
                 stop = start + 1
                 while stop < n and bins[stop] == bins[start]:
@@ -73,10 +86,11 @@ def top_up(
                 price = bin_cost + unit_cost * amount
                 if gain > price:
                     number, surplus, paid = number + amount, surplus + gain - price, paid + price
+                    latest = bins[start]
                 fill(out + start, amount if gain > price else 0.0, stop - start)
-                if stop == n or bins[start] < 0.0 <= bins[stop]:
-                    if surplus > side_cost:
-                        found, cost = found + number, cost + paid + side_cost
+                if stop == n or bins[stop] > latest + 3.0:
+                    if surplus > group_cost:
+                        found, cost = found + number, cost + paid + group_cost
                     else:
                         fill(out + first, 0.0, stop - first)
                     first, number, surplus, paid = stop, 0.0, 0.0, 0.0

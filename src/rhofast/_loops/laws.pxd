@@ -1,15 +1,18 @@
 # cython: cdivision=True, boundscheck=False, wraparound=False
 """Error laws: the loss -log q(z) up to a constant, with its first two derivatives."""
 
-from libc.math cimport cosh, log, sinh, sqrt
+from libc.math cimport cosh, fabs, log, sinh, sqrt
 
 from rhofast._loops.table cimport Block
-from rhofast._loops.vector cimport clip, fast_exp, fast_log, fill, total
+from rhofast._loops.vector cimport clip, fast_exp, fast_log, fill, greater, total
 
 cdef enum:
     POWER = 0  # (z^2 + smoothing^2)^(shape / 2)
     STUDENT = 1  # (shape + 1) / 2 * log(1 + z^2 / shape)
     LOG_GAMMA = 2  # with the long tail on the side of the sign of shape
+    # Laws of a response, whose rows each bring a size m, a count k and a level c:
+    LOG_LINEAR = 3  # m exp(-shape z) + k shape z - c, where shape is 1 or -1
+    LOGISTIC = 4  # m log(1 + exp(-z)) + k z - c
     NODES = 32
 
 cdef struct Law:
@@ -67,6 +70,33 @@ cdef inline void law_terms(const Law* law, Block* block, Py_ssize_t count) noexc
             block.loss[i] = power * square
             block.slope[i] = shape * power * z
             block.bend[i] = shape * power * (1.0 + (shape - 2.0) * (z * z / square))
+
+
+cdef inline void response_terms(
+    const Law* law, const double* sizes, Py_ssize_t stride, Block* block, Py_ssize_t count
+) noexcept nogil:
+    """As law_terms, for the laws of a response. The counts and levels follow the sizes."""
+    cdef const double* counts = sizes + stride
+    cdef const double* levels = counts + stride
+    cdef double z, power, inverse, side = law.shape
+    cdef Py_ssize_t i
+    if law.kind == LOG_LINEAR:
+        for i in range(count):
+            z = side * block.z[i]
+            block.bend[i] = sizes[i] * fast_exp(clip(-z, 200.0))
+            block.loss[i] = block.bend[i] + counts[i] * z - levels[i]
+            block.slope[i] = side * (counts[i] - block.bend[i])
+        return
+    for i in range(count):
+        block.bend[i] = fast_exp(-clip(fabs(block.z[i]), 600.0))
+    for i in range(count):
+        z, power = block.z[i], block.bend[i]
+        inverse = 1.0 / (1.0 + power)
+        block.loss[i] = sizes[i] * (greater(-z, 0.0) + (
+            power * (1.0 - 0.5 * power) if power < 1e-6 else fast_log(1.0 + power)
+        )) + counts[i] * z - levels[i]
+        block.slope[i] = counts[i] - sizes[i] * inverse * (power if z > 0.0 else 1.0)
+        block.bend[i] = sizes[i] * power * inverse * inverse
 
 
 cdef struct Quadrature:

@@ -13,7 +13,9 @@ second derivative:
 
 from libc.math cimport fabs, log
 
-from rhofast._loops.laws cimport Law, Normaliser, Quadrature, law_terms, normalise
+from rhofast._loops.laws cimport (
+    LOG_LINEAR, Law, Normaliser, Quadrature, law_terms, normalise, response_terms,
+)
 from rhofast._loops.table cimport (
     BLOCK, Block, Table, add_edge_moments, block_size, column, moment_size, residuals,
 )
@@ -47,6 +49,7 @@ cdef struct Objective:
     bint cautious  # use a Hessian that is never indefinite
     const double* theta
     const double* reference
+    const double* outcomes  # for the law of a response: the rows' sizes, counts and levels
 
 
 cdef inline void prepare(Objective* objective, const Quadrature* rule, Block* block) noexcept nogil:
@@ -107,7 +110,10 @@ cdef inline void link_terms(
     residuals(table, start, count, objective.theta, objective.theta[table.n_params], block.z)
     for i in range(count):
         block.z[i] = clip(block.z[i], 1e50)
-    law_terms(&objective.law, block, count)
+    if objective.law.kind < LOG_LINEAR:
+        law_terms(&objective.law, block, count)
+    else:
+        response_terms(&objective.law, objective.outcomes + start, table.n_rows, block, count)
     if objective.link == MIXTURE:
         mix(objective, column(table, table.n_params, start), block, count)
         return
@@ -169,7 +175,9 @@ cdef inline void sweep(
         sums[N_INSIDE] += total(block.first, count)
         sums[SHARES] += total(block.share, count)
         sums[SECONDS] += total(block.second, count)
-        differentiate(block, count, objective.cautious)
+        if objective.cautious and objective.law.kind >= LOG_LINEAR:
+            fill(block.second, 0.0, count)  # these losses are convex already
+        differentiate(block, count, objective.cautious and objective.law.kind < LOG_LINEAR)
         add_edge_moments(table, start, count, table.n_params + 1, block, out)
         start += BLOCK
 

@@ -68,7 +68,7 @@ def make_design(
 ) -> tuple[Design, "core.Rows"]:
     """Copy checked data, with positive weights, into working coordinates."""
     n_rows, width = X.shape
-    constant = None if intercept else _constant_column(X)
+    constant = None if intercept else constant_column(X)
     intercept = intercept or constant is not None
     unit_weight = 1.0
     if weights is not None:
@@ -114,7 +114,7 @@ def make_design(
     return design, rows
 
 
-def _constant_column(X: Floats) -> tuple[int, float] | None:
+def constant_column(X: Floats) -> tuple[int, float] | None:
     """Find an intercept that the caller has put in X, as statsmodels' users do."""
     for j in np.flatnonzero((X[0] == X[-1]) & (X[0] != 0)):
         if (X[:, j] == X[0, j]).all():

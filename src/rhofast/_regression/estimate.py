@@ -19,8 +19,8 @@ from rhofast._regression.residuals import (
 from rhofast._regression.variance import VarianceModel, fit_variance, scale_varies
 from rhofast._regression.window import Window, open_window
 from rhofast._tables import Table
-from rhofast._validation import Floats
-from rhofast.families._laws import LAPLACE, ErrorLaw, LogGamma
+from rhofast._validation import Flags, Floats
+from rhofast.families._laws import GAUSSIAN, LAPLACE, ErrorLaw, LogGamma
 
 
 class Outcome(NamedTuple):
@@ -47,12 +47,13 @@ class Search(NamedTuple):
     sharp: bool = True  # whether laws with an edge may enter
     coarse: bool = False  # y is on a few levels, so that only the Gaussian law enters
     least_width: float = 0.1  # in pilot scales: stops a law from collapsing onto tied rows
+    n_trusted: int = 0  # if the window holds no more rows than this, they get least squares
 
     def run(self, design: Design, rows: "core.Rows", window: Window) -> Outcome:
         """Estimate in an open window."""
         ladder = Ladder(rows, window, self.least_width)
         if self.laws is None:
-            if self.coarse:
+            if self.coarse or window.n_inside <= self.n_trusted:
                 # An outlier component would trim the long tail of counts, and bias their mean.
                 winner = ladder.without_outliers(ladder.gaussian)
                 return Outcome(winner, 0.0, [winner], 0.0)
@@ -117,6 +118,12 @@ class Estimate(NamedTuple):
         return self.pilot_coefficients + self.pilot_scale * self.outcome.offsets
 
     @property
+    def law(self) -> ErrorLaw:
+        if self.outcome is None:
+            return (self.search.laws or (GAUSSIAN,))[0]
+        return self.outcome.winner.rung.law
+
+    @property
     def unit(self) -> float:
         """One pilot scale in the units of y, for a row of unit weight."""
         return self.pilot_scale * float(self.design.spreads[-1])
@@ -129,9 +136,15 @@ class Estimate(NamedTuple):
 
 
 def estimate(
-    table: Table, laws: tuple[ErrorLaw, ...] | None, robust: bool, workers: int
+    table: Table,
+    laws: tuple[ErrorLaw, ...] | None,
+    robust: bool,
+    workers: int,
+    trusted: Flags | None = None,
 ) -> Estimate:
-    fit = _pilot_fit(table, table.weights, Search(laws, robust), robust)
+    """Fit a table. Given `trusted` rows, least squares on them is the pilot."""
+    search = Search(laws, robust, n_trusted=0 if trusted is None else int(trusted.sum()))
+    fit = _pilot_fit(table, table.weights, search, robust and trusted is None, trusted)
     if fit.variance is not None:
         variance = fit.variance
         del fit  # frees its copy of the table
@@ -146,7 +159,13 @@ def estimate(
     return fit._replace(outcome=fit.search.run(fit.design, fit.rows, window))
 
 
-def _pilot_fit(table: Table, weights: Floats | None, search: Search, reweigh: bool) -> Estimate:
+def _pilot_fit(
+    table: Table,
+    weights: Floats | None,
+    search: Search,
+    reweigh: bool,
+    trusted: Flags | None = None,
+) -> Estimate:
     """Return the pilot, with the laws that it allows and, if `reweigh`, any variance model."""
     y = table.y
     design, rows = make_design(table.X, y, table.intercept, weights)
@@ -156,7 +175,9 @@ def _pilot_fit(table: Table, weights: Floats | None, search: Search, reweigh: bo
             "errors has a skewed law, which needs an intercept and equal weights; "
             "choose a symmetric law."
         )
-    start = pilot.s_estimate(rows, design)
+    start = (
+        pilot.s_estimate(rows, design) if trusted is None else pilot.least_squares(rows, trusted)
+    )
     coefficients, scale = start.coefficients, start.scale
     levels, step = ties.find_levels(y), 0.0
     noise = design.rounding(coefficients)
@@ -170,9 +191,7 @@ def _pilot_fit(table: Table, weights: Floats | None, search: Search, reweigh: bo
             return Estimate(design, rows, search, coefficients, noise, exact=True)
     elif levels.coarse:
         step = ties.level_gap(y, residuals(rows, coefficients), levels)
-    # Fitting many coefficients shrinks an S-scale by more than its n - p allows for. The factor
-    # is that of Maronna and Yohai (2010), without its small-sample term.
-    scale /= 1 - min(1.29 * rows.n_params / rows.n_rows, 0.6)
+    scale /= pilot.shrinkage(rows)
     if step:
         scale = max(scale, step)
         search = search._replace(sharp=False, coarse=True, least_width=0.7 * step / scale)

@@ -129,6 +129,27 @@ def _sandwich(fit: Estimate, outcome: Outcome, flags: Flags) -> Uncertainty:
     return Uncertainty(_root(covariance), freedom, "sandwich")
 
 
+def from_likelihood(
+    fit: Estimate, shares: Floats, scores: Floats, curvatures: Floats
+) -> Uncertainty:
+    """Return the inverse information or, given scores, a sandwich that corrects for leverage."""
+    size, blocks = fit.rows.n_params, spans(fit.rows.n_rows, BLOCK_ROWS)
+    pieces = ((design_block(fit, span), curvatures[span]) for span in blocks)
+    bread = _inverse(reduce(np.add, (block * weights @ block.T for block, weights in pieces)))
+    if not scores.any():
+        return Uncertainty(_root(bread), np.full(len(fit.design.aliased), 1e9), "likelihood")
+    covariance = np.zeros((size, size))
+    for span in blocks:
+        block = design_block(fit, span)
+        pull = bread @ block
+        leverages = ((pull * block).sum(axis=0) * curvatures[span]).clip(0, 1)
+        # As above, the law's own variance fills in for a row that the fit has moved to.
+        variances = scores[span] ** 2 + 1.5 * leverages * np.maximum(curvatures[span], 0)
+        covariance += pull * variances @ pull.T
+    freedom = np.full(len(fit.design.aliased), max((shares.sum() - size) / 2, 1.0))
+    return Uncertainty(_root(covariance), freedom, "sandwich")
+
+
 def _choice_variance(fit: Estimate, outcome: Outcome) -> Floats | float:
     """Return the scatter about the estimate of the other laws' fits, weighted by their evidence."""
     if not fit.search.robust:
@@ -205,7 +226,7 @@ def _width(candidate: Candidate) -> float:
 def t_quantile(freedom: Floats | float, level: float) -> Floats:
     from scipy.special import stdtrit
 
-    return -stdtrit(freedom, (1 - level) / 2)
+    return np.asarray(-stdtrit(freedom, (1 - level) / 2), float)
 
 
 def error_quantiles(fit: Estimate, flags: Flags, level: float) -> Floats:

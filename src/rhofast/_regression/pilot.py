@@ -9,7 +9,7 @@ from rhofast._dispatch import core
 from rhofast._regression import tuning
 from rhofast._regression.design import Design
 from rhofast._regression.residuals import residuals
-from rhofast._validation import Floats
+from rhofast._validation import Flags, Floats
 
 _FLOOR = 2e-15  # in units of the spread of y
 
@@ -72,6 +72,23 @@ def s_estimate(rows: "core.Rows", design: Design) -> Pilot:
         fits = _best(fits, 1)
     many.refine(fits, trust, _FLOOR, False, 30, 0.02)
     return Pilot(fits[0, :-1], float(fits[0, -1]), many, medians)
+
+
+def least_squares(rows: "core.Rows", trusted: Flags) -> Pilot:
+    """Return a pilot for a small table whose outliers are known already."""
+    table = np.vstack([np.ones((rows.n_implicit, rows.n_rows)), rows.data])[:, trusted]
+    coefficients = np.linalg.lstsq(table[:-1].T, table[-1], rcond=None)[0]
+    misfit = table[-1] - coefficients @ table[:-1]
+    scale = np.hypot.reduce(misfit) / max(len(misfit) - rows.n_params, 1) ** 0.5
+    return Pilot(coefficients, float(scale) * shrinkage(rows), rows, None)
+
+
+def shrinkage(rows: "core.Rows") -> float:
+    """Return how far fitting many coefficients shrinks an S-scale, beyond what n - p allows for.
+
+    The factor is that of Maronna and Yohai (2010), without its small-sample term.
+    """
+    return 1 - min(1.29 * rows.n_params / rows.n_rows, 0.6)
 
 
 def _at_most(rows: "core.Rows", count: float) -> "core.Rows":

@@ -1,62 +1,88 @@
 """The three panels of `Regression.plot`."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from rhofast._plotting import LINE, panels, pinned, scatter
+from rhofast._plotting import LINE, panels, pinned, scatter, thinned
 from rhofast._regression import inference
-from rhofast._validation import Flags, Floats
+from rhofast._validation import Flags, Floats, Indices
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from rhofast._regression.result import Regression
 
-_MAX_POINTS = 5000
 _MAX_LABELS = 6
+
+
+class Picture(NamedTuple):
+    """What the panels show of each fitted row."""
+
+    fitted: Floats
+    observed: Floats
+    residuals: Floats  # of a row of unit weight
+    scale: float
+    quantile: Callable[[Floats], Floats]  # of those residuals
+    law: str
+    x: Floats | None = None  # the predictor, if there is only one
+    label: str = "fitted value"
+    band: Callable[[Floats], tuple[Floats, Floats]] | None = None  # the fit along x, and its limits
+
+
+def linear_picture(result: "Regression") -> Picture:
+    fit, design, law = result._fit, result._fit.design, result.errors
+    roots = 1.0 if design.root_weights is None else design.root_weights
+    z, residuals = inference.design_block(fit, slice(None)).T / np.c_[roots], fit.residuals()
+    residuals *= fit.unit
+    fitted = result._line(z)
+    picture = Picture(
+        fitted, fitted + residuals / roots, residuals * np.sqrt(design.unit_weight), result.scale,
+        lambda ranks: (law.ppf(ranks) - law.ppf(0.5)) * result.law_scale, str(law),
+    )  # fmt: skip
+    if len(result._encoder.names) != 1 or design.mixing is not None:
+        return picture
+
+    def band(grid: Floats) -> tuple[Floats, Floats]:
+        along = design.coordinates(grid[:, None])
+        line = result._line(along)
+        return line, line[:, None] + np.outer(result._half_widths(along, 0.95), [-1, 1])
+
+    x = design.centres[0] + design.spreads[0] * z[:, -1]
+    return picture._replace(x=x, label=result._encoder.names[0], band=band)
 
 
 def draw(result: "Regression") -> "Figure":
     figure, axes = panels(3)
-    fit, flags = result._fit, result._flags
-    shown = np.unique(np.linspace(0, len(flags) - 1, _MAX_POINTS).astype(int))
-    shown = np.union1d(shown, np.flatnonzero(flags)[:_MAX_POINTS])
-    z, residuals = inference.design_block(fit, shown).T, fit.residuals() * fit.unit
-    roots = 1.0 if fit.design.root_weights is None else fit.design.root_weights[shown]
-    _draw_fit(axes[0], result, z / np.c_[roots], residuals[shown] / roots, flags[shown])
-    residuals *= np.sqrt(fit.design.unit_weight)
+    fit, flags, picture = result._fit, result._flags, result._picture()
+    shown = thinned(flags)
+    _draw_fit(axes[0], picture, shown, flags[shown])
+    axes[0].set(ylabel=result._response_name, title="Fit")
+    z = inference.design_block(fit, shown).T
     leverage = (z.dot(inference.gram_inverse(fit, (~flags).astype(float))) * z).sum(axis=1)
     rows = shown if result._kept is None else np.flatnonzero(result._kept)[shown]
-    _draw_leverage(axes[1], result, leverage, residuals[shown], flags[shown], rows)
-    _draw_quantiles(axes[2], result, residuals[~flags])
+    _draw_leverage(axes[1], picture.scale, leverage, picture.residuals[shown], flags[shown], rows)
+    _draw_quantiles(axes[2], picture, picture.residuals[~flags])
     return figure
 
 
-def _draw_fit(axis: Any, result: "Regression", z: Floats, residuals: Floats, flags: Flags) -> None:
-    design, fitted = result._fit.design, result._line(z)
-    y = fitted + residuals
-    if len(result._encoder.names) == 1 and design.mixing is None:
-        x = design.centres[0] + design.spreads[0] * z[:, -1]
-        grid = np.linspace(pinned(x).min(), pinned(x).max(), 200)
-        along = design.coordinates(grid[:, None])
-        line, half = result._line(along), result._half_widths(along, 0.95)
-        axis.fill_between(grid, line - half, line + half, color="0.88", label="95% band")
-        axis.set_xlabel(result._encoder.names[0])
-    else:
-        x = fitted
-        grid = line = np.linspace(pinned(x).min(), pinned(x).max(), 200)
-        axis.set_xlabel("fitted value")
+def _draw_fit(axis: Any, picture: Picture, shown: Indices, flags: Flags) -> None:
+    x = (picture.fitted if picture.x is None else picture.x)[shown]
+    grid = line = np.linspace(pinned(x).min(), pinned(x).max(), 200)
+    if picture.band is not None:
+        line, limits = picture.band(grid)
+        axis.fill_between(grid, *limits.T, color="0.88", label="95% band")
     axis.plot(grid, line, color=LINE, linewidth=1.3, label="fit")
-    scatter(axis, x, y, flags)
-    axis.set(ylabel=result._response_name, title="Fit")
+    scatter(axis, x, picture.observed[shown], flags)
+    axis.set_xlabel(picture.label)
     axis.legend(loc="best" if len(x) < 2000 else "upper left")
 
 
 def _draw_leverage(
-    axis: Any, result: "Regression", leverage: Floats, residuals: Floats, flags: Flags, rows: Any
+    axis: Any, scale: float, leverage: Floats, residuals: Floats, flags: Flags, rows: Any
 ) -> None:
-    scaled = residuals / (result.scale or 1.0)
+    scaled = residuals / (scale or 1.0)
     axis.axhline(0, color=LINE, linewidth=0.8)
     leverage, scaled = scatter(axis, leverage, scaled, flags)
     if np.count_nonzero(flags) <= _MAX_LABELS:
@@ -64,15 +90,15 @@ def _draw_leverage(
             axis.annotate(row, (x, y), xytext=(-6, -3), textcoords="offset points", ha="right")
     axis.set(
         xlabel="leverage against the unflagged rows",
-        ylabel="residual / scale" if result.scale else "residual",
+        ylabel="residual / scale" if scale else "residual",
         title="Residuals",
     )
 
 
-def _draw_quantiles(axis: Any, result: "Regression", residuals: Floats) -> None:
-    count, law = len(residuals), result.errors
-    ranks = np.unique(np.linspace(0, count - 1, _MAX_POINTS).astype(int))
-    expected = (law.ppf((ranks + 0.5) / count) - law.ppf(0.5)) * result.law_scale
-    across, _ = scatter(axis, expected, np.sort(residuals)[ranks], np.zeros(len(ranks), bool))
+def _draw_quantiles(axis: Any, picture: Picture, residuals: Floats) -> None:
+    plain = np.zeros(len(residuals), bool)
+    ranks = thinned(plain)
+    expected = picture.quantile((ranks + 0.5) / len(residuals))
+    across, _ = scatter(axis, expected, np.sort(residuals)[ranks], plain[ranks])
     axis.plot(across[[0, -1]], across[[0, -1]], color=LINE, linewidth=1.0)
-    axis.set(xlabel=f"quantile of {law}", ylabel="unflagged residual", title="Q-Q plot")
+    axis.set(xlabel=f"quantile of {picture.law}", ylabel="unflagged residual", title="Q-Q plot")

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from rhofast._regression.estimate import estimate
 from rhofast._regression.result import Regression
-from rhofast._tables import Table, read_table
+from rhofast._tables import Table, read_table, response_or_frame
 from rhofast._threads import count_workers
 from rhofast._validation import require_choice, require_memory
 from rhofast.families._laws import NAMED, ErrorLaw
@@ -69,30 +69,32 @@ def regress(
     >>> fit.params.round(9).tolist(), np.flatnonzero(fit.outliers).tolist()
     ([3.0, -0.5], [4, 19])
     """
-    if data is not None and (y is not None or not isinstance(X, str)):
-        raise TypeError("data goes with a formula and no y, as in regress('y ~ x', data=frame).")
-    table = read_table(X, y if data is None else data, weights, intercept, nan_policy)
+    table = read_table(X, response_or_frame(X, y, data), weights, intercept, nan_policy)
     result = fit_table(table, errors, contamination, workers, nan_policy == "omit")
+    warn_if_aliased(result)
+    return result
+
+
+def warn_if_aliased(result: Regression) -> None:
     if result.not_estimable:
         warnings.warn(
             f"not estimable: {', '.join(result.not_estimable)}. Each is zero or a combination of "
             "earlier columns, so its coefficient is NaN; drop it from X.",
-            stacklevel=2,
+            stacklevel=3,
         )
-    return result
 
 
 def fit_table(
     table: Table, errors: Any, contamination: str | None, workers: int, omit: bool = False
 ) -> Regression:
     require_choice(contamination, "contamination", ("auto", None))
-    laws, workers = _laws(errors), count_workers(workers)
-    _require_size(table)
+    laws, workers = read_laws(errors), count_workers(workers)
+    require_size(table)
     fit = estimate(table, laws, contamination is not None, workers)
     return Regression.build(fit, table, omit)
 
 
-def _laws(errors: Any) -> tuple[ErrorLaw, ...] | None:
+def read_laws(errors: Any) -> tuple[ErrorLaw, ...] | None:
     if isinstance(errors, str) and errors == "auto":
         return None
     listed = errors if isinstance(errors, (list, tuple)) and errors else [errors]
@@ -105,7 +107,7 @@ def _laws(errors: Any) -> tuple[ErrorLaw, ...] | None:
     return tuple(law for law in dict.fromkeys(laws) if law is not None)
 
 
-def _require_size(table: Table) -> None:
+def require_size(table: Table) -> None:
     n_rows, size = len(table.y), table.X.shape[1] + table.intercept
     if not size:
         raise ValueError("X has no columns and there is no intercept; there is nothing to fit.")

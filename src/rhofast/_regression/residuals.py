@@ -9,7 +9,7 @@ from rhofast._regression import tuning
 from rhofast._regression.design import Design
 from rhofast._regression.ladder import Candidate
 from rhofast._threads import spans
-from rhofast._validation import Flags, Floats
+from rhofast._validation import Flags, Floats, Indices
 from rhofast.families import Student
 
 BLOCK_ROWS = 32768  # rows at a time, which bounds the memory of temporary arrays
@@ -35,12 +35,12 @@ def _standardised(rows: "core.Rows", fit: Candidate, span: slice) -> Floats:
 
 
 def flag_outliers(rows: "core.Rows", fit: Candidate) -> Flags:
-    """Flag the rows that the law cannot explain, by Benjamini and Hochberg's rule.
+    """Flag the rows that the law cannot explain.
 
     No tail counts as lighter than Student's on the residual degrees of freedom, since an edge
     or a scale is only estimated.
     """
-    step, rate = fit.rung, tuning.FALSE_DISCOVERY_RATE
+    step = fit.rung
     lightest = Student(min(max(rows.n_rows - rows.n_params, 1), 1e6))
     found = []
     for span in spans(rows.n_rows, BLOCK_ROWS):
@@ -48,12 +48,17 @@ def flag_outliers(rows: "core.Rows", fit: Candidate) -> Flags:
         far = (np.abs(z - step.location) > 2.2 * step.width).nonzero()[0]
         found.append((far + span.start, z[far]))
     index, z = map(np.concatenate, zip(*found, strict=True))
-    flags = np.zeros(rows.n_rows, bool)
     below = step.law.cdf(z)
     floor = lightest.cdf(-np.abs(z - step.location) / step.width)
     chances = 2 * np.maximum(np.minimum(below, 1 - below), floor)
-    order = np.sort(chances)
-    passed = (order * rows.n_rows <= rate * np.arange(1, len(order) + 1)).nonzero()[0]
+    return discoveries(index, chances, rows.n_rows)
+
+
+def discoveries(index: Indices, chances: Floats, n_rows: int) -> Flags:
+    """Apply Benjamini and Hochberg's rule to the p-values of the only rows that could pass it."""
+    flags, order = np.zeros(n_rows, bool), np.sort(chances)
+    limits = tuning.FALSE_DISCOVERY_RATE / n_rows * np.arange(1, len(order) + 1)
+    passed = (order <= limits).nonzero()[0]
     if len(passed):
         flags[index[chances <= order[passed[-1]]]] = True
     return flags

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from math import sqrt
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +18,8 @@ from rhofast.families._laws import GAUSSIAN, ErrorLaw
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from rhofast._regression.plot import Picture
 
 
 @lru_cache(maxsize=256)
@@ -62,24 +64,28 @@ class Regression(Frozen):
     _response_name: str = field(repr=False)
 
     @classmethod
-    def build(cls, fit: Estimate, table: Table, omit: bool) -> "Regression":
+    def build(cls, fit: Estimate, table: Table, omit: bool, **fields: Any) -> Self:
+        """`fields` are those of a subclass, and may replace the others."""
         names = ("intercept",) * table.intercept + table.encoder.names
         params = fit.design.parameters(fit.coefficients)
         aliased = tuple(names[j] for j in fit.design.aliased.nonzero()[0])
         if np.count_nonzero(np.isfinite(params)) + len(aliased) < len(params):
             raise OverflowError("a coefficient is too large for float64; rescale X or y.")
-        law, upsilon, net = (fit.search.laws or (GAUSSIAN,))[0], 0.0, list[ErrorLaw]()
+        upsilon, net = 0.0, list[ErrorLaw]()
         if fit.outcome is not None:
-            law, upsilon = fit.outcome.winner.rung.law, fit.outcome.upsilon
+            upsilon = fit.outcome.upsilon
             net = [one.rung.law for one in fit.outcome.net]
-        return cls(
-            frozen(params), names, aliased, law, upsilon, tuple(net),
-            fit, table.encoder, table.kept, omit, table.weights is not None, table.response_name,
-        )  # fmt: skip
+        own: dict[str, Any] = {
+            "params": frozen(params), "names": names, "not_estimable": aliased, "errors": fit.law,
+            "upsilon": upsilon, "net": tuple(net), "_fit": fit, "_encoder": table.encoder,
+            "_kept": table.kept, "_omit": omit, "_weighted": table.weights is not None,
+            "_response_name": table.response_name,
+        }  # fmt: skip
+        return cls(**own | fields)
 
     def __repr__(self) -> str:
         pairs = named_values(self.names, self.params)
-        return f"Regression({pairs}; errors={self.errors}, scale={self.scale:.4g})"
+        return f"{type(self).__name__}({pairs}; errors={self.errors}, scale={self.scale:.4g})"
 
     @property
     def n_samples(self) -> int:
@@ -171,8 +177,12 @@ class Regression(Frozen):
         half = inference.t_quantile(self._uncertainty.freedom, level) * self.standard_errors
         return self.params[:, None] + np.outer(half, [-1, 1])
 
+    def _matrix(self, X: Any) -> Floats:
+        """Return the design of new rows: the derivatives of their mean in the parameters."""
+        return self._encoder.transform(X, self._omit)
+
     def _coordinates(self, X: Any) -> Floats:
-        matrix = self._encoder.transform(X, self._omit)
+        matrix = self._matrix(X)
         if self._fit.design.constant is not None:
             j, value = self._fit.design.constant
             remedy = f"column {j} is the intercept, and must be {value:g} as in the fit"
@@ -204,7 +214,7 @@ class Regression(Frozen):
     def mean_interval(self, X: Any, level: float = 0.95) -> Floats:
         """Return a confidence interval for `predict(X)` at each row, with shape (rows, 2)."""
         level, z = read_level(level), self._coordinates(X)
-        return self._line(z)[:, None] + np.outer(self._half_widths(z, level), [-1, 1])
+        return self.predict(X)[:, None] + np.outer(self._half_widths(z, level), [-1, 1])
 
     def prediction_interval(
         self, X: Any, level: float = 0.95, *, weights: ArrayLike | None = None
@@ -223,11 +233,23 @@ class Regression(Frozen):
             relative *= weight_array(weights, "weights", len(z), "row")
             refuse(relative == 0, "weights", "zero", "a new row's weight must be positive")
         if fit.variance is not None:
-            relative *= fit.variance.weights(self._encoder.transform(X, self._omit))
+            relative *= fit.variance.weights(self._matrix(X))
         limits = inference.error_quantiles(fit, self._flags, level) * fit.unit
         limits = limits / np.sqrt(relative)[:, None]
         widths = np.hypot(limits, self._half_widths(z, level)[:, None])
-        return self._line(z)[:, None] + widths * [-1, 1]
+        return self.predict(X)[:, None] + widths * [-1, 1]
+
+    def _title(self) -> str:
+        return f"Robust regression of {self._response_name}"
+
+    def _notes(self) -> list[str]:
+        """Return what a subclass adds to the end of the summary."""
+        return []
+
+    def _picture(self) -> "Picture":
+        from rhofast._regression.plot import linear_picture
+
+        return linear_picture(self)
 
     def summary(self, level: float = 0.95) -> str:
         """Return a table of the coefficients, with the law, the scale and the flagged rows."""

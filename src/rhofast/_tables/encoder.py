@@ -33,6 +33,10 @@ class Encoder:
     sources: dict[Hashable, Levels] | None = None  # a frame's columns, with their levels
     full_factor: bool = False  # without an intercept, the first factor keeps its first level
     spec: Any = None  # a formula's right-hand side
+    subset: tuple["Encoder", list[int]] | None = None  # a wider design, and the columns taken
+
+    def picking(self, columns: Sequence[int]) -> "Encoder":
+        return Encoder(tuple(self.names[j] for j in columns), subset=(self, list(columns)))
 
     @classmethod
     def numeric(cls, names: Sequence[Hashable]) -> "Encoder":
@@ -40,6 +44,8 @@ class Encoder:
 
     def transform(self, X: Any, omit: bool) -> Floats:
         """Return the design of new rows; with `omit`, rows with a missing value are NaN."""
+        if self.subset is not None:
+            return self.subset[0].transform(X, omit)[:, self.subset[1]]
         X = as_frame(X)
         if self.sources is not None and (is_frame(X) or isinstance(X, dict)):
             matrix = self._from_frame(X, self.sources, omit)

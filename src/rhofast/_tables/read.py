@@ -32,6 +32,21 @@ class Table(NamedTuple):
     intercept: bool
     response_name: str
 
+    def restricted(self, kept: Flags) -> "Table":
+        """Return the table on those of its rows that are among some input rows."""
+        own = kept if self.kept is None else kept[self.kept]
+        if own.all():
+            return self
+        weights = None if self.weights is None else self.weights[own]
+        kept = kept if self.kept is None else kept & self.kept
+        return self._replace(X=self.X[own], y=self.y[own], weights=weights, kept=kept)
+
+
+def response_or_frame(X: Any, y: Any, data: Any) -> Any:
+    if data is not None and (y is not None or not isinstance(X, str)):
+        raise TypeError("data goes with a formula and no y, as in ('y ~ x', data=frame).")
+    return y if data is None else data
+
 
 def read_table(X: Any, y: Any, weights: Any, intercept: bool, nan_policy: str) -> Table:
     """Check and convert the input. With a formula for X, y is the frame that it refers to."""

@@ -15,7 +15,7 @@ Kernel = tuple[int, float, float, float, bool]
 """The fields of the compiled `Law`: kind, shape, smoothing, log mass, truncated."""
 
 
-def _special() -> ModuleType:
+def special() -> ModuleType:
     from scipy import special  # slow to import
 
     return special
@@ -117,10 +117,10 @@ class Student(ErrorLaw):
         return "cauchy" if self.df == 1 else f"student(df={self.df:g})"
 
     def cdf(self, z: ArrayLike) -> Floats:
-        return _special().stdtr(self.df, z)
+        return special().stdtr(self.df, z)
 
     def ppf(self, probability: ArrayLike) -> Floats:
-        return _special().stdtrit(self.df, probability)
+        return special().stdtrit(self.df, probability)
 
     def _kernel(self, n_samples: int) -> Kernel:
         log_mass = 0.5 * log(self.df * pi) + lgamma(self.df / 2) - lgamma(self.df / 2 + 0.5)
@@ -164,9 +164,9 @@ class LogGamma(ErrorLaw):
         return core.LOG_GAMMA, self.skew, 0.0, log_mass, False
 
     def _location_and_width(self) -> tuple[float, float]:
-        shape, special = 1 / abs(self.skew), _special()
-        mean = (log(shape) - float(special.digamma(shape))) / self.skew
-        return mean, shape * sqrt(special.polygamma(1, shape))
+        shape = 1 / abs(self.skew)
+        mean = (log(shape) - float(special().digamma(shape))) / self.skew
+        return mean, shape * sqrt(special().polygamma(1, shape))
 
 
 # A gamma variable with a small shape underflows, so these two work with its logarithm. Under
@@ -177,15 +177,15 @@ def _gamma_cdf(shape: float, log_x: Floats, upper: bool) -> Floats:
     small = np.exp(shape * np.minimum(log_x, -40) - lgamma(1 + shape))
     x = np.exp(np.minimum(log_x, 700))
     if upper:
-        return np.where(log_x < -40, 1 - small, _special().gammaincc(shape, x))
-    return np.where(log_x < -40, small, _special().gammainc(shape, x))
+        return np.where(log_x < -40, 1 - small, special().gammaincc(shape, x))
+    return np.where(log_x < -40, small, special().gammainc(shape, x))
 
 
 def _log_gamma_ppf(shape: float, probability: Floats) -> Floats:
     with np.errstate(divide="ignore"):
         logs = np.array((np.log(probability) + lgamma(1 + shape)) / shape)
         large = logs >= -40
-        logs[large] = np.log(_special().gammaincinv(shape, np.asarray(probability)[large]))
+        logs[large] = np.log(special().gammaincinv(shape, np.asarray(probability)[large]))
     return logs
 
 

@@ -1,0 +1,119 @@
+"""Let fits of different models compete by Υ, under one outlier density."""
+
+import sys
+from collections.abc import Callable, Sequence
+from math import log
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rhofast._dispatch import core
+from rhofast._models import tuning
+from rhofast._regression.estimate import Estimate
+from rhofast._rho.minimax import criterion
+from rhofast._rho.statistic import Net
+from rhofast._text import aligned_table
+from rhofast._validation import Floats
+from rhofast.families import ErrorLaw
+
+_CLOSE = 4.0  # in T: models this near the best meet again under the best one's law
+_LISTED = 10
+
+
+class Ranked(NamedTuple):
+    """One model of a selection, with its number of coefficients and its Υ."""
+
+    label: str
+    size: int
+    errors: ErrorLaw
+    penalty: float
+    upsilon: float
+
+
+def price(n_rows: int) -> float:
+    """Return the log-likelihood that a coefficient costs."""
+    return log(n_rows) / 2 + tuning.EXTRA_PRICE
+
+
+def log_outlier_density(residuals: Floats, scale: float) -> Floats:
+    """Return the log of the outliers' share times a density with very heavy tails."""
+    with np.errstate(over="ignore"):
+        z = np.abs(residuals / scale).clip(max=1e150)
+    level = log(1.5 * tuning.OUTLIER_SHARE) - log(scale)
+    return level - 2 * np.log(3 + np.arcsinh(z)) - np.log(np.hypot(1, z))
+
+
+def _own_terms(fit: Estimate, floor: float) -> Floats:
+    """Return each row's log density under the fitted law alone, in the units of y."""
+    roots = 1.0 if fit.design.root_weights is None else fit.design.root_weights
+    if fit.outcome is None:
+        return np.where(fit.rows.data[-1] == 0, -log(floor), -np.inf)
+    winner, out = fit.outcome.winner, np.empty((1, fit.rows.n_rows))
+    fit.rows.terms(winner.rung.kernel, core.PLAIN, winner.theta, 0, out)
+    return out[0] + np.log(roots) - log(fit.unit)
+
+
+def _extra_cost(fit: Estimate) -> float:
+    """Return the penalty of a fit's law and of its model of the scale, in T."""
+    terms = 0 if fit.variance is None else len(fit.variance.chosen)
+    law = 0.0 if fit.outcome is None else fit.outcome.winner.rung.penalty
+    return law + terms * price(fit.rows.n_rows) / 4
+
+
+def _upsilons(fits: Sequence[Estimate], penalties: Floats, votes: Floats | None) -> Floats:
+    # The outlier density is centred on the fit whose scale, with its penalty, is least.
+    count = fits[0].rows.n_rows
+    centre = fits[int(np.argmin([log(one.unit) for one in fits] + 4 * penalties / count))]
+    roots = 1.0 if centre.design.root_weights is None else centre.design.root_weights
+    outliers = log_outlier_density(centre.residuals(), 3.0) + np.log(roots) - log(centre.unit)
+    floor = min(one.unit for one in fits)
+    terms = np.logaddexp([_own_terms(one, floor) for one in fits], outliers)
+    return criterion(
+        Net(terms, weights=votes).matrix(), penalties + [_extra_cost(one) for one in fits]
+    )
+
+
+def compete(
+    fits: Sequence[Estimate],
+    penalties: Floats,
+    refit: Callable[[int, ErrorLaw], Estimate],
+    calibrated: bool,
+    votes: Floats | None = None,
+) -> Floats:
+    """Return each fit's Υ. `votes` are the weights of the rows in T.
+
+    Near the top, which law a model drew is mostly chance. So those with another law than the
+    leader's are fitted again under it.
+    """
+    upsilons = _upsilons(fits, penalties, votes)
+    leader = fits[int(upsilons.argmin())].outcome
+    if leader is None:
+        return upsilons
+    rung, again = leader.winner.rung, list(fits)
+    for j in np.flatnonzero(upsilons < upsilons.min() + _CLOSE).tolist():
+        outcome = fits[j].outcome
+        if outcome is not None and outcome.winner.rung.law != rung.law:
+            again[j] = refit(j, rung.law)
+    factor = tuning.SHARP_FACTOR if calibrated and rung.sharpness > 4 else 1.0
+    if factor == 1 and all(new is old for new, old in zip(again, fits, strict=True)):
+        return upsilons
+    return _upsilons(again, factor * penalties, votes)
+
+
+def ranking_lines(ranking: Sequence[Ranked]) -> list[str]:
+    table = [["model", "coefficients", "errors", "penalty", "upsilon"]]
+    for one in ranking[:_LISTED]:
+        table.append(
+            [one.label, str(one.size), str(one.errors), f"{one.penalty:.2f}", f"{one.upsilon:.2f}"]
+        )
+    rest = [f"and {len(ranking) - _LISTED} more"] * (len(ranking) > _LISTED)
+    return ["", aligned_table(table, (0, 2)), *rest, "", "The intervals ignore the selection."]
+
+
+def reporter(progress: Any) -> Callable[[str], object]:
+    """Turn the `progress` argument into a function that takes a line."""
+    if callable(progress):
+        return progress
+    if not isinstance(progress, bool):
+        raise TypeError(f"progress is {progress!r}; pass True, False or a function of a string.")
+    return lambda line: progress and print(line, file=sys.stderr, flush=True)

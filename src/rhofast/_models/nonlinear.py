@@ -1,0 +1,192 @@
+"""Regression on a nonlinear mean, as a sequence of linear ones on its Jacobian.
+
+A reweighted Levenberg-Marquardt descent finds the bulk. `regress`'s own estimate then takes each
+remaining step, so the laws, the flags and the inference are its.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from rhofast._models import tuning
+from rhofast._regression.estimate import Estimate, estimate
+from rhofast._tables import Encoder, Table
+from rhofast._validation import Flags, Floats
+from rhofast.families import ErrorLaw
+
+
+class Curve(NamedTuple):
+    """A mean at the fitted rows, with its data. `jacobian` takes the parameters and their mean."""
+
+    mean: Callable[[Floats], Floats]
+    jacobian: Callable[[Floats, Floats], Floats]
+    y: Floats
+    weights: Floats | None
+    low: Floats
+    high: Floats
+    trusted: Flags | None = None  # the rows that are no outliers, once a small sample is screened
+
+    def misfit(self, mean: Floats) -> Floats:
+        residuals = (self.y - mean).clip(-1e150, 1e150)
+        return residuals if self.weights is None else residuals * np.sqrt(self.weights)
+
+
+class CurveFit(NamedTuple):
+    """`fit` is the linear estimate on the Jacobian at `params`, whose step is next to nothing."""
+
+    params: Floats
+    fit: Estimate
+    table: Table
+    mean: Floats
+    pinned: Flags  # the parameters that a bound holds
+    converged: bool
+
+
+def robust_size(residuals: Floats, n_params: int) -> float:
+    """Return the root mean square of the smallest residuals, more than a fit can pass through."""
+    count = min((3 * len(residuals) + n_params + 3) // 4, len(residuals))
+    smallest = np.partition(np.abs(residuals), count - 1)[:count]
+    return float(np.hypot.reduce(smallest)) / count**0.5 if np.isfinite(residuals).all() else np.inf
+
+
+def _blocked(curve: Curve, params: Floats, step: Floats) -> Flags:
+    return ((params <= curve.low) & (step < 0)) | ((params >= curve.high) & (step > 0))
+
+
+def descend(
+    curve: Curve, params: Floats, width: float, patience: float = 0.02
+) -> tuple[Floats, float]:
+    """Lower Cauchy's loss, at `width` times the residuals' present size. Return where, and it."""
+    mean, size = curve.mean(params), len(params)
+    residuals, damping, lengths = curve.misfit(mean), 1e-3, np.zeros(size)
+    roots = 1.0 if curve.weights is None else np.sqrt(curve.weights)
+    for _ in range(60 + 20 * size):
+        scale = width * robust_size(residuals, size)
+        if not scale:
+            break
+        z = (residuals / scale).clip(-1e100, 1e100)
+        loss, keep = np.log1p(z * z).sum(), 1 / np.sqrt(1 + z * z)
+        matrix = curve.jacobian(params, mean).T * (keep * roots / scale)
+        gradient = matrix @ (z * keep)
+        lengths = np.maximum(0.5 * lengths, np.hypot.reduce(matrix, axis=1) * scale)
+        units = np.where(_blocked(curve, params, gradient), 0, scale / (lengths + 1e-300))
+        units[lengths == 0] = 0
+        matrix *= units[:, None]
+        values, vectors = np.linalg.eigh(matrix @ matrix.T)
+        values, pulls = np.maximum(values, 0), (gradient * units) @ vectors
+        # What is left to gain, in units of the residuals' variance.
+        if (pulls**2 / (values + 1e-13)).sum() * width**2 < patience:
+            break
+        for _ in range(30):
+            step = vectors @ (pulls / (values + damping)) * units
+            trial = (params + step).clip(curve.low, curve.high)
+            new = curve.mean(trial)
+            misfit = curve.misfit(new)
+            if np.isfinite(new).all() and np.log1p((misfit / scale) ** 2).sum() < loss:
+                params, mean, residuals, damping = trial, new, misfit, max(damping / 10, 1e-14)
+                break
+            damping *= 5
+        else:
+            break
+    return params, robust_size(residuals, size)
+
+
+def _linearised(
+    curve: Curve, params: Floats, laws: tuple[ErrorLaw, ...] | None, pinned: Flags
+) -> tuple[CurveFit, Floats]:
+    """Return the linear estimate at some parameters, and the step that it asks for."""
+    mean = curve.mean(params)
+    jacobian = curve.jacobian(params, mean)
+    response, names = curve.y - mean, tuple(map(str, range(len(params))))
+    response[np.abs(response) <= 1e-13 * np.abs(curve.y)] = 0
+    while True:
+        table = Table(jacobian * ~pinned, response, curve.weights, None, Encoder(names), False, "y")
+        if not table.X.any():
+            raise ValueError(
+                f"f does not depend on any free parameter at {params.tolist()}; "
+                "pass a p0 nearer the data, or wider bounds."
+            )
+        fit = estimate(table, laws, True, 1, curve.trusted)
+        step = np.nan_to_num(fit.design.parameters(fit.coefficients))
+        blocked = _blocked(curve, params, step) & ~pinned
+        if not blocked.any() or (blocked | pinned).all():
+            return CurveFit(params, fit, table, mean, pinned | blocked, False), step * ~blocked
+        pinned = pinned | blocked
+
+
+def finish(curve: Curve, params: Floats, laws: tuple[ErrorLaw, ...] | None) -> CurveFit:
+    """Take linear estimates' steps until the mean is linear over the last of them."""
+    free, reach = np.zeros(len(params), bool), 1.0
+    for turn in range(25):
+        here, step = _linearised(curve, params, laws, free)
+        change = here.table.X @ step
+        size = robust_size(curve.misfit(here.mean + change), len(params))
+        for length in reach * 0.5 ** np.arange(12):
+            trial = (params + length * step).clip(curve.low, curve.high)
+            mean = curve.mean(trial)
+            bend = curve.misfit(mean) - curve.misfit(here.mean + length * change)
+            if np.isfinite(mean).all() and np.hypot.reduce(bend) <= 3 * size * len(params) ** 0.5:
+                break
+            # A long way from the fit, the mean may bend and the step still gain.
+            if robust_size(curve.misfit(mean), len(params)) < robust_size(
+                curve.misfit(here.mean), len(params)
+            ):
+                break
+        else:
+            return here._replace(converged=True)
+        slack = 0.1 * size + 1e-13 * np.abs(curve.y).max(
+            where=np.abs(curve.y) < 1e3 * np.abs(mean), initial=0
+        )
+        if length == reach and np.hypot.reduce(bend) <= slack:
+            return here._replace(params=trial, mean=mean, converged=True)
+        params = trial
+        if turn == 2 and curve.trusted is None:  # two laws could take turns for ever
+            laws = (here.fit.law,)
+        reach = 1.0 if turn < 6 else 0.6 * reach
+    return here
+
+
+def fit_curve(curve: Curve, start: Floats, laws: tuple[ErrorLaw, ...] | None) -> CurveFit:
+    params, size = descend(curve, start, 2.0)
+    # A narrow loss can settle on a part of the data. If much is left out, try a wide one first.
+    left_out = np.abs(curve.misfit(curve.mean(params))) > 5 * size
+    if left_out.mean() > 0.22 or _in_a_run(left_out):
+        other, smaller = descend(curve, descend(curve, start, 30.0, 1.0)[0], 2.0)
+        params = other if smaller < size else params
+    if len(curve.y) - len(params) < tuning.FEW_ROWS:
+        curve = curve._replace(trusted=_screen(curve, params))
+    return finish(curve, params, laws)
+
+
+def _screen(curve: Curve, params: Floats) -> Flags:
+    """Return the rows of a small sample that a Gaussian model's evidence says to keep.
+
+    A flexible curve can pass close to most of a few rows, so a high-breakdown fit would reject
+    sound ones. Here the worst rows go only if that pays for naming them.
+    """
+    mean, size = curve.mean(params), len(params)
+    residuals, count = curve.misfit(mean), len(mean)
+    jacobian = curve.jacobian(params, mean) * np.sqrt(
+        1.0 if curve.weights is None else np.c_[curve.weights]
+    )
+    order = np.abs(residuals).argsort(kind="stable")
+    unit = robust_size(residuals, size) + 1e-13 * np.median(np.abs(mean)) + 1e-300
+    table = np.column_stack(
+        [jacobian / (np.hypot.reduce(jacobian) + 1e-300), (residuals / unit).clip(-1e100, 1e100)]
+    )[order]
+    kept = np.arange(max((count + size + 2) // 2, min(size + 2, count)), count + 1)
+    # Each stacked table has the worst rows zeroed; the last pivot of its QR is the root of its RSS.
+    roots = np.abs(np.linalg.qr(table * (np.arange(count) < kept[:, None])[..., None]).R[:, -1, -1])
+    scores = (kept - size) * np.log(roots / np.sqrt(kept - size) + 1e-3)
+    sizes, ranks = np.abs(table[:, -1]), np.arange(1, count + 1)
+    # Far rows name one another; a near one must be picked out from all the rest.
+    prices = np.log((sizes + 1) * np.where(sizes > 20, ranks / ranks[::-1], count))
+    prices += tuning.SCREEN_COST + min(30 / count, 0.3 * (count - size))
+    scores += np.append(prices[::-1].cumsum()[::-1], 0)[kept]
+    return order.argsort() < kept[scores.argmin()]
+
+
+def _in_a_run(flags: Flags) -> bool:
+    """Return whether flagged rows follow one another, as a missed feature of the curve does."""
+    return bool(np.count_nonzero(flags[1:] & flags[:-1]) > 0.5 * np.count_nonzero(flags) > 0)

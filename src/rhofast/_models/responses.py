@@ -1,0 +1,237 @@
+"""The laws of a response: each turns y into the rows that the compiled pass wants.
+
+The pass has z = anchor - η, where η is the linear predictor and the anchor is near the link of y,
+and a row's log-likelihood is level - size * b(z) - count * z: see `_loops/laws.pxd`.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from math import lgamma, log
+from typing import Any
+
+import numpy as np
+
+from rhofast._dispatch import core
+from rhofast._validation import Floats, Indices, refuse
+from rhofast.families._laws import Kernel, special
+
+
+@dataclass(frozen=True)
+class ResponseLaw:
+    """The law that `glm` chose. A count's `dispersion` is 0 unless it is overdispersed."""
+
+    name: str
+    dispersion: float
+
+    def __str__(self) -> str:
+        return f"{self.name}(dispersion={self.dispersion:.3g})" if self.dispersion else self.name
+
+
+class Response(ABC):
+    """Observations of one family. Any dispersion of 0 stands for the family's plain law."""
+
+    names: tuple[str, str]  # plain and dispersed
+    always_dispersed, can_disperse = False, True
+    anchors: Floats
+
+    def __init__(self, y: Floats, trials: Floats) -> None:
+        self.y, self.trials = y, trials
+
+    @abstractmethod
+    def terms(self, dispersion: float) -> tuple[Kernel, Floats | float, Floats]:
+        """Return the kernel, the z of η = 0, and the rows of sizes, counts and levels."""
+
+    @abstractmethod
+    def estimate_dispersion(self, mean: Floats, shares: Floats, old: float, spent: int) -> float:
+        """Improve the dispersion, with each row counting as its share."""
+
+    @abstractmethod
+    def variance(self, mean: Floats, dispersion: float) -> Floats: ...
+
+    @abstractmethod
+    def tails(self, rows: Indices, mean: Floats, dispersion: float) -> tuple[Floats, Floats]:
+        """Return, for some rows and their means, the chances of at most y and of at least y."""
+
+    @staticmethod
+    @abstractmethod
+    def quantiles(levels: Floats, mean: Floats, trials: Floats, dispersion: float) -> Floats: ...
+
+    @staticmethod
+    def rate(eta: Floats) -> Floats:
+        return np.exp(np.minimum(eta, 300))
+
+    def log_outlier_density(self) -> Floats:
+        """Return a density with very heavy tails on the scale of the link."""
+        distances = np.abs(self.anchors - np.median(self.anchors[:: 1 + len(self.y) // 500]))
+        return -self.anchors - 2 * np.log(3 + distances) + log(1.5)
+
+    def tamed(self) -> "Response":
+        """Return the response with its largest values drawn in, for a first fit."""
+        high = np.quantile(self.y[:: 1 + len(self.y) // 500], 0.8, method="lower")
+        return type(self)(
+            np.minimum(self.y, 2 * high + 3 * (not self.always_dispersed)), self.trials
+        )
+
+    def law(self, dispersion: float) -> ResponseLaw:
+        return ResponseLaw(self.names[bool(dispersion)], float(dispersion))
+
+
+def _kernel(kind: int, side: float = 1.0) -> Kernel:
+    return kind, side, 0.0, 0.0, False
+
+
+class Counts(Response):
+    """Poisson or, with the variance mean + dispersion * mean², negative binomial."""
+
+    names = ("poisson", "negative binomial")
+
+    def __init__(self, y: Floats, trials: Floats) -> None:
+        super().__init__(y, trials)
+        self.anchors, self.log_factorials = np.log(y + 0.5), special().gammaln(y + 1)
+
+    def terms(self, dispersion: float) -> tuple[Kernel, Floats | float, Floats]:
+        y = self.y
+        if not dispersion:
+            rows = np.array([y + 0.5, y, y * self.anchors - self.log_factorials])
+            return _kernel(core.LOG_LINEAR), self.anchors, rows
+        size = 1 / dispersion
+        levels = special().gammaln(y + size) - self.log_factorials - lgamma(size)
+        return _kernel(core.LOGISTIC), log(size), np.array([y + size, y, levels])
+
+    def estimate_dispersion(self, mean: Floats, shares: Floats, old: float, spent: int) -> float:
+        excess = (self.y - mean) ** 2 / max(1 - spent / shares.sum(), 0.3) - mean
+        for _ in range(3):
+            weights = shares / (1 + old * mean) ** 2
+            old = min(max(float(weights @ excess / (weights @ mean**2 + 1e-300)), 0.0), 100.0)
+        return old if old > 1e-7 else 0.0
+
+    def variance(self, mean: Floats, dispersion: float) -> Floats:
+        return mean * (1 + dispersion * mean)
+
+    def tails(self, rows: Indices, mean: Floats, dispersion: float) -> tuple[Floats, Floats]:
+        y, beta = self.y[rows], special().betainc
+        if not dispersion:
+            return special().gammaincc(y + 1, mean), special().gammainc(y + 1e-100, mean)
+        size, chance = 1 / dispersion, 1 / (1 + dispersion * mean)
+        return beta(size, y + 1, chance), beta(y + 1e-100, size, dispersion * mean * chance)
+
+    @staticmethod
+    def quantiles(levels: Floats, mean: Floats, trials: Floats, dispersion: float) -> Floats:
+        if dispersion:
+            return _law("nbinom").ppf(levels, 1 / dispersion, 1 / (1 + dispersion * mean))
+        return _law("poisson").ppf(levels, mean)
+
+
+class Proportions(Response):
+    """Binomial or, with 1 + dispersion times its variance, Efron's (1986) double binomial."""
+
+    names = ("binomial", "overdispersed binomial")
+
+    def __init__(self, y: Floats, trials: Floats) -> None:
+        super().__init__(y, trials)
+        self.anchors = np.log((y + 0.5) / (trials - y + 0.5))
+        self.can_disperse = bool(np.mean(trials > 1) > 0.5)
+        self.choices = self.best = np.zeros(len(y))
+        self.binary = trials.max() == 1
+        if not self.binary:
+            gammaln, xlogy = special().gammaln, special().xlogy
+            self.choices = gammaln(trials + 1) - gammaln(y + 1) - gammaln(trials - y + 1)
+            self.best = xlogy(y, y / trials) + xlogy(trials - y, 1 - y / trials)
+
+    def terms(self, dispersion: float) -> tuple[Kernel, Floats | float, Floats]:
+        share = 1 / (1 + dispersion)
+        levels = self.choices + (1 - share) * self.best + log(share) / 2
+        return _kernel(core.LOGISTIC), 0.0, np.array([share * self.trials, share * self.y, levels])
+
+    def estimate_dispersion(self, mean: Floats, shares: Floats, old: float, spent: int) -> float:
+        variance = self.variance(mean, 0.0)
+        weights = shares * variance / (variance + 1)  # a rare outcome's residual is erratic
+        ratio = weights @ ((self.y - mean) ** 2 / variance) / (weights.sum() + 1e-300)
+        return max(float(ratio) / max(1 - spent / shares.sum(), 0.3) - 1, 0.0)
+
+    def variance(self, mean: Floats, dispersion: float) -> Floats:
+        return (1 + dispersion) * mean * (1 - mean / self.trials) + 1e-100
+
+    def tails(self, rows: Indices, mean: Floats, dispersion: float) -> tuple[Floats, Floats]:
+        if self.binary:
+            return np.where(self.y[rows], 1, 1 - mean), np.where(self.y[rows], mean, 1)
+        trials, beta = self.trials[rows], special().betainc
+        hits, misses = self.y[rows] / (1 + dispersion), (trials - self.y[rows]) / (1 + dispersion)
+        chance = mean / trials
+        return beta(misses + 1e-100, hits + 1, 1 - chance), beta(hits + 1e-100, misses + 1, chance)
+
+    @staticmethod
+    def quantiles(levels: Floats, mean: Floats, trials: Floats, dispersion: float) -> Floats:
+        fewer = np.ceil(trials / (1 + dispersion))
+        return np.rint(_law("binom").ppf(levels, fewer, mean / trials) * (trials / fewer))
+
+    @staticmethod
+    def rate(eta: Floats) -> Floats:
+        return 1 / (1 + np.exp(-eta.clip(-36, 36)))
+
+    def log_outlier_density(self) -> Floats:
+        """Spread half evenly, and give half to the two extremes."""
+        extreme = (self.y == 0) | (self.y == self.trials)
+        return np.log(0.5 / (self.trials + 1) + 0.25 * extreme)
+
+    def tamed(self) -> Response:
+        return self
+
+
+class Amounts(Response):
+    """Gamma, with the variance dispersion * mean²."""
+
+    names, always_dispersed = ("gamma", "gamma"), True
+
+    def __init__(self, y: Floats, trials: Floats) -> None:
+        super().__init__(y, trials)
+        self.anchors = np.log(y)
+
+    def terms(self, dispersion: float) -> tuple[Kernel, Floats | float, Floats]:
+        shape, rows = 1 / dispersion, np.empty((3, len(self.y)))
+        rows[:2], rows[2] = shape, shape * log(shape) - lgamma(shape) - self.anchors
+        return _kernel(core.LOG_LINEAR, -1.0), self.anchors, rows
+
+    def estimate_dispersion(self, mean: Floats, shares: Floats, old: float, spent: int) -> float:
+        logs = (self.anchors - np.log(mean)).clip(-700, 200)
+        gap = shares @ (np.expm1(logs) - logs) / max(shares.sum() - spent, 0.3 * shares.sum())
+        # The usual approximation to the root of log(shape) - digamma(shape) = gap, within 1.5%.
+        return float(np.clip(12 * gap / (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)), 1e-9, 100))
+
+    def variance(self, mean: Floats, dispersion: float) -> Floats:
+        return dispersion * mean**2
+
+    def tails(self, rows: Indices, mean: Floats, dispersion: float) -> tuple[Floats, Floats]:
+        scaled = self.y[rows] / mean / dispersion
+        return special().gammainc(1 / dispersion, scaled), special().gammaincc(
+            1 / dispersion, scaled
+        )
+
+    @staticmethod
+    def quantiles(levels: Floats, mean: Floats, trials: Floats, dispersion: float) -> Floats:
+        return mean * dispersion * special().gammaincinv(1 / dispersion, levels)
+
+
+def _law(name: str) -> Any:
+    from rhofast.families._scipy import generator
+
+    return generator(name)
+
+
+FAMILIES: dict[str, type[Response]] = {"poisson": Counts, "binomial": Proportions, "gamma": Amounts}
+
+
+def check_response(family: str, y: Floats, trials: Floats | None) -> None:
+    if family == "gamma":
+        refuse(y <= 0, "y", "nonpositive", "a gamma response must be positive")
+        return
+    refuse(y < 0, "y", "negative", f"a {family} response is a count")
+    remedy = "pass counts" + " of successes, with trials" * (family == "binomial")
+    refuse(y != np.rint(y), "y", "fractional", remedy)
+    if trials is not None:
+        refuse(
+            (trials < 1) | (trials != np.rint(trials)), "trials", "invalid", "pass counts from 1"
+        )
+        refuse(y > trials, "y", "too large", "successes cannot exceed trials")
+    elif family == "binomial":
+        refuse(y > 1, "y", "too large", "pass 0 and 1, or counts with trials")

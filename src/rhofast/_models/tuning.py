@@ -1,0 +1,21 @@
+"""The calibrated constants of the other models, set with `bench/models.py --seed 0`.
+
+Costs are in units of log-likelihood, which is about four times T.
+"""
+
+# glm
+GROSS_CHANCE = 0.02  # over n: the p-value under which a row is set aside
+REMOTE_CHANCE = 0.005  # the same for a row of high leverage, whatever n
+DISPERSION_COST = 3.0
+MIXTURE_COST = (3.0, 7.0)  # the second for binary y, where a false mixture inflates every slope
+TOLERANCE = 0.01
+
+# curve_fit
+FEW_ROWS = 45  # spare rows under which outliers are screened, and the rest taken as Gaussian
+SCREEN_COST = 0.5  # of each outlier, before an allowance for few rows
+
+# select_model and select_features
+EXTRA_PRICE = 0.5  # for each coefficient, on top of Schwarz's half log n
+SHARP_FACTOR = 1.5  # on that price under a law with an edge, where a useless one gains more
+OUTLIER_SHARE = 0.1  # of the outlier density that all models share
+SHORTLIST = 12.0  # visited subsets this far behind the best stay out of the contest

@@ -1,0 +1,232 @@
+"""`fit`: the compiled families against SciPy, hard samples, selection, intervals and errors."""
+
+import pickle
+
+import numpy as np
+import pytest
+from matplotlib import pyplot
+from scipy import stats
+
+import rhofast
+from rhofast._dispatch import core
+from rhofast.families._catalogue import COMPILED
+
+SHAPES = {
+    "t": (3.0,), "gennorm": (1.3,), "gamma": (2.5,), "weibull_min": (1.8,), "lognorm": (0.7,),
+    "pareto": (2.6,), "genpareto": (0.2,), "genextreme": (-0.15,), "beta": (2.0, 3.0),
+    "poisson": (4.0,), "binom": (12, 0.6), "nbinom": (3.0, 0.3),
+}  # fmt: skip
+
+
+def law_of(name):
+    return getattr(stats, name)(*SHAPES.get(name, ()))
+
+
+def distance(first, second):
+    x = first.ppf(np.linspace(0.001, 0.999, 300))
+    return np.abs(first.cdf(x) - second.cdf(x)).max()
+
+
+@pytest.mark.parametrize("name", COMPILED)
+def test_compiled_densities_are_scipys(name):
+    law, family = law_of(name), COMPILED[name]
+    for length in range(1, 20):
+        z = law.ppf(np.linspace(1e-6, 1 - 1e-6, length))
+        expected = law.logpmf(z) if family.discrete else law.logpdf(z)
+        np.testing.assert_allclose(family.log_density(z, law.args), expected, 1e-10, 1e-11)
+    assert family.support(law.args) == law.support()
+
+
+@pytest.mark.parametrize("name", COMPILED)
+def test_gross_outliers_are_flagged_and_change_little(name, rng):
+    law = law_of(name)
+    x = law.rvs(600, random_state=rng).astype(float)
+    clean = rhofast.fit(name, x[30:])
+    x[:30] = np.rint(rng.choice([-1, 1], 30) * 10 ** rng.uniform(5, 5.5, 30))
+    result = rhofast.fit(name, x)
+    assert result.outliers[:30].all() and result.outliers[30:].sum() <= 3
+    assert distance(clean.distribution, result.distribution) < 0.015
+    assert distance(law, result.distribution) < 0.06
+    assert result.fits and clean.outliers.sum() <= 2
+
+
+@pytest.mark.parametrize("name", ["norm", "logistic", "cauchy", "gumbel_r", "t"])
+def test_clean_data_get_their_maximum_likelihood(name, rng):
+    family = getattr(stats, name)
+    x = law_of(name).rvs(3000, random_state=rng)
+    result = rhofast.fit(family, x)
+    assert family.nnlf(result.params, x) < family.nnlf(family.fit(x), x) + 0.02
+    assert result.upsilon < 0.01
+
+
+@pytest.mark.parametrize("name", ["norm", "gamma", "uniform", "genextreme", "beta", "rayleigh"])
+@pytest.mark.parametrize(("offset", "unit"), [(1e9, 1.0), (0.0, 1e-200), (-3e200, 1e200)])
+def test_units_change_nothing(name, offset, unit, rng):
+    x = np.append(law_of(name).rvs(150, random_state=rng), [90, 95])
+    first, second = rhofast.fit(name, x), rhofast.fit(name, offset + unit * x)
+    *shapes, loc, scale = second.params
+    np.testing.assert_allclose(
+        [*shapes, (loc - offset) / unit, scale / unit], first.params, 0.01, 0.002
+    )
+    np.testing.assert_array_equal(first.outliers, second.outliers)
+
+
+def test_unbounded_likelihood(rng):
+    shape, loc, scale = rhofast.fit("gamma", rng.gamma(0.4, 0.002, 300)).params
+    assert abs(shape - 0.4) < 0.08 and abs(loc) < 1e-7 and 0.0013 < scale < 0.003
+
+
+def test_fixed_location_in_large_units(rng):
+    result = rhofast.fit("gamma", rng.gamma(2.5, 4e6, 150), fixed={"loc": 0})
+    assert (np.abs(result.params - [2.5, 0, 4e6]) <= 3.5 * result.standard_errors).all()
+    assert "fixed" in result.summary() and result.standard_errors[1] == 0
+
+
+def test_a_limit_is_named(rng):
+    x = -rng.gamma(30, size=400)
+    with pytest.warns(UserWarning, match="limit as a .* becomes norm"):
+        result = rhofast.fit("gamma", x)
+    assert distance(stats.norm(x.mean(), x.std()), result.distribution) < 0.01
+
+
+def test_rounded_data(rng):
+    x = np.floor(2 * rng.weibull(1.3, 2000)) + 0.5
+    result = rhofast.fit("weibull_min", x)
+    assert result.resolution == 1 and result.fits
+    np.testing.assert_allclose(result.params, [1.3, 0, 2], atol=0.22)
+    values, counts = np.unique(x, return_counts=True)
+    np.testing.assert_array_equal(
+        rhofast.fit("weibull_min", values, weights=counts).params, result.params
+    )
+
+
+def test_censored_data(rng):
+    x, limit = 3 * rng.weibull(1.5, 400), rng.uniform(0, 6, 400)
+    data = stats.CensoredData.right_censored(np.minimum(x, limit), x > limit)
+    result = rhofast.fit("weibull_min", data, fixed={"loc": 0})
+    np.testing.assert_allclose(result.params, stats.weibull_min.fit(data, floc=0), 0.003)
+    assert len(result.outliers) == 400
+    pyplot.close(result.plot())
+
+
+@pytest.mark.parametrize(
+    "law",
+    [stats.burr12(4, 2), stats.skewnorm(4), stats.triang(0.3), stats.dweibull(2), stats.geom(0.3)],
+    ids=lambda law: law.dist.name,
+)
+def test_general_path(law, rng):
+    x = law.rvs(500, random_state=rng)
+    x[:20] = 1000
+    result = rhofast.fit(law.dist.name, x)
+    assert distance(law, result.distribution) < 0.06 and result.outliers[:20].all()
+
+
+def spike(x, loc):
+    return np.where(np.abs(x - loc) < 1, -np.log(16 * np.abs(x - loc)) / 2, -np.inf)
+
+
+def test_a_pole_is_located_at_nearly_the_squared_rate(rng):
+    x = 0.3 + rng.choice([-1, 1], 2000) * rng.random(2000) ** 2
+    result = rhofast.fit(spike, x, bounds={"loc": (-5, 5)})
+    assert abs(result.params[0] - 0.3) < 200 / 2000**2 and result.distribution is None
+
+
+def test_multivariate_log_density(rng):
+    def shifted(x, a, b, scale):
+        return stats.norm.logpdf(x, [a, b], scale).sum(axis=1)
+
+    x = rng.normal([100, -2], 3, (300, 2))
+    x[:15] += 60
+    line = (-np.inf, np.inf)
+    result = rhofast.fit(shifted, x, bounds={"a": line, "b": line, "scale": (0, np.inf)})
+    np.testing.assert_allclose(result.params[:2], x[15:].mean(axis=0), atol=0.05)
+    assert result.outliers[:15].all() and result.outliers.sum() < 18
+
+
+def test_mixtures_find_their_size_and_ignore_a_heap(rng):
+    x = np.concatenate([rng.normal(0, 1, 300), rng.normal(6, 0.5, 150), [1e6]])
+    result = rhofast.fit("normal_mixture", x)
+    np.testing.assert_allclose(result.params, [2 / 3, 0, 1, 1 / 3, 6, 0.5], atol=0.2)
+    assert np.flatnonzero(result.outliers).tolist() == [450]
+    levels = np.array([0.01, 0.5, 0.9])
+    np.testing.assert_allclose(result.distribution.cdf(result.distribution.ppf(levels)), levels)
+    heaped = rhofast.fit("normal_mixture", np.append(x, [1.2345] * 25))
+    assert heaped.params[2::3].min() > 0.02
+    assert len(rhofast.fit("normal_mixture", x, components=1).params) == 3
+
+
+def test_selection_and_its_verdict(rng):
+    x = np.append(rng.lognormal(0, 0.8, 1500), [-50] * 20)
+    result = rhofast.fit(["norm", "gamma", stats.lognorm, "weibull_min"], x, fixed={"loc": 0})
+    assert result.family == "lognorm" and len(result.alternatives) == 3
+    assert "No family fits" not in result.summary()
+    twin = np.append(rng.normal(size=400), rng.normal(4, 1, 400))
+    assert "No family fits" in rhofast.fit(["norm", "logistic"], twin).summary()
+
+
+def test_intervals_match_the_exact_ones(rng):
+    x = rng.normal(size=40)
+    exact = stats.t.interval(0.95, 39, x.mean(), stats.sem(x))
+    np.testing.assert_allclose(rhofast.fit("norm", x).confidence_interval()[0], exact, atol=0.025)
+    x = rng.random(200)
+    gaps = (x.min() - rhofast.fit("uniform", x).confidence_interval()[0]) / np.ptp(x)
+    assert 3.0 < 200 * gaps[0] < 4.6 and 0 < 200 * gaps[1] < 0.06
+
+
+def test_the_plain_estimator(rng):
+    x = rng.standard_cauchy(300)
+    result = rhofast.fit("cauchy", x, contamination=None)
+    np.testing.assert_allclose(result.params, stats.cauchy.fit(x), atol=0.03)
+    assert 0 <= result.upsilon < 0.01
+
+
+@pytest.mark.parametrize("family", ["gamma", "rayleigh", "normal_mixture", "nbinom"])
+def test_results_pickle_and_plot(family, rng):
+    x = rng.poisson(rng.gamma(4, 10, 200)).astype(float)
+    before = x.copy()
+    result = pickle.loads(pickle.dumps(rhofast.fit(family, x)))
+    np.testing.assert_array_equal(x, before)
+    np.testing.assert_array_equal(result.standard_errors, rhofast.fit(family, x).standard_errors)
+    assert not result.params.flags.writeable and result.family in result.summary()
+    pyplot.close(result.plot())
+
+
+def test_sort(rng):
+    for x in (
+        rng.standard_cauchy(5000),
+        rng.poisson(2, 5000) - 1.0,
+        rng.choice([-1, 1], 5000) * 10 ** rng.uniform(-320, 308, 5000),
+        rng.choice([0.0, -0.0, 5e-324, -5e-324], 300),
+    ):
+        np.testing.assert_array_equal(core.sort(x), np.sort(x))
+
+
+def test_nodes_sum_as_the_sample_does(rng):
+    x = np.sort(np.append(rng.gamma(0.5, size=20_000), rng.normal(900, 1, 700)))
+    nodes, weights = core.compress(x, np.ones(len(x)), [], 70)
+    assert len(nodes) < 1200 and (np.diff(nodes) > 0).all()
+    for function in (np.ones_like, np.log, np.square):
+        assert weights @ function(nodes) == pytest.approx(function(x).sum(), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "message"),
+    [
+        (("norm", []), {}, "x is empty"),
+        (("norm", [2, 2, 2]), {}, "x is constant"),
+        (("norm", [1, np.nan]), {}, "NaN"),
+        (("gama", [1, 2, 4]), {}, "such as 'gamma'"),
+        ((stats.norm(), [1, 2, 4]), {}, "not a frozen"),
+        (("beta", [1, 2, 4]), {}, "3 observations for the 4"),
+        (("poisson", [1, 2.5]), {}, "fractional"),
+        (("norm", [1, 2, 4]), {"fixed": {"scale": 0}}, "between 0 and inf"),
+        (("norm", [1, 2, 4]), {"fixed": {"mu": 0}}, "parameters are loc, scale"),
+        (("gamma", [1, 2, 4]), {"fixed": {"loc": 9}}, "check fixed"),
+        (("norm", [1, 2, 4]), {"weights": [1, -1, 1]}, "negative"),
+        (("norm", [1, 2, 4]), {"components": 2}, "normal_mixture"),
+        ((lambda x, a: 0.0, [1, 2, 4]), {"bounds": {"a": (0, 1)}}, "one log density for each"),
+    ],
+)
+def test_refusals(arguments, options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        rhofast.fit(*arguments, **options)
