@@ -88,6 +88,13 @@ def r_surface(y, terms):
     return out[1:].reshape(-1, *y.shape), out[0]
 
 
+def r_table(X, y, new, terms):
+    """Return the predictions of mgcv's additive model and of ppr's smoothers, and mgcv's time."""
+    table = np.column_stack([np.append(y, np.zeros(len(new))), np.vstack([X, new])])
+    out = run_r("table.R", [table.T], len(y), len(table), X.shape[1], terms)
+    return out[1:].reshape(4, -1), out[0]
+
+
 def numba_pairwise():
     """Compile the plain loop over half the pairs, with fastmath."""
     import numba

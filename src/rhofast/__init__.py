@@ -9,6 +9,8 @@ from rhofast._models.curve_fit import curve_fit
 from rhofast._models.glm import glm
 from rhofast._models.select_features import select_features
 from rhofast._models.select_model import select_model
+from rhofast._multi_index.multi_index import multi_index
+from rhofast._multi_index.result import MultiIndex
 from rhofast._nets import Selection, affinity, pairwise, select
 from rhofast._regression.regress import regress
 from rhofast._regression.result import Regression
@@ -19,6 +21,7 @@ from rhofast._smoothing.smooth import smooth
 __all__ = [
     "DistributionFit",
     "KernelSelection",
+    "MultiIndex",
     "Regression",
     "Selection",
     "Smoothing",
@@ -30,6 +33,7 @@ __all__ = [
     "histogram",
     "instruction_set",
     "kernels",
+    "multi_index",
     "pairwise",
     "regress",
     "select",

@@ -48,6 +48,7 @@ cdef const double* optional(const double[::1] values, Py_ssize_t length) except?
 include "_entries/nets.pxi"
 include "_entries/rows.pxi"
 include "_entries/arrays.pxi"
+include "_entries/points.pxi"
 include "_entries/samples.pxi"
 include "_entries/ascent.pxi"
 include "_entries/families.pxi"

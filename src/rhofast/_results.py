@@ -18,6 +18,15 @@ def frozen(array: Array) -> Array:
     return array
 
 
+def by_input_row(values: Array, kept: Flags | None, filler: float) -> Array:
+    """Return the fitted rows' values among the rows that were left out, read-only."""
+    if kept is None:
+        return frozen(values)
+    result = np.full(len(kept), filler, values.dtype)
+    result[kept] = values
+    return frozen(result)  # type: ignore[return-value]
+
+
 class Frozen:
     """Keeps a result's arrays read-only through a pickle."""
 

@@ -5,8 +5,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from rhofast._multi_index import multi_index
+from rhofast._oracle.growth import NAMES
 from rhofast._regression.regress import fit_table
-from rhofast._tables import Encoder, read_table
+from rhofast._smoothing.arrays import read_norm, read_structures
+from rhofast._tables import Encoder, Table, read_table
 from rhofast._validation import Floats, import_extra
 from rhofast.families import ErrorLaw
 
@@ -15,10 +18,31 @@ import_extra("sklearn", "sklearn")
 from sklearn.base import BaseEstimator, RegressorMixin  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
 
-__all__ = ["RhoRegressor"]
+__all__ = ["MultiIndexRegressor", "RhoRegressor"]
 
 
-class RhoRegressor(RegressorMixin, BaseEstimator):
+class _Regressor(RegressorMixin, BaseEstimator):
+    result_: Any
+
+    def _table(self, X: Any, y: Any, intercept: bool, least_rows: int) -> Table:
+        X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=least_rows)
+        table = read_table(X, y, None, intercept, "raise")
+        if hasattr(self, "feature_names_in_"):
+            return table._replace(encoder=Encoder.numeric(self.feature_names_in_))
+        return table
+
+    @property
+    def outliers_(self) -> Any:
+        check_is_fitted(self)
+        return self.result_.outliers
+
+    def predict(self, X: Any) -> Floats:
+        """Return the fitted value at each row."""
+        check_is_fitted(self)
+        return self.result_.predict(validate_data(self, X, reset=False))
+
+
+class RhoRegressor(_Regressor):
     """Robust linear regression with an unknown error law: `rhofast.regress` as an estimator.
 
     `fit` takes no `sample_weight`, because scikit-learn reads those as repeat counts, while the
@@ -63,10 +87,7 @@ class RhoRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> "RhoRegressor":
         """Fit the model, and return it."""
-        X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2)
-        table = read_table(X, y, None, self.fit_intercept, "raise")
-        if hasattr(self, "feature_names_in_"):
-            table = table._replace(encoder=Encoder.numeric(self.feature_names_in_))
+        table = self._table(X, y, self.fit_intercept, 2)
         # One-hot columns beside an intercept are usual in a pipeline, so aliasing gets no warning.
         self.result_ = fit_table(table, self.errors, self.contamination, self.workers)
         params = np.nan_to_num(self.result_.params)
@@ -79,12 +100,31 @@ class RhoRegressor(RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         return self.result_.scale
 
-    @property
-    def outliers_(self) -> Any:
-        check_is_fitted(self)
-        return self.result_.outliers
 
-    def predict(self, X: Any) -> Floats:
-        """Return the fitted value at each row."""
-        check_is_fitted(self)
-        return self.result_.predict(validate_data(self, X, reset=False))
+class MultiIndexRegressor(_Regressor):
+    """Robust additive multi-index regression: `rhofast.multi_index` as an estimator.
+
+    Parameters
+    ----------
+    p, structure
+        As in `rhofast.multi_index`.
+
+    Attributes
+    ----------
+    structure_ : str
+    directions_ : ndarray, shape (indices, n_features)
+    outliers_ : ndarray of bool, shape (n_samples,)
+    result_ : rhofast.MultiIndex
+    """
+
+    def __init__(self, *, p: float = 2, structure: str | Sequence[str] = "auto") -> None:
+        self.p = p
+        self.structure = structure
+
+    def fit(self, X: Any, y: Any) -> "MultiIndexRegressor":
+        """Fit the model, and return it."""
+        table = self._table(X, y, True, multi_index.LEAST_ROWS)
+        allowed = read_structures(self.structure, NAMES)
+        self.result_ = multi_index.fit_table(table, read_norm(self.p), allowed)
+        self.structure_, self.directions_ = self.result_.structure, self.result_.directions
+        return self

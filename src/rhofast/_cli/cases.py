@@ -148,6 +148,18 @@ def _smooth(rng: np.random.Generator, workers: int, n: int) -> Job:
     )
 
 
+def _multi_index(rng: np.random.Generator, workers: int, n: int, p: int) -> Job:
+    _check_size(n * p)
+    X = rng.normal(size=(n, p))
+    truth = X.mean(axis=1) ** 2 * p + np.sin(2 * X[:, 0])
+    y = rng.normal(truth, 0.3)
+    y[: n // 20] += 50
+    return (
+        lambda: rhofast.multi_index(X, y),
+        lambda fit: {"error": float(np.std(fit.estimate - truth)), "structure": fit.structure},
+    )
+
+
 CASES = {
     "pairwise": Case(_pairwise, {"m": 500, "n": 2000}),
     "select": Case(_select, {"m": 2000, "n": 2000}),
@@ -162,4 +174,5 @@ CASES = {
     "select_kernel": Case(partial(_select_kernel, p=2), {"m": 196, "n": 16_384}),
     "select_kernel-sup": Case(partial(_select_kernel, p=np.inf), {"m": 196, "n": 16_384}),
     "smooth": Case(_smooth, {"n": 16_384}),
+    "multi_index": Case(_multi_index, {"n": 2500, "p": 7}),
 }

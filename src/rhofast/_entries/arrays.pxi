@@ -67,23 +67,38 @@ def projection_sums(
                     )
 
 
+cdef int lay_out(splines.Model* model, widths, sizes) except -1:
+    cdef Py_ssize_t term, index = 0
+    require(sum(widths) == len(sizes) <= splines.MAX_INDICES)
+    require(min(sizes) >= 4 and set(widths) <= {1, 2})
+    model.n_terms, model.n_indices = len(widths), len(sizes)
+    for term, width in enumerate(widths):
+        model.widths[term] = width
+        model.n_groups += 1 if width == 1 else 4
+        model.n_coefficients += sizes[index] * (1 if width == 1 else sizes[index + 1])
+        index += width
+    for index in range(model.n_indices):
+        model.sizes[index] = sizes[index]
+    return 0
+
+
+cdef void mirror(double[:, ::1] gram) noexcept nogil:
+    cdef Py_ssize_t i, j
+    for i in range(gram.shape[0]):
+        for j in range(i):
+            gram[i, j] = gram[j, i]
+
+
 cdef class Splines:
     """A sum of spline terms on a 3-D grid: each term's width, and each index's size and form."""
 
     cdef splines.Model model
 
     def __cinit__(self, widths, sizes, const double[:, ::1] forms):
-        cdef Py_ssize_t term, index = 0
-        require(sum(widths) == len(sizes) == forms.shape[0] <= splines.MAX_INDICES)
-        require(forms.shape[1] == 4 and min(sizes) >= 4 and set(widths) <= {1, 2})
-        self.model.n_terms, self.model.n_indices = len(widths), len(sizes)
-        for term, width in enumerate(widths):
-            self.model.widths[term] = width
-            self.model.n_groups += 1 if width == 1 else 4
-            self.model.n_coefficients += sizes[index] * (1 if width == 1 else sizes[index + 1])
-            index += width
+        require(forms.shape[0] == len(sizes) and forms.shape[1] == 4)
+        lay_out(&self.model, widths, sizes)
+        cdef Py_ssize_t index
         for index in range(forms.shape[0]):
-            self.model.sizes[index] = sizes[index]
             memcpy(self.model.forms[index], &forms[index, 0], 32)
 
     def project(self, const double[:, :, :, ::1] arrays, bint with_gram):
@@ -107,9 +122,7 @@ cdef class Splines:
                             &self.model, &run, count, &arrays[0, i, j, k], arrays.shape[0], stride,
                             &sums[0, 0], &gram[0, 0] if with_gram else NULL,
                         )
-            for i in range(gram.shape[0]):
-                for j in range(i):
-                    gram[i, j] = gram[j, i]
+            mirror(gram)
         return products, upper if with_gram else None
 
     def evaluate(self, const double[::1] coefficients, Py_ssize_t derived, double[:, :, ::1] out):

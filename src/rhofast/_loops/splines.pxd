@@ -1,5 +1,5 @@
 # cython: cdivision=True, boundscheck=False, wraparound=False
-"""Sums of cubic B-splines in linear indices, over the cells of a 3-D grid.
+"""Sums of cubic B-splines in linear indices, over the cells of a 3-D grid or scattered points.
 
 A form (f0, f1, f2, f3) maps cell (i, j, k) to f0 + f1 i + f2 j + f3 k; for an index that is its
 position in knots. A term has one index, or two for a tensor product. At a cell, the nonzero basis
@@ -7,12 +7,15 @@ functions come in groups of four consecutive ones, so each update is one short v
 The splines of a whole run of cells along the last axis are evaluated at once.
 """
 
-from rhofast._loops.vector cimport greater, lesser
+from libc.math cimport copysign, fabs, sqrt
+
+from rhofast._loops.vector cimport add_scaled, clip, fast_log, greater, lesser
 
 cdef enum:
-    MAX_INDICES = 6
-    MAX_GROUPS = 12
+    MAX_INDICES = 40
+    MAX_GROUPS = 80
     CELLS = 64
+    WARP = 4
 
 cdef struct Model:
     Py_ssize_t n_terms, n_indices, n_groups, n_coefficients
@@ -35,6 +38,17 @@ cdef inline double form_at(
     return form[0] + form[1] * i + form[2] * j + form[3] * k
 
 
+cdef inline void set_splines(double t, bint derived, double rate, double* out) noexcept nogil:
+    """Write the four splines of a span at t, or `rate` times their derivatives."""
+    cdef double s = 1.0 - t
+    if derived:
+        out[0], out[3] = -0.5 * rate * s * s, 0.5 * rate * t * t
+        out[1], out[2] = rate * t * (1.5 * t - 2.0), rate * s * (2.0 - 1.5 * s)
+    else:
+        out[0], out[3] = s * s * s * (1.0 / 6.0), t * t * t * (1.0 / 6.0)
+        out[1], out[2] = 2.0 / 3.0 + t * t * (0.5 * t - 1.0), 2.0 / 3.0 + s * s * (0.5 * s - 1.0)
+
+
 cdef inline void load_run(
     const Model* model, Py_ssize_t i, Py_ssize_t j, Py_ssize_t k, int count, Py_ssize_t derived,
     Run* run,
@@ -42,26 +56,45 @@ cdef inline void load_run(
     """Evaluate the splines of `count` cells; for the index `derived`, their derivatives."""
     cdef Py_ssize_t index
     cdef int cell, knot
-    cdef double first, step, last, t, s
+    cdef double first, step, last, t
     for index in range(model.n_indices):
         first, step = form_at(model.forms[index], i, j, k), model.forms[index][3]
         last = model.sizes[index] - 3.0 - 1e-11
         for cell in range(count):
             t = lesser(greater(first + step * cell, 0.0), last)
             knot = <int>t
-            t -= knot
-            s = 1.0 - t
             run.knots[index][cell] = knot
-            if index == derived:
-                run.splines[index][cell][0] = -0.5 * s * s
-                run.splines[index][cell][1] = t * (1.5 * t - 2.0)
-                run.splines[index][cell][2] = s * (2.0 - 1.5 * s)
-                run.splines[index][cell][3] = 0.5 * t * t
-            else:
-                run.splines[index][cell][0] = s * s * s * (1.0 / 6.0)
-                run.splines[index][cell][1] = 2.0 / 3.0 + t * t * (0.5 * t - 1.0)
-                run.splines[index][cell][2] = 2.0 / 3.0 + s * s * (0.5 * s - 1.0)
-                run.splines[index][cell][3] = t * t * t * (1.0 / 6.0)
+            set_splines(t - knot, index == derived, 1.0, run.splines[index][cell])
+
+
+cdef inline void load_points(
+    const Model* model, const double* warps, const double* u, Py_ssize_t stride, int count,
+    Py_ssize_t derived, Run* run,
+) noexcept nogil:
+    """As load_run, for scattered values u of each index.
+
+    A warp is (centre, 1 / unit, origin, knots per unit), and puts u at
+    asinh((u - centre) / unit) - origin. Past its knots a spline stays level.
+    """
+    cdef double[CELLS] places, rates
+    cdef double centre, inverse, origin, density, last, v, root
+    cdef Py_ssize_t index
+    cdef int cell, knot
+    for index in range(model.n_indices):
+        centre, inverse, origin, density = warps[0], warps[1], warps[2], warps[3]
+        last = model.sizes[index] - 3.0 - 1e-11
+        for cell in range(count):
+            v = clip((u[cell] - centre) * inverse, 1e100)
+            root = sqrt(1.0 + v * v)
+            v = (copysign(fast_log(fabs(v) + root), v) - origin) * density
+            places[cell] = lesser(greater(v, 0.0), last)
+            rates[cell] = density * inverse / root if places[cell] == v else 0.0
+        for cell in range(count):
+            knot = <int>places[cell]
+            run.knots[index][cell] = knot
+            v = places[cell] - knot
+            set_splines(v, index == derived, rates[cell], run.splines[index][cell])
+        warps, u = warps + WARP, u + stride
 
 
 cdef inline void load_row(const Model* model, const Run* run, int cell, Row* row) noexcept nogil:
@@ -108,6 +141,34 @@ cdef inline double dot_row(const Row* row, Py_ssize_t n_groups, const double* a)
     return (sums[0] + sums[2]) + (sums[1] + sums[3])
 
 
+cdef inline void add_square(
+    const Model* model, const Row* row, double weight, double* gram
+) noexcept nogil:
+    cdef Py_ssize_t group, b
+    for group in range(model.n_groups):
+        for b in range(4):
+            add_row(
+                row, group, model.n_groups, weight * row.values[group][b],
+                gram + (row.starts[group] + b) * model.n_coefficients,
+            )
+
+
+cdef inline void exchange(
+    const Model* model, const Row* row, double* wide, double* table, Py_ssize_t width,
+    bint gather,
+) noexcept nogil:
+    """Add basis' table to `wide` if gathering, or else the outer product basis wide' to `table`."""
+    cdef Py_ssize_t group, b
+    cdef double* line
+    for group in range(model.n_groups):
+        for b in range(4):
+            line = table + (row.starts[group] + b) * width
+            if gather:
+                add_scaled(wide, row.values[group][b], line, width)
+            else:
+                add_scaled(line, row.values[group][b], wide, width)
+
+
 cdef inline void add_run(
     const Model* model, const Run* run, int count, const double* values, Py_ssize_t n_arrays,
     Py_ssize_t stride, double* sums, double* gram,
@@ -118,7 +179,7 @@ cdef inline void add_run(
     only partly filled.
     """
     cdef Row row
-    cdef Py_ssize_t array, group, b, size = model.n_coefficients
+    cdef Py_ssize_t array, size = model.n_coefficients
     cdef int cell
     for cell in range(count):
         if values[cell] != values[cell]:
@@ -126,12 +187,8 @@ cdef inline void add_run(
         load_row(model, run, cell, &row)
         for array in range(n_arrays):
             add_row(&row, 0, model.n_groups, values[array * stride + cell], sums + array * size)
-        for group in range(model.n_groups if gram else 0):
-            for b in range(4):
-                add_row(
-                    &row, group, model.n_groups, row.values[group][b],
-                    gram + (row.starts[group] + b) * size,
-                )
+        if gram:
+            add_square(model, &row, 1.0, gram)
 
 
 cdef inline void evaluate_run(

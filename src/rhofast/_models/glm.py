@@ -16,7 +16,7 @@ from rhofast._regression.estimate import Estimate, Search
 from rhofast._regression.regress import require_size, warn_if_aliased
 from rhofast._regression.residuals import discoveries
 from rhofast._regression.result import Regression
-from rhofast._results import read_level
+from rhofast._results import by_input_row, read_level
 from rhofast._tables import Table, read_table, response_or_frame
 from rhofast._tables.columns import column_names
 from rhofast._tables.rows import usable_rows
@@ -200,7 +200,7 @@ class GeneralisedRegression(Regression):
     @cached_property
     def residuals(self) -> Floats:
         """y minus its fitted mean, for each input row. Omitted rows are NaN."""
-        return self._by_input_row(self._response.y - self._means, np.nan)
+        return by_input_row(self._response.y - self._means, self._kept, np.nan)
 
     @cached_property
     def _uncertainty(self) -> inference.Uncertainty:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from rhofast._regression import inference, tuning
 from rhofast._regression.estimate import Estimate
 from rhofast._regression.residuals import flag_outliers
-from rhofast._results import Array, Frozen, frozen, named_values, read_level
+from rhofast._results import Frozen, by_input_row, frozen, named_values, read_level
 from rhofast._tables import Encoder, Table
 from rhofast._validation import Flags, Floats, refuse, weight_array
 from rhofast.families._laws import GAUSSIAN, ErrorLaw
@@ -119,17 +119,10 @@ class Regression(Frozen):
             return np.abs(fit.rows.data[-1]) >= tuning.WINDOW[-1]
         return flag_outliers(fit.rows, fit.outcome.winner)
 
-    def _by_input_row(self, values: Array, filler: float) -> Array:
-        if self._kept is None:
-            return frozen(values)
-        result = np.full(len(self._kept), filler, values.dtype)
-        result[self._kept] = values
-        return frozen(result)  # type: ignore[return-value]
-
     @cached_property
     def outliers(self) -> Flags:
         """For each input row, whether the fitted law cannot explain it. Omitted rows are False."""
-        return self._by_input_row(self._flags, False)
+        return by_input_row(self._flags, self._kept, False)
 
     @cached_property
     def residuals(self) -> Floats:
@@ -138,7 +131,7 @@ class Regression(Frozen):
         values = fit.residuals()
         if fit.design.root_weights is not None:
             values /= fit.design.root_weights
-        return self._by_input_row(values * fit.unit, np.nan)
+        return by_input_row(values * fit.unit, self._kept, np.nan)
 
     @cached_property
     def _uncertainty(self) -> inference.Uncertainty:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rhofast._oracle.noise import estimate_noise
-from rhofast._validation import Floats, real_array, refuse, require_between
+from rhofast._validation import Floats, real_array, refuse, require_between, require_choice
 
 
 class Standardised(NamedTuple):
@@ -27,6 +27,19 @@ def read_array(y: Any, max_ndim: int) -> Floats:
 
 def read_norm(p: float) -> float:
     return require_between(p, "p", 1, np.inf, "a number from 1 to infinity")
+
+
+def read_structures(structure: Any, known: tuple[str, ...]) -> tuple[str, ...]:
+    if isinstance(structure, str) and structure == "auto":
+        return known
+    listed = structure if isinstance(structure, (list, tuple, set)) and structure else [structure]
+    spelled = {name.replace("-", " "): name for name in known}
+    names: list[Any] = [
+        spelled.get(str(one).replace("-", " ").replace("_", " "), one) for one in listed
+    ]
+    for name in names:
+        require_choice(name, "structure", known)
+    return tuple(dict.fromkeys(names))
 
 
 def standardise(y: Floats, noise: float | None) -> Standardised:

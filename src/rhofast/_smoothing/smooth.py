@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,9 +9,9 @@ from numpy.typing import ArrayLike
 from rhofast._oracle.grid import Grid
 from rhofast._oracle.shrinkage import Smoother
 from rhofast._oracle.structures import NAMES, choose
-from rhofast._smoothing.arrays import read_array, read_norm, standardise
+from rhofast._smoothing.arrays import read_array, read_norm, read_structures, standardise
 from rhofast._smoothing.result import Smoothing
-from rhofast._validation import Floats, finite_array, refuse, require_choice, require_memory
+from rhofast._validation import Floats, finite_array, refuse, require_memory
 
 # Structure is judged against no less noise than this share of the array's own deviation: past
 # it, rounding in the normal equations would decide.
@@ -57,7 +56,7 @@ def smooth(
     >>> fit.structure, fit.directions.round(2).tolist()
     ('single index', [[0.6, 0.8]])
     """
-    p, allowed = read_norm(p), _allowed(structure)
+    p, allowed = read_norm(p), read_structures(structure, NAMES)
     array = read_array(y, 3)
     require_memory(_BYTES_PER_CELL * array.size, f"y of shape {array.shape}", "smooth it in parts")
     steps = np.full(array.ndim, spacing) if np.ndim(spacing) == 0 else spacing
@@ -94,19 +93,6 @@ def smooth(
         steps.copy(),
         array.copy(),
     )
-
-
-def _allowed(structure: Any) -> tuple[str, ...]:
-    if isinstance(structure, str) and structure == "auto":
-        return NAMES
-    listed = structure if isinstance(structure, (list, tuple, set)) and structure else [structure]
-    spelled = {name.replace("-", " "): name for name in NAMES}
-    names: list[Any] = [
-        spelled.get(str(one).replace("-", " ").replace("_", " "), one) for one in listed
-    ]
-    for name in names:
-        require_choice(name, "structure", NAMES)
-    return tuple(dict.fromkeys(names))
 
 
 def _remainder(grid: Grid, fit: Floats, noise: float, extents: Floats, p: float) -> Floats:

@@ -1,0 +1,155 @@
+"""`multi_index` beside R's ppr, mgcv's additive model and gradient boosting."""
+
+import argparse
+import itertools
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import peers
+from sklearn.datasets import load_diabetes, make_friedman1
+from sklearn.ensemble import HistGradientBoostingRegressor
+from speed import race
+from threadpoolctl import threadpool_limits
+
+import rhofast
+
+LINKS = (
+    lambda u: u**2 / 1.4, lambda u: 1.4 * np.sin(1.5 * u), lambda u: 1.3 * np.tanh(2 * u),
+    lambda u: 1.4 * np.cos(3 * u), lambda u: 1.6 * np.abs(u), lambda u: 3 * np.exp(-u * u),
+    lambda u: np.logaddexp(0, 2 * u), lambda u: 1.4 * np.sin(2.5 * u),
+)  # fmt: skip
+BLOCKS = (
+    lambda u, v: 2 * np.sin(u * v), lambda u, v: 3 * np.exp(-(u * u + v * v) / 2),
+    lambda u, v: 2 * u / (1 + v * v),
+)  # fmt: skip
+KINDS = {"single": 1, "additive": 3, "two terms": 2, "three terms": 3, "block": 3, "mixed": 4}
+DESIGNS = ("gaussian", "uniform", "correlated", "mixed types")
+
+
+def problem(seed, n, d, kind):
+    """Return X, y, new rows, the truth there, and the noise, all drawn from the seed."""
+    rng = np.random.default_rng([seed, n, d, list(KINDS).index(kind)])
+    X, design = rng.normal(size=(n + 4000, d)), rng.choice(DESIGNS)
+    if design == "uniform":
+        X = rng.uniform(-1, 1, X.shape)
+    elif design == "correlated":
+        X += rng.normal(size=(len(X), 1))
+    elif design == "mixed types":
+        X[:, 0], X[:, -1] = rng.gamma(2, size=len(X)), rng.integers(0, 6, len(X))
+    Z, sparse = (X - X.mean(axis=0)) / X.std(axis=0), rng.random() < 0.5
+    directions = rng.normal(size=(3, d))
+    if sparse:
+        directions[:, 5:] = 0
+    if kind == "additive":
+        directions = np.eye(d)[rng.permutation(d)[:3]]
+    indices = directions @ Z.T
+    indices /= indices.std(axis=1, keepdims=True)
+    links = [LINKS[k] for k in rng.permutation(len(LINKS))]
+    parts = [link(u) for link, u in zip(links, indices[: KINDS[kind]], strict=False)]
+    if kind in ("block", "mixed"):
+        parts = [BLOCKS[rng.integers(3)](*indices[:2]), *parts[2:] * (kind == "mixed")]
+    truth, noise = sum(parts), rng.choice([0.1, 0.3, 0.6])
+    return X[:n], rng.normal(truth[:n], noise), X[n:], truth[n:], noise
+
+
+def rmse(predictions, truth):
+    return np.sqrt(np.mean((predictions - truth) ** 2, axis=-1))
+
+
+def one_case(task):
+    """Return our error and the best peer's, on clean data and with 5% gross outliers."""
+    X, y, new, truth, _ = problem(*task)
+    rng, bad = np.random.default_rng(0), y.copy()
+    bad[: len(y) // 20] += rng.choice([-1, 1], len(y) // 20) * rng.uniform(10, 30, len(y) // 20)
+    errors = []
+    for response in (y, bad):
+        with threadpool_limits(1):
+            errors.append(rmse(rhofast.multi_index(X, response).predict(new), truth))
+        theirs = peers.r_table(X, response, new, KINDS[task[3]])[0]
+        errors.append(np.nanmin(rmse(theirs, truth)))
+    return errors
+
+
+def cases(options):
+    sizes = [(500, 2), (500, 5), (2000, 3), (2000, 8), (2500, 20), (20_000, 6)]
+    grid = itertools.product(range(options.runs), sizes, KINDS)
+    return [(options.seed + run, n, d, kind) for run, (n, d), kind in grid]
+
+
+def simulated(options):
+    tasks = cases(options)
+    with ProcessPoolExecutor() as pool:
+        own, theirs, spoiled, broken = np.array(list(pool.map(one_case, tasks))).T
+    print("Geometric mean (worst)\n| truth | clean / R | outliers / R | outliers / our clean |")
+    for kind in (*KINDS, "all"):
+        rows = [kind in (task[3], "all") for task in tasks]
+        ratios = ((own / theirs)[rows], (spoiled / broken)[rows], (spoiled / own)[rows])
+        cells = (f"{np.exp(np.log(one).mean()):.2f} ({one.max():.2f})" for one in ratios)
+        print(f"| {kind} | {' | '.join(cells)} |")
+    print(
+        "Above 1.1:", [task for task, ratio in zip(tasks, own / theirs, strict=True) if ratio > 1.1]
+    )
+
+
+def real(options):
+    nox, cycle = (pd.read_csv(options.data / f"{name}.csv") for name in ("NOxEmissions", "mcycle"))
+    tables = {
+        "NOxEmissions": (nox[["julday", "LNOxEm", "sqrtWS"]].to_numpy(float), nox.LNOx.to_numpy()),
+        "mcycle": (cycle[["times"]].to_numpy(), cycle.accel.to_numpy()),
+        "diabetes": load_diabetes(return_X_y=True),
+        "Friedman 1": make_friedman1(1000, noise=1, random_state=options.seed),
+    }
+    print("5-fold RMSE\n| table | rhofast | mgcv | best ppr | boosting | structure |")
+    for name, (X, y) in tables.items():
+        folds, squares = np.random.default_rng(options.seed).permutation(len(y)) % 5, 0
+        for test in (folds == k for k in range(5)):
+            train = X[~test], y[~test]
+            fits = [rhofast.multi_index(*train), HistGradientBoostingRegressor().fit(*train)]
+            rows = [one.predict(X[test]) for one in fits]
+            rows += [row for k in (1, 2, 4) for row in peers.r_table(*train, X[test], k)[0]]
+            squares += ((np.array(rows) - y[test]) ** 2).sum(axis=1)
+        errors = np.sqrt(squares / len(y))
+        cells = (errors[0], errors[2], np.nanmin(np.delete(errors[2:], [0, 4, 8])), errors[1])
+        print(f"| {name} | {' | '.join(f'{one:.4g}' for one in cells)} | {fits[0].structure} |")
+
+
+def speed(options):
+    print("| n | d | ms, median (worst) over the kinds | boosting | mgcv |")
+    for n, d in ((500, 2), (500, 7), (2500, 7), (2500, 20), (20_000, 7), (100_000, 7)):
+        rows = []
+        for kind in KINDS:
+            X, y, new, *_ = problem(options.seed, n, d, kind)
+            jobs = {
+                "ours": lambda X=X, y=y: rhofast.multi_index(X, y),
+                "boosting": lambda X=X, y=y: HistGradientBoostingRegressor().fit(X, y),
+            }
+            theirs = rows[0][2] if rows and n > 2500 else peers.r_table(X, y, new[:2], 1)[1]
+            rows.append([*race(jobs, 0, 1 + (n < 3000))[0].values(), theirs])
+        own, boosting, mgcv = np.array(rows).T
+        cells = (
+            f"{np.median(one / own):.1f}x ({np.min(one / own):.1f}x)" for one in (boosting, mgcv)
+        )
+        print(
+            f"| {n:,} | {d} | {1e3 * np.median(own):.0f} ({1e3 * own.max():.0f}) | {' | '.join(cells)} |"
+        )
+
+
+def main():
+    jobs = {job.__name__: job for job in (simulated, real, speed)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("jobs", nargs="+", choices=jobs)
+    parser.add_argument("--data", type=Path, help="the folder of NOxEmissions.csv and mcycle.csv")
+    parser.add_argument("--runs", type=int, default=2)
+    parser.add_argument("--seed", type=int, default=1_000_000)
+    options = parser.parse_args()
+    if "real" in options.jobs and not options.data:
+        parser.error("real needs --data")
+    with threadpool_limits(1):
+        for job in options.jobs:
+            jobs[job](options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,62 @@
+"""A fitted model apart from its data: its values, its components and their variance."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rhofast._dispatch import core
+from rhofast._oracle.scattered import Model, loading_slopes, splines_of
+from rhofast._oracle.terms import Piece
+from rhofast._threads import spans
+from rhofast._validation import Floats
+
+_BLOCK = 8192
+
+
+class Surface(NamedTuple):
+    """In standardised units. The variance at a point is |basis root + slopes turn_root|²."""
+
+    pieces: list[Piece]
+    coefficients: list[Floats]
+    alive: list[bool]
+    root: Floats
+    response: Floats  # of the spline coefficients to the loadings
+    turn_root: Floats
+
+    @classmethod
+    def of(cls, model: Model) -> "Surface":
+        response, turn_root = np.zeros((len(model.gram), 0)), np.zeros((0, 0))
+        if any(term.free.any() for term in model.terms):
+            _, hessian, modal = model.curvature()
+            response, turn_root = model.basis @ modal, _root(np.linalg.inv(hessian))
+        return cls(
+            [piece.detached() for piece in model.pieces],
+            [model.coefficients[span] for span in model.spans],
+            list(model.alive), model.basis @ _root(model.inverse), response, turn_root,
+        )  # fmt: skip
+
+    @property
+    def live(self) -> list[tuple[Piece, Floats]]:
+        parts = zip(self.pieces, self.coefficients, self.alive, strict=True)
+        return [(piece, coefficients) for piece, coefficients, alive in parts if alive]
+
+    def _splines(self, columns: Floats) -> "core.Terms":
+        return splines_of(self.pieces, [piece.term.directions @ columns for piece in self.pieces])
+
+    def values(self, columns: Floats) -> Floats:
+        return self._splines(columns).evaluate(np.concatenate(self.coefficients))
+
+    def variances(self, columns: Floats) -> Floats:
+        """Return the variance of the fit at some points, over that of the noise."""
+        table, size = np.hstack([self.root, self.response @ self.turn_root]), self.root.shape[1]
+        result = np.empty(columns.shape[1])
+        for span in spans(len(result), _BLOCK):
+            parts = self._splines(columns[:, span]).expand(table)
+            parts[:, size:] -= loading_slopes(self.live, columns[:, span]).T @ self.turn_root
+            result[span] = np.einsum("ij,ij->i", parts, parts)
+        return result
+
+
+def _root(covariance: Floats) -> Floats:
+    values, vectors = np.linalg.eigh(covariance)
+    return vectors * np.sqrt(np.maximum(values, 0))

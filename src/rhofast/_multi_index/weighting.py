@@ -1,0 +1,90 @@
+"""Row weights from the residuals: a scale that may vary, and the outlier component of `regress`."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rhofast._multi_index.surface import Surface
+from rhofast._oracle.scattered import Model, Points
+from rhofast._oracle.terms import Term
+from rhofast._regression.estimate import estimate
+from rhofast._regression.residuals import flag_outliers, row_terms
+from rhofast._tables import Encoder, Table
+from rhofast._validation import Flags, Floats
+from rhofast.families._laws import GAUSSIAN, ErrorLaw, Student
+
+_LAWS = (GAUSSIAN, Student(4), Student(2), Student(1))
+_VARYING = 16.0  # the gain in score from which the scale is taken to vary
+_MOST_DOUBT = (100.0, 5.0)  # in variances of the noise
+_LEAST_SCALE = 0.2  # of a row, over the typical one's
+
+
+class Weighting(NamedTuple):
+    points: Points
+    flags: Flags
+    law: ErrorLaw
+    varying: bool
+    noise: float  # the deviation of a typical row's error, or its like for a heavy tail
+
+    @property
+    def inflation(self) -> float:
+        """The variance of a fit under the law, over what its weights make it seem."""
+        return (self.law.df + 3) / (self.law.df + 1) if isinstance(self.law, Student) else 1.0
+
+
+def _scales(model: Model, z: Floats) -> Floats | None:
+    """Smooth the residuals' sizes on the model's own indices, if they depend on them."""
+    terms = [
+        Term.along(term.directions)._replace(free=term.free & False, power=0.03)
+        for term in model.terms
+    ]
+    sizes, count = np.abs(z), len(z)
+    scales = np.full(count, np.median(sizes) / 0.6745 + 1e-300)
+    for turn in range(3 if terms else 0):
+        relative = sizes / scales
+        # A log link's working response. Rows this far out are left to the outlier component.
+        inside = (relative < 8).astype(float)
+        working = np.log(scales) + np.minimum(relative, 3.5) / 0.8 - 1
+        points = model.points._replace(
+            y=working - working.mean(), weights=inside, count=inside.sum(), least_variance=0.3
+        )
+        fit = Model(points, terms, 2)
+        if not turn and fit.score > Model(points, []).score - _VARYING:
+            return None
+        logs, terms = working - fit.residuals, fit.terms
+        scales = np.exp(np.maximum(logs, np.quantile(logs, 0.6) + np.log(_LEAST_SCALE)))
+    return scales / np.median(scales) if terms else None
+
+
+def reweigh(base: Points, model: Model) -> Weighting:
+    # Each row is judged by the fit without it, and by that fit's own doubt there.
+    variances = Surface.of(model).variances(base.columns)
+    free = 1 - np.minimum(model.points.weights * variances, 0.995)
+    # That doubt excuses less in a table that has outliers anyway.
+    spoiled = np.mean(model.residuals**2 * base.weights > 30 * model.variance) > 0.005
+    doubts = np.minimum(base.weights * variances / free, _MOST_DOUBT[bool(spoiled)])
+    z = model.residuals / free * np.sqrt(base.weights / (1 + doubts))
+    typical = float(np.median(np.abs(z))) / 0.6745
+    if typical < base.least_scale:
+        flags = np.abs(z) > 16 * base.least_scale
+        points = base._replace(weights=base.weights * ~flags, count=float((~flags).sum()))
+        return Weighting(points, flags, GAUSSIAN, False, float(np.sqrt(np.mean(z[~flags] ** 2))))
+    scales = _scales(model, z)
+    weights = base.weights if scales is None else base.weights / scales**2
+    z = z if scales is None else z / scales
+    fit = estimate(
+        Table(np.empty((len(z), 0)), z, None, None, Encoder(()), True, "y"), _LAWS, True, 1
+    )
+    if fit.outcome is None:
+        return Weighting(base, np.zeros(len(z), bool), GAUSSIAN, False, typical)
+    winner, law = fit.outcome.winner, fit.law
+    shares, unit = (
+        row_terms(fit.rows, winner, True, slice(0, len(z)))[0],
+        fit.unit / winner.theta[-2],
+    )
+    weights, noise = weights * shares, unit * 0.5**0.5
+    if isinstance(law, Student):
+        weights *= (law.df + 1) / (law.df + np.minimum((z / unit) ** 2, 1e100))
+        noise = unit * float(law.ppf(0.75)) / 0.6745
+    points = base._replace(weights=weights, count=float(shares.sum()))
+    return Weighting(points, flag_outliers(fit.rows, winner), law, scales is not None, noise)

@@ -1,0 +1,251 @@
+"""Gather the structures of a table: grow sums of terms from nothing and from the additive model.
+
+The search tempers rows of large residual but rejects none, since to an unfinished model a real
+feature looks like outliers.
+"""
+
+import itertools
+from collections.abc import Collection, Iterator, Sequence
+from math import inf
+
+import numpy as np
+
+from rhofast._oracle.pursuit import Pursuit
+from rhofast._oracle.scattered import Model, Points, splines_of
+from rhofast._oracle.shrinkage import CP_COST
+from rhofast._oracle.terms import Term
+from rhofast._validation import Floats
+
+NAMES = (
+    "constant", "linear", "single index", "additive", "projection pursuit", "multi-index", "mixed",
+)  # fmt: skip
+MAX_GROWTH = 8  # terms added to a start
+FIRST_ROWS = 3000  # on which the search begins; it goes on with six times as many, and so on
+_PARALLEL = 0.985
+_IN_PLANE = 0.93
+
+
+def label(model: Model, allowed: Collection[str] = NAMES) -> str | None:
+    """Return the simplest allowed structure that holds a model, if there is one."""
+    terms = model.terms
+    ridges = all(term.width == 1 for term in terms)
+    holds = (
+        not terms, all(term.straight for term in terms), ridges and len(terms) < 2,
+        ridges and all(term.aligned for term in terms), ridges, len(terms) < 2, True,
+    )  # fmt: skip
+    return next((name for name in itertools.compress(NAMES, holds) if name in allowed), None)
+
+
+def tempered(base: Points, residuals: Floats) -> tuple[Points, Floats]:
+    """Return weights under which no row's square passes a bound, and the clipped residuals."""
+    sizes = np.abs(residuals) * np.sqrt(base.weights)
+    middle, high = np.quantile(sizes[:: 1 + len(sizes) // 1000], [0.5, 0.75])
+    bound = 3 * max(middle / 0.6745, high / 1.3, base.least_scale)
+    shares = bound / np.maximum(sizes, bound)
+    return base._replace(weights=base.weights * shares**2), residuals * shares
+
+
+class Growth:
+    """The search on one sample. `pool` keeps the terms of every model worth a second look."""
+
+    def __init__(self, base: Points, allowed: Collection[str]) -> None:
+        self.base, self.allowed = base, allowed
+        self.width, self.pursuit = len(base.columns), Pursuit(base.columns)
+        self.pool: list[list[Term]] = []
+        self.blocks = self.width > 1 and bool({"multi-index", "mixed"} & set(allowed))
+        self.most = MAX_GROWTH if self.blocks or "projection pursuit" in allowed else 1
+        self.turns = self.width > 1 and (self.most > 1 or "single index" in allowed)
+
+    def settled(self, model: Model, n_rounds: int = 1) -> Model:
+        """Temper the rows by a model's residuals and fit it again, while that changes much."""
+        for _ in range(n_rounds):
+            points = tempered(self.base, model.residuals)[0]
+            before, after = (one.weights @ model.residuals**2 for one in (model.points, points))
+            if (
+                0.85 < after / (before + 1e-300) < 1.15
+                and np.mean(points.weights > 4 * model.points.weights) < 0.002
+            ):
+                break
+            model = Model(points, model.terms).refined(3, 3.0)
+        return model
+
+    def start(self, terms: Sequence[Term], residuals: Floats) -> Model:
+        model = Model(tempered(self.base, residuals)[0], terms, 3)
+        return self.settled(model.refined(3, 2.0), 5)
+
+    def _with_term(self, model: Model) -> Iterator[Model]:
+        points, clipped = model.points, tempered(self.base, model.residuals)[1]
+        directions, gains = self.pursuit.directions(clipped, self.base.weights, 3)
+        rest = points._replace(y=model.residuals)
+        empty, tries = Model(rest, []).score, list[Model]()
+        bar = empty + 8
+        for direction, gain in zip(directions, gains, strict=True):
+            if gain > max(0.4 * gains[0], 4 + self.width / 2) or not tries:
+                tries.append(Model(rest, [Term.along(direction[None])], 2).refined(5, 3.0, bar))
+                bar = min(bar, tries[-1].score + 8)
+        best = min(tries, key=lambda one: one.score)
+        thinner = best.thinned()
+        # Loadings that look idle now may be needed once the other terms have moved.
+        best = thinner if all(term.aligned for term in thinner.terms) else best
+        if best.terms and thinner.score < empty + 8:
+            yield self._distinct(
+                Model(points, [*model.terms, *best.terms]).refined(8, 2.0, model.score)
+            )
+
+    def _distinct(self, model: Model) -> Model:
+        """Merge single indices that have come to the same direction."""
+        terms = model.terms
+        for i, j in itertools.combinations(range(len(terms)), 2):
+            single = terms[i].width == terms[j].width == 1
+            if (
+                single
+                and abs(self.pursuit.cosines(terms[i].directions, terms[j].directions)[0, 0])
+                > _PARALLEL
+            ):
+                del terms[j if terms[i].power else i]
+                merged = Model(model.points, terms, 2).refined(4, 2.0)
+                return merged if merged.score < model.score + 10 else model
+        return model
+
+    def _with_block(self, model: Model, eager: bool) -> Iterator[Model]:
+        """Join the pair whose products explain most, with any other terms in their plane.
+
+        Unless eager, there must be such a term.
+        """
+        singles = [piece for piece in model.live if len(piece.sizes) == 1]
+        if len(singles) < 2:
+            return
+        indices, points = np.concatenate([piece.indices for piece in singles]), model.points
+        t = np.tanh((indices - np.median(indices[:, :500], axis=1, keepdims=True)) / 2)
+        powers = np.linalg.qr(np.stack([np.ones_like(t), t, t * t, t * t * t], axis=-1)).Q
+        table = np.hstack(list(powers[..., 1:]))
+        sums = table.T * (points.weights * model.residuals) @ table
+        spreads = table.T**2 * (points.weights * model.residuals) ** 2 @ table**2
+        squares = (sums**2 / (spreads + 1e-300)).reshape(len(singles), 3, -1, 3)
+        gains = np.max([squares[:, :k, :, :k].sum(axis=(1, 3)) - k * k for k in (1, 2, 3)], axis=0)
+        directions = np.concatenate([piece.term.directions for piece in singles])
+        cosines, options = self.pursuit.cosines(directions, directions), []
+        for i, j in itertools.combinations(range(len(singles)), 2):
+            if abs(cosines[i, j]) < _PARALLEL:
+                a, b, c = cosines[i], cosines[j], cosines[i, j]
+                inside = np.flatnonzero(a**2 + b**2 - 2 * c * a * b > _IN_PLANE**2 * (1 - c**2))
+                saved = sum(20 + CP_COST * self.width for k in inside if k not in (i, j))
+                options.append((gains[i, j] + saved, i, j, inside.tolist()))
+        gain, i, j, inside = max(options, default=(0, 0, 0, []))
+        if gain < 5 + 1.5 * len(singles) or not (eager or len(inside) > 2):
+            return
+        rest = [piece.term for piece in model.live if piece not in [singles[k] for k in inside]]
+        block = self._block(singles[i].term, singles[j].term)
+        yield Model(points, [block, *rest], 3).refined(8, 2.0, model.score)
+
+    def _block(self, first: Term, second: Term) -> Term:
+        pair = np.vstack([first.directions, second.directions])
+        if first.aligned and second.aligned:
+            return Term.on_axes(np.abs(pair).argmax(axis=1).tolist(), self.width)
+        covariance = self.pursuit.covariance
+        pair[1] -= pair[0] * (pair[1] @ covariance @ pair[0]) / (pair[0] @ covariance @ pair[0])
+        return Term.along(pair / np.linalg.norm(pair, axis=1, keepdims=True))
+
+    def _pruned(self, model: Model) -> Model:
+        """Drop a term that later ones have made needless, trying those that do least."""
+        while len(model.terms) > 1 and any(not term.aligned for term in model.terms):
+            losses = [model.worth(one)[0] for one in itertools.compress(model.places, model.alive)]
+            worst, terms = int(np.argmin(losses)), model.terms
+            if losses[worst] > max(60, 0.03 * sum(losses)):
+                break
+            trial = Model(model.points, terms[:worst] + terms[worst + 1 :]).refined(
+                5, 2.0, model.score
+            )
+            if trial.score > model.score:
+                break
+            model = trial
+        return model
+
+    def grow(self, model: Model, n_rounds: int, room: float = inf, turns: bool = True) -> Model:
+        """Add terms and blocks while they pay, and while the model has fewer degrees than `room`."""
+        for _ in range(n_rounds):
+            if model.freedom + model.searched + self.width > room or len(model.terms) > 34:
+                break
+            trials = list(self._with_term(model)) if self.turns and turns else []
+            # A block can pass for two ridges and part of a third, so ridges go first.
+            wider = trials[0] if trials and trials[0].score < model.score - 1 else model
+            if self.blocks:
+                trials += self._with_block(wider, wider is model or len(wider.terms) > 4)
+            self.pool += [one.terms for one in trials if one.score < model.score + 10]
+            best = min(trials, key=lambda one: one.score, default=model)
+            if not best.score < model.score - 1:
+                break
+            model = self.settled(self._pruned(best), 3)
+            self.pool.append(model.terms)
+        return model
+
+    def additive(self, residuals: Floats, linear: bool = False) -> Model:
+        terms = [Term.on_axes([j], self.width, linear) for j in range(self.width)]
+        model = self.start(terms, residuals)
+        self.pool.append(model.terms)
+        return model
+
+    def run(self, known: Model | None) -> Model:
+        """Return the best model, starting afresh or from that of a smaller sample."""
+        if known is not None:
+            residuals = self.base.y - known_values(known, self.base.columns)
+            return self.grow(self.start(known.terms, residuals), 3 * (self.most > 1))
+        centred = self.base.y - np.median(self.base.y)
+        additive = self.additive(centred)
+        self.pool += [[], self.additive(additive.residuals, True).terms]
+        if not self.turns:
+            return additive
+        ridge = self.grow(self.start([], additive.residuals if additive.terms else centred), 1)
+        if self.most == 1:
+            return ridge
+        room = inf
+        if ridge.terms and len(additive.terms) > 2 and self.better(additive, ridge) is additive:
+            ridge = self.grow(ridge, 1)
+        if self.better(additive, ridge) is additive:
+            paired = self.grow(additive, 2, turns=False)
+            additive = self.grow(paired, 1)
+            if additive is paired:  # nothing is missing, so only a smaller model could do better
+                room = additive.freedom + additive.searched
+        ridge = self.grow(ridge, MAX_GROWTH * bool(ridge.terms), room)
+        if room == inf and (len(ridge.terms) > 4 or self.better(additive, ridge) is additive):
+            additive = self.grow(additive, MAX_GROWTH)
+        return self.better(additive, ridge)
+
+    def better(self, first: Model, second: Model) -> Model:
+        """Compare two models that have their own weights, by a bounded loss."""
+        tight = min((first, second), key=lambda one: one.variance)
+        bound = 12 * tight.variance
+
+        def risk(model: Model) -> float:
+            squares = np.log1p(np.minimum(self.base.weights * model.residuals**2 / bound, 1e3))
+            return 12 * squares.sum() + CP_COST * (model.freedom + model.searched)
+
+        return min((first, second), key=risk)
+
+
+def known_values(model: Model, columns: Floats) -> Floats:
+    """Return a model's fit at other points."""
+    indices = [piece.term.directions @ columns for piece in model.pieces]
+    return splines_of(model.pieces, indices).evaluate(model.coefficients)
+
+
+def gather(points: Points, allowed: Collection[str]) -> tuple[Model, list[list[Term]]]:
+    """Return the best model that the search finds, and the terms of its rivals.
+
+    The rows must be in random order.
+    """
+    count, best, pool = FIRST_ROWS, None, list[list[Term]]()
+    while True:
+        last = len(points.y) < 1.7 * count
+        growth = Growth(points if last else points.head(count), allowed)
+        best = growth.run(best)
+        pool += growth.pool
+        if last:
+            return best, pool
+        if not all(term.aligned for term in best.terms) or len(best.terms) == growth.width:
+            count *= 6
+            continue
+        # A column too weak for this sample may show on the next.
+        taken = {int(np.abs(row).argmax()) for term in best.terms for row in term.directions}
+        rest = [Term.on_axes([j], growth.width) for j in range(growth.width) if j not in taken]
+        best, count = Model(best.points, [*best.terms, *rest], 0), 6 * count

@@ -1,0 +1,98 @@
+"""Find directions along which residuals on scattered points have structure.
+
+Moments find monotone and even links: least squares, principal Hessian directions, and sliced
+inverse regression. They miss oscillating ones, which show as peaks of the Fourier transform.
+"""
+
+from math import pi
+
+import numpy as np
+
+from rhofast._dispatch import core
+from rhofast._validation import Floats
+
+_FAR = 5.0  # standardised values are clipped here
+_SLICES = 8
+_FOURIER_ROWS = 2500
+
+
+class Pursuit:
+    """Some columns, whitened. Directions are found there, and returned on the columns."""
+
+    def __init__(self, columns: Floats) -> None:
+        clipped = columns.clip(-_FAR, _FAR)
+        clipped -= clipped.mean(axis=1, keepdims=True)
+        self.covariance = clipped @ clipped.T / clipped.shape[1]
+        values, vectors = np.linalg.eigh(self.covariance)
+        seen = values > 1e-8 * values[-1]
+        # The symmetric root, as far as the rank allows, keeps each axis near its own column.
+        self.whitener = vectors[:, seen] / np.sqrt(values[seen]) @ vectors[:, seen].T
+        self.z = self.whitener @ clipped
+        self.axes = vectors[:, seen] * np.sqrt(values[seen]) @ vectors[:, seen].T
+        self.rng = np.random.default_rng(0)
+
+    def cosines(self, first: Floats, second: Floats) -> Floats:
+        """Return the correlations of two sets of indices."""
+        a, b = (_unit(one @ self.axes) for one in (first, second))
+        return a @ b.T
+
+    def _moments(self, residuals: Floats, weights: Floats) -> Floats:
+        z, pulls = self.z, weights * residuals
+        sizes = residuals**2 - np.mean(residuals**2)
+        found = [z @ pulls, z @ (weights * sizes)]
+        for values in (pulls, weights * sizes):
+            strengths, vectors = np.linalg.eigh(z * values @ z.T)
+            found += list(vectors.T[np.abs(strengths).argsort()[-3:]])
+        edges = np.sort(residuals)[len(residuals) * np.arange(1, _SLICES) // _SLICES]
+        means = z @ (edges.searchsorted(residuals)[:, None] == np.arange(_SLICES))
+        return np.vstack([*found, np.linalg.eigh(means @ means.T)[1].T[-2:]])
+
+    def _peaks(self, pulls: Floats, effort: float) -> Floats:
+        """Climb the modulus of the transform from many frequencies, dropping the weakest.
+
+        For Gaussian columns a peak is a unit Gaussian, so the gradient of its log leads to the top.
+        """
+        size = len(self.z)
+        z = self.z[:, :_FOURIER_ROWS].astype(np.float32)
+        table = np.vstack([np.ones(z.shape[1]), z]).T * pulls[:_FOURIER_ROWS, None]
+        table = (table / (np.abs(table).max() + 1e-300)).astype(np.float32)
+        count = int(effort * min(10 * size**1.5, 500))
+        radii = self.rng.uniform(1.2, 2.5 + 12 / size, (count, 1))
+        waves = radii * _unit(self.rng.normal(size=(count, size)))
+        for _ in range(6):
+            phases = (waves / (2 * pi)).astype(np.float32) @ z
+            both = np.empty((2, *phases.shape), np.float32)
+            core.waves(phases, both)
+            cosines, sines = both @ table
+            powers = cosines[:, 0] ** 2 + sines[:, 0] ** 2 + 1e-30
+            steps = (sines[:, :1] * cosines[:, 1:] - cosines[:, :1] * sines[:, 1:]) / powers[
+                :, None
+            ]
+            lengths = np.linalg.norm(steps, axis=1)
+            promise = powers * (1 + np.minimum(lengths, 2) ** 2)
+            waves += steps / np.maximum(lengths / 1.5, 1)[:, None]
+            waves = waves[np.argsort(-promise)[: max(len(waves) // 2, 6)]]
+        return waves
+
+    def directions(
+        self, residuals: Floats, weights: Floats, count: int, effort: float = 1.0
+    ) -> tuple[Floats, Floats]:
+        """Return some distinct directions, best first, and their gains in units of the variance."""
+        residuals = residuals - np.average(residuals, weights=weights)
+        variance = np.mean(weights * residuals**2) + 1e-300
+        residuals = residuals / variance**0.5
+        trials = [self._moments(residuals, weights), self._peaks(weights * residuals, effort)]
+        found = _unit(np.vstack([*trials, self.axes]))
+        indices = found @ self.z
+        gains = np.maximum(
+            *(core.binned_gains(indices, residuals, weights, k) - k for k in (8, 24))
+        )
+        chosen: list[int] = []
+        for k in np.argsort(-gains).tolist():
+            if len(chosen) < count and not (np.abs(found[chosen] @ found[k]) > 0.85).any():
+                chosen.append(k)
+        return _unit(found[chosen] @ self.whitener), gains[chosen]
+
+
+def _unit(rows: Floats) -> Floats:
+    return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-300)

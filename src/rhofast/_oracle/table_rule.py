@@ -1,0 +1,105 @@
+"""The smoothers of a table, as a family for the oracle rule."""
+
+from collections.abc import Sequence
+from math import inf, sqrt
+
+import numpy as np
+
+from rhofast._oracle.rule import Rule, minimise
+from rhofast._oracle.scattered import Model, splines_of
+from rhofast._threads import spans
+from rhofast._validation import Floats, Indices
+
+_LADDER = (0.5, 1.0, 2.5, 10.0)  # bandwidths on offer: the waves' variances over the likeliest
+_PROBES = 3000  # rows on which norms other than the second are taken
+
+
+class Smoothers:
+    """Each is a matrix from the data's coordinates to the fit's, in a basis orthonormal for all."""
+
+    def __init__(self, models: Sequence[Model], rule: Rule) -> None:
+        self.rule, points = rule, models[0].points
+        self.count, self.models = points.count, models
+
+        def values(span: slice) -> Floats:
+            parts = [
+                splines_of(model.pieces, [one.indices[:, span] for one in model.pieces]).expand(
+                    model.basis
+                )
+                for model in models
+            ]
+            return np.hstack(parts) * np.sqrt(points.weights[span, None])
+
+        gram, products, data = 0.0, 0.0, points.y * np.sqrt(points.weights)
+        for span in spans(len(data), 8192):
+            block = values(span)
+            gram, products = gram + block.T @ block, products + data[span] @ block
+        sizes, vectors = np.linalg.eigh(gram)
+        seen = sizes > 1e-12 * sizes[-1]
+        roots, vectors = np.sqrt(sizes[seen]), vectors[:, seen]
+        self.data = products @ vectors / roots / sqrt(min(model.variance for model in models))
+        self.probes = values(slice(_PROBES)) @ (vectors / roots) if rule.p != 2 else None
+        self.members: list[tuple[Model, float]] = []
+        self.matrices: list[Floats] = []
+        start = 0
+        for model in models:
+            own, start = (
+                (vectors * roots)[start : start + len(model.waves)],
+                start + len(model.waves),
+            )
+            for factor in _LADDER if model.waves.any() else (1.0,):
+                matrix = own @ own.T + np.diag(model.penalties / np.where(model.waves, factor, 1))
+                self.matrices.append(own.T @ np.linalg.solve(matrix, own))
+                self.members.append((model, factor))
+        squares = [one @ one for one in self.matrices]
+        self.traces = np.array([one.trace() for one in squares])
+        self.freedom = self.traces**2 / np.array([np.vdot(one, one) for one in squares])
+        self.searched = np.array([model.searched for model, _ in self.members])
+        deviations = np.array([self._deviation(one) for one in self.matrices])
+        self.penalties = rule.penalty(
+            deviations * np.sqrt(1 + self.searched / self.traces), self.freedom
+        )
+
+    def _norm(self, values: Floats, p: float) -> float:
+        return float(np.linalg.norm(values, p) / len(values) ** (1 / p))
+
+    def _pointwise(self, matrix: Floats) -> Floats:
+        assert self.probes is not None
+        return np.linalg.norm(self.probes @ matrix, axis=1)
+
+    def _deviation(self, matrix: Floats) -> float:
+        if self.probes is None:
+            return float(np.linalg.norm(matrix)) / sqrt(self.count)
+        return self._norm(self._pointwise(matrix), min(self.rule.p, 6.0))
+
+    def excesses(self, own: int, rivals: Indices, floor: float) -> Floats:
+        return np.array([self._excess(own, rival) for rival in rivals.tolist()])
+
+    def _excess(self, own: int, rival: int) -> float:
+        matrix = self.matrices[rival] - self.matrices[rival] @ self.matrices[own]
+        # A rival's directions and tuning were themselves fitted to the noise.
+        searched = self.searched[rival] * (self.members[rival][0] is not self.members[own][0])
+        share = np.sqrt((np.vdot(matrix, matrix) + searched) / self.traces[rival])
+        factor, field = float(self.rule.threshold(share, self.freedom[rival])), matrix @ self.data
+        if self.probes is None:
+            return float(np.linalg.norm(field)) / sqrt(self.count) - factor * sqrt(
+                self.traces[rival] / self.count
+            )
+        field, deviations = self.probes @ field, self._pointwise(self.matrices[rival])
+        if self.rule.p < inf:
+            return self._norm(field, min(self.rule.p, 50)) - factor * self._norm(
+                deviations, min(self.rule.p, 50)
+            )
+        return float((np.abs(field) - factor * deviations).max())
+
+    def lower_bounds(self, own: int, rival: int, others: Indices) -> None:
+        return None
+
+
+def choose(models: Sequence[Model], p: float) -> Model:
+    """Return the model that the rule prefers, solved at the bandwidths that it prefers."""
+    rule = Rule(p)
+    family = Smoothers(models, rule)
+    model, factor = family.members[minimise(rule, family)[0]]
+    model.solve(factor)
+    return model
