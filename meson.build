@@ -11,6 +11,9 @@ cc = meson.get_compiler('c')
 # Enough to vectorise. Fast-math would flush subnormals in the host and compile isnan to false.
 c_args = cc.get_supported_arguments('-fno-math-errno', '-fno-trapping-math', '-ffp-contract=fast')
 cython_args = ['-I', meson.current_source_dir() / 'src', '-Xautotestdict=False']
+if not get_option('checked')
+  cython_args += ['-Xboundscheck=False', '-Xinitializedcheck=False']
+endif
 
 # One source, one module per instruction set. RHOFAST_WIDTH is the doubles in a register.
 builds = {'baseline': ['-DRHOFAST_WIDTH=2']}

@@ -132,7 +132,8 @@ def speed(options):
             f"{np.median(one / own):.1f}x ({np.min(one / own):.1f}x)" for one in (boosting, mgcv)
         )
         print(
-            f"| {n:,} | {d} | {1e3 * np.median(own):.0f} ({1e3 * own.max():.0f}) | {' | '.join(cells)} |"
+            f"| {n:,} | {d} | {1e3 * np.median(own):.0f} ({1e3 * own.max():.0f}) |",
+            " | ".join(cells),
         )
 
 

@@ -10,7 +10,7 @@ from matplotlib import pyplot
 from scipy import optimize, special, stats
 
 import rhofast
-from rhofast._models.subsets import Subsets
+from rhofast._models.stepwise import Subsets
 
 TRUTH = np.array([1.0, 0.5, -0.4])
 LAWS = {

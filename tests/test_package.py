@@ -5,6 +5,7 @@ import importlib
 import json
 import os
 import pkgutil
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -13,7 +14,7 @@ import pytest
 
 import rhofast
 from rhofast._cli import main
-from rhofast._cli.cases import CASES
+from rhofast._cli.bench import CASES
 
 ROOT = Path(__file__).parents[1]
 
@@ -23,7 +24,7 @@ def python(*arguments, **environment):
         [sys.executable, *map(str, arguments)],
         env=os.environ | {"MPLBACKEND": "agg"} | environment,
         capture_output=True,
-        text=True,
+        encoding="utf-8",
     )
 
 
@@ -48,6 +49,44 @@ def test_bench(capsys):
     assert "n=100 p=5" in capsys.readouterr().out
 
 
+def test_bench_compares_with_a_saved_run(capsys, tmp_path):
+    saved = tmp_path / "saved.json"
+    main(["bench", "loop-density", "--json"])
+    report = json.loads(capsys.readouterr().out)
+    assert report["results"][0]["of_limit"] > 0 and report["results"][0]["answer"]["error"] < 1e-12
+    report["results"][0]["seconds"] = 1e6
+    saved.write_text(json.dumps(report))
+    main(["bench", "loop-density", "--compare", str(saved), "--json"])
+    (result,) = json.loads(capsys.readouterr().out)["results"]
+    assert result["speed_up"] == 1e6 / result["seconds"]
+
+
+def test_the_reference_is_current():
+    run = python(ROOT / "scripts" / "reference.py", PYTHONIOENCODING="utf-8")
+    assert run.stdout == (ROOT / "docs" / "api.md").read_text("utf-8"), "run scripts/reference.py"
+
+
+def test_imports_point_one_way():
+    layers = [
+        "__main__ __init__ sklearn _cli", "_models _multi_index",
+        "_distributions _regression _smoothing", "_nets kernels", "_rho _oracle", "families",
+    ]  # fmt: skip
+    depth = {name: k for k, layer in enumerate(layers) for name in layer.split()}
+    package, checked = Path(rhofast.__file__).parent, 0
+    for path in package.rglob("*.py"):
+        own = path.relative_to(package).parts[0].removesuffix(".py")
+        for other in set(re.findall(r"from rhofast\.(\w+)", path.read_text("utf-8"))) - {own}:
+            ours, theirs = depth.get(own, 9), depth.get(other, 9)
+            assert ours < theirs or ours == theirs in (0, 9), (path, other)
+            checked += 1
+    assert checked > 100
+
+
+def test_a_missing_extra_names_its_install_command():
+    code = "import sys, rhofast; sys.modules['sklearn'] = None; import rhofast.sklearn"
+    assert "pip install '.[sklearn]'" in python("-c", code).stderr
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -56,6 +95,7 @@ def test_bench(capsys):
         ("regress --n 0", "positive whole"),
         ("regress --m 5", "not a size"),
         ("select --n 1e12", "limit"),
+        ("select --compare absent.json", "cannot read"),
     ],
 )
 def test_bench_refuses(capsys, arguments, message):

@@ -1,7 +1,8 @@
-# cython: cdivision=True, boundscheck=False, wraparound=False, initializedcheck=False
+# cython: cdivision=True, wraparound=False
 """Entry points, one job to a file of `_entries/`. `_core.pyi` has the signatures."""
 
 from cpython.exc cimport PyErr_CheckSignals
+from cython cimport floating
 from libc.math cimport (
     INFINITY, M_PI, NAN, asinh, atan, cos, exp, fabs, isnan, lgamma, log, log1p, rint, sin, sinh,
     sqrt,
@@ -24,7 +25,7 @@ from rhofast._loops.table cimport (
     moment_stride, residuals, squared_norms,
 )
 from rhofast._loops.vector cimport (
-    add_scaled, aligned, clip, dot, fast_exp, fast_log, fill, greater, lesser, total,
+    WIDTH, add_scaled, aligned, clip, dot, fast_exp, fast_log, fill, greater, lesser, total,
 )
 
 import numpy as np
@@ -36,6 +37,11 @@ cdef int require(bint condition) except -1:
     if not condition:
         raise ValueError("the compiled core was given arrays whose shapes do not agree")
     return 0
+
+
+cdef inline double* first_of(const double[::1] values) noexcept nogil:
+    """Return where a vector starts, which may be empty."""
+    return <double*>&values[0] if values.shape[0] else NULL
 
 
 cdef const double* optional(const double[::1] values, Py_ssize_t length) except? NULL:
@@ -54,3 +60,4 @@ include "_entries/ascent.pxi"
 include "_entries/families.pxi"
 include "_entries/objective.pxi"
 include "_entries/mixture.pxi"
+include "_entries/limits.pxi"

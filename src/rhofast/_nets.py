@@ -1,12 +1,13 @@
 """ρ-estimation on a finite net of candidates that the caller supplies."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rhofast._dispatch import core
+from rhofast._rho.chunked import ChunkedNet, is_chunked
 from rhofast._rho.minimax import PrunedSearch
 from rhofast._rho.statistic import Net
 from rhofast._threads import count_workers
@@ -60,7 +61,7 @@ def pairwise(
 
     Parameters
     ----------
-    log_density : array_like, shape (m, n)
+    log_density : array_like or Dask array, shape (m, n)
         `log_density[j, i]` is log t_j(X_i). Both infinities are legal; 0/0 and ∞/∞ count as 1.
     psi : {"sqrt", "tanh"}
         "sqrt" is equations (17)-(18) of Baraud, Birgé and Sart: T[j, k] is
@@ -88,8 +89,13 @@ def pairwise(
     net = _checked_net(log_density, psi, affinity, weights, workers)
     count = len(net.log_density)
     require_memory(8 * count**2, f"T for {count} candidates", "select() needs no such matrix")
-    _refuse_nan(net.log_density)
-    return net.matrix()
+    if not isinstance(net, ChunkedNet):
+        _refuse_nan(net.log_density)
+        return net.matrix()
+    result = net.matrix()  # one reading of the chunks serves for the check too
+    if count == 1 or np.isnan(result).any():
+        _refuse_nan(net.log_density)
+    return result
 
 
 def select(
@@ -124,7 +130,7 @@ def select(
     >>> rhofast.select(-0.5 * ((x - centres[:, None]) / 0.2) ** 2).index
     1
     """
-    net = _checked_net(log_density, psi, affinity, weights, workers)
+    net = _checked_net(log_density, psi, affinity, weights, workers, reread=True)
     count = len(net.log_density)
     costs = np.zeros(count)
     if penalty is not None:
@@ -192,7 +198,20 @@ def _candidates(values: ArrayLike, name: str) -> Floats:
 
 def _refuse_nan(log_density: Floats) -> None:
     if np.isnan(log_density.max()):
-        refuse(np.isnan(log_density), "log_density", "NaN", "use -inf for a zero density")
+        # Of a Dask array, only each row's maximum is brought back.
+        seen = log_density.max(axis=1) if is_chunked(log_density) else log_density
+        refuse(np.isnan(np.asarray(seen)), "log_density", "NaN", "use -inf for a zero density")
+
+
+def _chunks(log_density: Any, reread: bool) -> Any:
+    """Return a Dask array with whole columns in each chunk, in memory if it is to be reread."""
+    if log_density.ndim != 2 or log_density.dtype.kind not in "iuf" or not log_density.size > 0:
+        raise ValueError(
+            f"log_density is a Dask array of {log_density.dtype} with shape {log_density.shape}; "
+            "pass a real, 2-D one whose chunk sizes are known."
+        )
+    whole = log_density.rechunk({0: -1})
+    return whole.persist() if reread else whole
 
 
 def _checked_net(
@@ -201,9 +220,11 @@ def _checked_net(
     affinity: ArrayLike | None,
     weights: ArrayLike | None,
     workers: int,
+    reread: bool = False,
 ) -> Net:
     require_choice(psi, "psi", ("sqrt", "tanh"))
-    values = _candidates(log_density, "log_density")
+    chunked = is_chunked(log_density)
+    values = _chunks(log_density, reread) if chunked else _candidates(log_density, "log_density")
     count, n_samples = values.shape
     if affinity is not None:
         if psi == "tanh":
@@ -212,4 +233,5 @@ def _checked_net(
     if weights is not None:
         weights = weight_array(weights, "weights", n_samples, "observation")
         require_between(float(weights.max()), "the largest weight", 0, 1e290, "smaller weights")
-    return Net(values, psi == "tanh", affinity, weights, count_workers(workers))
+    kind = ChunkedNet if chunked else Net
+    return kind(values, psi == "tanh", affinity, weights, count_workers(workers))

@@ -28,9 +28,11 @@ def thinned(flags: Flags) -> Indices:
     return np.union1d(even, np.flatnonzero(flags)[:_MAX_POINTS])
 
 
-def scatter(axis: Any, x: Floats, y: Floats, flags: Flags) -> tuple[Floats, Floats]:
-    """Draw the rows, and return where they were put."""
-    across, up = pinned(x), pinned(y)
+def scatter(
+    axis: Any, x: Floats, y: Floats, flags: Flags, tight: bool = False
+) -> tuple[Floats, Floats]:
+    """Draw the rows, and return where. If `tight`, only the unflagged ones set the scale of y."""
+    across, up = pinned(x), _at_edge(y, ~flags) if tight and not flags.all() else pinned(y)
     far, size = (across != x) | (up != y), 22 if len(x) < 500 else 6
     style = {"s": size, "color": KEPT, "alpha": 0.7, "linewidths": 0}
     axis.scatter(across[~flags & ~far], up[~flags & ~far], **style)
@@ -49,5 +51,9 @@ def pinned(values: Floats) -> Floats:
     near = np.abs(values - (low + high) / 2) <= _FAR * (high - low)
     if near.all() or high == low:
         return values.clip(-1e300, 1e300)
+    return _at_edge(values, near)
+
+
+def _at_edge(values: Floats, near: Flags) -> Floats:
     margin = 0.08 * np.ptp(values[near])
     return values.clip(values[near].min() - margin, values[near].max() + margin)

@@ -14,6 +14,8 @@ Singles = NDArray[np.float32]
 Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 
+_BLOCK = 2**18  # values
+
 MEMORY_LIMIT = 4 * 2**30
 """Bytes that a call may take for work that grows faster than its input."""
 
@@ -58,7 +60,10 @@ def refuse(bad: Flags, name: str, fault: str, remedy: str) -> None:
 
 
 def require_finite(values: Floats, name: str, nan_remedy: str = "drop or replace them") -> None:
-    if not np.isfinite(values).all():
+    # In blocks, so that a memory-mapped array needs no temporary of its own size.
+    step = max(_BLOCK * len(values) // values.size, 1) if values.size > _BLOCK else 0
+    blocks = (values[k : k + step] for k in range(0, len(values), step)) if step else [values]
+    if not all(np.isfinite(block).all() for block in blocks):
         refuse(np.isnan(values), name, "NaN", nan_remedy)
         refuse(np.isinf(values), name, "infinite", "drop or replace them")
 
@@ -95,7 +100,7 @@ def require_between(value: object, name: str, low: float, high: float, wanted: s
 def require_memory(n_bytes: int, job: str, remedy: str) -> None:
     if n_bytes > MEMORY_LIMIT:
         raise MemoryError(
-            f"{job} needs {n_bytes / 2**30:.1f} GiB, over the limit of "
+            f"{job} needs {np.ceil(n_bytes / 2**30 * 10) / 10:.1f} GiB, over the limit of "
             f"{MEMORY_LIMIT / 2**30:.0f} GiB; {remedy}."
         )
 

@@ -6,8 +6,7 @@ import platform
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from rhofast._cli.bench import as_table, run
-from rhofast._cli.cases import CASES
+from rhofast._cli.bench import CASES, as_table, compare, read_saved, run
 from rhofast._dispatch import AVAILABLE, INSTRUCTION_SET
 from rhofast._threads import count_workers
 
@@ -44,6 +43,7 @@ def _parser() -> argparse.ArgumentParser:
     bench.add_argument("--p", type=count, nargs="+", help="columns")
     bench.add_argument("--workers", type=int, default=1, help="threads, or -1 for every core")
     bench.add_argument("--repeat", type=count, default=5, help="timed calls; the least is shown")
+    bench.add_argument("--compare", metavar="FILE", help="show speed-ups over a saved --json run")
     for command in (info, bench):
         command.add_argument("--json", action="store_true", help="print JSON instead of a table")
     return parser
@@ -59,9 +59,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
         return
     sizes = {name: getattr(options, name) for name in "nmp" if getattr(options, name)}
     try:
+        saved = read_saved(options.compare) if options.compare else {}
         results = run(options.cases or list(CASES), sizes, options.workers, options.repeat)
     except (ValueError, MemoryError) as error:
         parser.exit(2, f"rhofast bench: {error}\n")
+    compare(results, saved)
     if options.json:
         print(json.dumps({**machine, "results": results}, indent=2))
     else:

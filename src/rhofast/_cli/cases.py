@@ -17,15 +17,16 @@ Job = tuple[Callable[[], Any], Callable[[Any], dict[str, Any]]]
 class Case(NamedTuple):
     build: Callable[..., Job]
     sizes: dict[str, int]  # the defaults
+    work: Callable[..., tuple[float, float]] | None = None  # a loop's operations and bytes, roughly
 
 
-def _check_size(n_values: int) -> None:
+def check_size(n_values: int) -> None:
     require_memory(8 * n_values, "the simulated input", "choose smaller sizes")
 
 
 def _net(rng: np.random.Generator, m: int, n: int, outliers: float) -> tuple[Floats, Floats]:
     """Return the centres and log densities of unit Gaussians, on a sample centred at 0."""
-    _check_size(m * n)
+    check_size(m * n)
     x, centres = rng.normal(size=n), np.linspace(-2, 2, m)
     x[: int(outliers * n)] = 1e8
     return centres, -0.5 * (x - centres[:, None]) ** 2
@@ -48,23 +49,18 @@ def _select(rng: np.random.Generator, workers: int, m: int, n: int, outliers: fl
 
 
 def _regress(rng: np.random.Generator, workers: int, n: int, p: int, uniform: bool = False) -> Job:
-    _check_size(n * p)
+    check_size(n * p)
     X, truth = rng.normal(size=(n, p)), rng.normal(size=p + 1)
     y = truth[0] + X @ truth[1:] + (rng.uniform(-1, 1, n) if uniform else rng.normal(size=n))
     y[: n // 10] += 50
     return (
         lambda: rhofast.regress(X, y, workers=workers),
-        lambda fit: {
-            "error": float(np.sqrt(np.mean((fit.params - truth) ** 2))),
-            "flagged": int(fit.outliers.sum()),
-            "planted": n // 10,
-            "law": str(fit.errors),
-        },
+        lambda fit: _rms_error(truth)(fit) | {"planted": n // 10, "law": str(fit.errors)},
     )
 
 
 def _fit(rng: np.random.Generator, workers: int, n: int) -> Job:
-    _check_size(n)
+    check_size(n)
     x = rng.gamma(2.5, size=n)
     x[: n // 20] += 200
     return (
@@ -74,7 +70,7 @@ def _fit(rng: np.random.Generator, workers: int, n: int) -> Job:
 
 
 def _histogram(rng: np.random.Generator, workers: int, n: int) -> Job:
-    _check_size(n)
+    check_size(n)
     x = rng.exponential(size=n)
 
     def answer(result: tuple[Floats, Floats]) -> dict[str, Any]:
@@ -93,7 +89,7 @@ def _rms_error(truth: Floats) -> Callable[[Any], dict[str, Any]]:
 
 
 def _glm(rng: np.random.Generator, workers: int, n: int, p: int) -> Job:
-    _check_size(n * p)
+    check_size(n * p)
     X, truth = rng.normal(size=(n, p)), np.append(1, rng.normal(0, 0.5 / p**0.5, p))
     y = rng.poisson(np.exp(truth[0] + X @ truth[1:]))
     y[: n // 20] = 500
@@ -101,15 +97,26 @@ def _glm(rng: np.random.Generator, workers: int, n: int, p: int) -> Job:
 
 
 def _curve_fit(rng: np.random.Generator, workers: int, n: int) -> Job:
-    _check_size(n)
+    check_size(n)
     x, truth = rng.uniform(0, 4, n), np.array([5, 1.3])
     y = rng.normal(truth[0] * np.exp(-truth[1] * x), 0.2)
     y[: n // 10] += 9
     return lambda: rhofast.curve_fit(lambda x, a, b: a * np.exp(-b * x), x, y), _rms_error(truth)
 
 
+def _select_model(rng: np.random.Generator, workers: int, n: int) -> Job:
+    check_size(30 * n)
+    x = rng.uniform(-2, 2, n)
+    y, designs = rng.normal(x - x**3), [np.vander(x, degree + 1) for degree in range(7)]
+    y[: n // 12] += 50
+    return (
+        lambda: rhofast.select_model(designs, y, workers=workers),
+        lambda fit: {"error": abs(fit.index - 3), "degree": fit.index},
+    )
+
+
 def _select_features(rng: np.random.Generator, workers: int, n: int, p: int) -> Job:
-    _check_size(n * p)
+    check_size(n * p)
     X, support = rng.normal(size=(n, p)), set(range(min(p, 5)))
     y = rng.normal(1.5 * X[:, :5].sum(axis=1))
     y[: n // 10] += 50
@@ -124,7 +131,7 @@ def _select_features(rng: np.random.Generator, workers: int, n: int, p: int) -> 
 
 def _ridge(rng: np.random.Generator, n: int) -> tuple[Floats, Floats]:
     """Return a square array of about n cells, without and with noise."""
-    _check_size(2 * n)
+    check_size(2 * n)
     x = np.linspace(0, 12, max(round(n**0.5), 2))
     truth = np.sin(0.6 * x[:, None] + 0.8 * x)
     return truth, rng.normal(truth, 0.5)
@@ -149,7 +156,7 @@ def _smooth(rng: np.random.Generator, workers: int, n: int) -> Job:
 
 
 def _multi_index(rng: np.random.Generator, workers: int, n: int, p: int) -> Job:
-    _check_size(n * p)
+    check_size(n * p)
     X = rng.normal(size=(n, p))
     truth = X.mean(axis=1) ** 2 * p + np.sin(2 * X[:, 0])
     y = rng.normal(truth, 0.3)
@@ -161,8 +168,8 @@ def _multi_index(rng: np.random.Generator, workers: int, n: int, p: int) -> Job:
 
 
 CASES = {
-    "pairwise": Case(_pairwise, {"m": 500, "n": 2000}),
-    "select": Case(_select, {"m": 2000, "n": 2000}),
+    "pairwise": Case(_pairwise, {"m": 500, "n": 2000}, lambda m, n: (7 * m * m * n, 8 * m * n)),
+    "select": Case(_select, {"m": 2000, "n": 2000}, lambda m, n: (0, 8 * m * n)),
     "select-outliers": Case(partial(_select, outliers=0.05), {"m": 2000, "n": 2000}),
     "regress": Case(_regress, {"n": 10_000, "p": 5}),
     "regress-uniform": Case(partial(_regress, uniform=True), {"n": 10_000, "p": 5}),
@@ -170,6 +177,7 @@ CASES = {
     "histogram": Case(_histogram, {"n": 10_000}),
     "glm": Case(_glm, {"n": 10_000, "p": 5}),
     "curve_fit": Case(_curve_fit, {"n": 10_000}),
+    "select_model": Case(_select_model, {"n": 1000}),
     "select_features": Case(_select_features, {"n": 200, "p": 1000}),
     "select_kernel": Case(partial(_select_kernel, p=2), {"m": 196, "n": 16_384}),
     "select_kernel-sup": Case(partial(_select_kernel, p=np.inf), {"m": 196, "n": 16_384}),

@@ -9,10 +9,11 @@ from typing import Any, Literal
 import numpy as np
 
 from rhofast._dispatch import core
-from rhofast._distributions import contest
+from rhofast._distributions import contest, tuning
+from rhofast._distributions.entry import Entry, parameter_names
 from rhofast._distributions.mixture import MAX_COMPONENTS, fit_mixtures
 from rhofast._distributions.plain import plain_estimate
-from rhofast._distributions.result import DistributionFit, Entry, parameter_names
+from rhofast._distributions.result import DistributionFit
 from rhofast._distributions.sample import (
     Sample,
     find_lattice,
@@ -20,9 +21,9 @@ from rhofast._distributions.sample import (
     read_rows,
     read_sample,
 )
-from rhofast._distributions.special import solve
+from rhofast._distributions.solve import solve
 from rhofast._distributions.starts import Shapes
-from rhofast._validation import real_array, refuse, require_between, require_choice
+from rhofast._validation import Floats, real_array, refuse, require_between, require_choice
 from rhofast.families._catalogue import UserFamily, find_family
 from rhofast.families._scipy import censored_intervals, hushed
 
@@ -80,6 +81,10 @@ def fit(
             found = _entries(one, sample, held, components, contamination is not None)
             entries += found
             failures += [one.name] * (not found)
+        if not entries and components:
+            raise ValueError(
+                f"x has too few different values for {components} components; pass fewer."
+            )
         if not entries:
             remedy = "check fixed, or" if fixed else "check x, or"
             raise ValueError(
@@ -93,9 +98,35 @@ def fit(
                 entries[j]._replace(upsilon=values[j]) for j in values.argsort(kind="stable")
             ]
         result = DistributionFit.build(entries, failures, sample)
+        if isinstance(families[0], UserFamily) and sample.rows is None:
+            _require_normalised(families[0], result.params, sample)
     if result.limit:
         warnings.warn(result.limit, stacklevel=2)
+    share = entries[0].solution.n_outliers / sample.total
+    if share > tuning.SUSPECT_SHARE:
+        warnings.warn(
+            f"{result.family} fits only by taking {share:.0%} of x for outliers; check that they "
+            "are, or choose another family.",
+            stacklevel=2,
+        )
     return result
+
+
+def _require_normalised(family: UserFamily, params: Floats, sample: Sample) -> None:
+    """The outlier component is a density, so the family's must be one too."""
+    edges = sample.centre + sample.spread / 4 * np.sinh(np.linspace(-18, 18, 4001))
+    grids = [((edges[1:] + edges[:-1]) / 2, np.diff(edges))]
+    if (sample.x == np.rint(sample.x)).all():
+        whole = np.unique(edges.round())
+        grids.append((whole, np.gradient(whole)))
+    masses = [
+        np.nansum(np.exp(family.log_density(x, params.tolist())) * widths) for x, widths in grids
+    ]
+    if not any(0.7 < mass < 1.4 for mass in masses):
+        raise ValueError(
+            f"family integrates to {masses[-1]:.3g} at its fit, not 1; return the log of a "
+            "density, with all its constants, and -inf outside its support."
+        )
 
 
 def _read(family: Any, x: Any, weights: Any, bounds: Any) -> tuple[list["core.Family"], Sample]:
@@ -126,9 +157,21 @@ def _with_resolution(sample: Sample, families: list["core.Family"], resolution: 
         if step:
             raise ValueError("resolution needs a cdf; pass a scipy.stats.rv_continuous as family.")
         return sample
-    if step is None and sample.intervals is None:
-        step = find_lattice(sample)
-    return sample.rounded(step) if step else sample
+    if step is None:
+        step = find_lattice(sample.exact())
+    if sample.intervals is not None and not np.isfinite(sample.intervals).any(axis=1).all():
+        raise ValueError(
+            "x is all censored on one side, so no fit is best; pass some exact values."
+        )
+    if step >= tuning.FINEST_CELL * sample.spread:
+        return sample.rounded(step)
+    heaviest = int(sample.weights.argmax()) if sample.total > len(sample.x) else 0
+    if not sample.censored and sample.weights[heaviest] > max(0.5 * sample.total, 2):
+        raise ValueError(
+            f"over half of x is {sample.x[heaviest]:g}, which no density can fit; fit the other "
+            "values alone or, if x was rounded, pass resolution."
+        )
+    return sample
 
 
 def _held_values(families: list["core.Family"], fixed: Any, components: Any) -> list[Shapes]:

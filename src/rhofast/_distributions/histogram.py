@@ -46,7 +46,7 @@ def histogram(
     density : bool
         False returns the counts instead.
     weights : array_like, optional
-        How many times each observation was made.
+        Whole numbers are counts. Any others are relative.
     resolution : float, optional
         The step to which x was rounded, or 0 for none. By default it is detected.
 
@@ -59,20 +59,24 @@ def histogram(
     """
     require_choice(bins, "bins", ("auto",))
     values, counts, limits = _read(x, weights, range)
-    sample = sort_values(values, counts)
+    unit = 1.0
+    if counts is not None and (counts != np.rint(counts)).any():  # not counts: use Kish's size
+        relative = counts / counts.max()
+        unit = counts.max() * (relative @ relative) / relative.sum()
+    sample = sort_values(values, None if counts is None else counts / unit)
     step = find_lattice(sample) if resolution is None else read_resolution(resolution)
-    low, high = limits or (sample.x[0] - step / 2, sample.x[-1] + step / 2)
     if sample.spread:
-        proposer = Proposer(sample._replace(resolution=step), low, high)
         with np.errstate(over="ignore", under="ignore"):
-            edges = _select(proposer, list(proposer.proposals()))
+            proposer = Proposer(sample, step, limits, resolution is None)
+            edges = proposer.trimmed(_select(proposer, list(proposer.proposals())))
         totals = np.diff(proposer.below(edges))
     else:
+        low, high = limits or (sample.x[0] - step / 2, sample.x[0] + step / 2)
         half = max(0.5, abs(low) * 1e-15) * (low == high)  # NumPy's width for a constant
         edges, totals = np.array([low - half, high + half]), np.array([sample.total])
     if density:
         return totals / sample.total / np.diff(edges), edges
-    return totals.astype(np.intp) if weights is None else totals, edges
+    return totals.astype(np.intp) if weights is None else totals * unit, edges
 
 
 def _read(x: Any, weights: Any, range: Any) -> tuple[Floats, Floats | None, Sequence[float]]:

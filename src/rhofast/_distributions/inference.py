@@ -5,40 +5,64 @@ edges and poles included, where Wald's fail. For shapes they hold as n grows.
 """
 
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rhofast._dispatch import core
 from rhofast._distributions.sample import Sample
 from rhofast._distributions.search import Climber, Solution
-from rhofast._distributions.special import replaced, solve, whole_shapes
+from rhofast._distributions.solve import replaced, solve, whole_shapes
 from rhofast._distributions.starts import Shapes
 from rhofast._validation import Floats
+from rhofast.families._laws import special
 
 _SEED = 20140324
 _WALKERS = 64
 _DEGREES = 6  # of the Student proposals
 
 
-def draw_parameters(solution: Solution, held: Shapes, sample: Sample) -> Floats:
+class Draws(NamedTuple):
+    """An end of the support may lie on the edge of a cell, and so at the edge of the posterior.
+
+    Then some draws come with their falls in log-likelihood, for limits by the profile as well.
+    """
+
+    parameters: Floats
+    scored: Floats | None = None
+    falls: Floats | None = None
+
+    def limits(self, level: float) -> Floats:
+        tail = (1 - level) / 2
+        limits = np.quantile(self.parameters, [tail, 1 - tail], axis=0, method="nearest")
+        if self.scored is None or self.falls is None:
+            return limits
+        return np.vstack([limits, self.scored[self.falls < special().ndtri(tail) ** 2 / 2]])
+
+
+def draw_parameters(solution: Solution, held: Shapes, sample: Sample) -> Draws:
     """Return draws of the shapes, loc and scale. `held` is NaN for all that were estimated."""
     family = solution.setting.family
     whole = whole_shapes(family, held)
     if whole:
-        return _over_integers(solution, held, sample, whole[0])
+        return Draws(_over_integers(solution, held, sample, whole[0]))
     climber = Climber(solution.setting._replace(held=held))
     objective = climber.objective
     objective.background, objective.sampling = solution.background, True
     point = np.array(objective.coordinates(solution.parameters, 1e-9))
     if not len(point):
-        return np.array([solution.parameters])
+        return Draws(np.array([solution.parameters]))
     on_peak = len(solution.basis) < len(point)  # loc came from a net, and may be very precise
     basis = climber.first_basis() if on_peak else solution.basis.copy()
     objective.climb(point.copy(), basis, 0.05, 5)
     n_rounds = 150 if isinstance(family, core.Foreign) else 240
     points = _walk(objective, point, basis, n_rounds * (1 + (on_peak or len(point) > 4)))
-    return np.array([objective.parameters(one) for one in points])
+    draws = np.array([objective.parameters(one) for one in points])
+    if sample.intervals is None or not solution.setting.tied:
+        return Draws(draws)
+    objective.sampling = False
+    values = objective.values(points[::3].copy())
+    return Draws(draws, draws[::3], values.max() - values)
 
 
 def _over_integers(solution: Solution, held: Shapes, sample: Sample, index: int) -> Floats:

@@ -1,6 +1,6 @@
 """Propose partitions for a histogram: regular, regular on a warped scale, and irregular."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from math import log
 from typing import NamedTuple
 
@@ -21,8 +21,23 @@ class Partition(NamedTuple):
 
 
 class Proposer:
-    def __init__(self, sample: Sample, low: float, high: float) -> None:
-        self.sample, self.low, self.high = sample, low, high
+    """`step` is that of the sample's lattice, or 0. `detect` looks for uneven rounding too."""
+
+    def __init__(self, sample: Sample, step: float, limits: Sequence[float], detect: bool) -> None:
+        x, self.cuts = sample.x, None
+        low, high = x[0] - step / 2, x[-1] + step / 2
+        if detect and sample.total > 3 * len(x) and np.median(gaps := np.diff(x)) > 1.5 * step:
+            # Most of any lattice is empty, so edges go between the values that do occur.
+            halves = np.append(gaps[:1], gaps) / 2, np.append(gaps, gaps[-1]) / 2
+            above = np.minimum(halves[1], 3 * halves[0])
+            under = np.minimum(halves[0], 3 * halves[1])
+            inner = np.where(
+                np.arange(len(gaps)) < sample.middle, (x - under)[1:], (x + above)[:-1]
+            )
+            low, high, step = x[0] - under[0], x[-1] + above[-1], 0.0
+            self.cuts = np.concatenate([[low], inner, [high]])
+        self.sample = sample = sample._replace(resolution=step)
+        self.low, self.high = map(float, limits or (low, high))
         self.cumulative = np.empty(len(sample.x) + 1)
         self.cumulative[0] = 0
         sample.weights.cumsum(out=self.cumulative[1:])
@@ -35,12 +50,25 @@ class Proposer:
 
     def snapped(self, edges: Floats) -> Floats:
         """Move edges to halfway between the values that rounding allows."""
+        if self.cuts is not None:
+            return self.cuts[self.sample.x.searchsorted(edges)]
         step, origin = self.sample.resolution, self.sample.centre
         return origin + (np.floor((edges - origin) / step + 1e-6) + 0.5) * step if step else edges
 
     def completed(self, edges: Floats) -> Floats:
         inner = edges[(self.low < edges) & (edges < self.high)]
         return np.unique(np.concatenate([[self.low, self.high], inner]))
+
+    def trimmed(self, edges: Floats) -> Floats:
+        """Merge an end bin that is tall by the luck of a few values."""
+        for own, next_one in ((0, 1), (-1, -2)):
+            while len(edges) > 2:
+                counts, widths = np.diff(self.below(edges)), np.diff(edges)
+                expected = counts[next_one] * widths[own] / widths[next_one]
+                if not 3 * expected < counts[own] < 4:
+                    break
+                edges = np.delete(edges, next_one)
+        return edges
 
     def _likelihoods(self, edges: Floats, sizes: Floats) -> Floats:
         """Return the log-likelihood of each of several partitions that are laid end to end."""
@@ -116,7 +144,7 @@ class Proposer:
         sample, first, last = self.sample, self._bulk(0), self._bulk(1)
         if first < last:
             # The bins hold their lower edges, and the last value must stay in the bulk.
-            last += 1e-9 * (last - first) * (last < sample.x[-1] and not sample.resolution)
+            last += 1e-9 * (last - first) * (not sample.resolution and last < self.high)
             yield self.regular(first, last)
             for warp in _warps(sample.centre, sample.spread, first, last):
                 yield self.warped(warp, tuning.WARP_COST)

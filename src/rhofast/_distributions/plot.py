@@ -25,7 +25,7 @@ def draw(result: "DistributionFit") -> "Figure":
     weights = sample.weights * ~flagged
     with result._quietly():
         if sample.censored:
-            _draw_survival(left, right, result, weights)
+            _draw_censored(left, right, result)
         else:
             _draw_density(left, result, weights, sample.x[flagged])
             ranks = (weights.cumsum() - weights / 2)[~flagged] / weights.sum()
@@ -73,7 +73,7 @@ def _draw_quantiles(axis: Any, result: "DistributionFit", x: Floats, ranks: Floa
     axis.set(xlabel=f"quantile of {result.family}", ylabel="unflagged x", title="Q-Q plot")
 
 
-def _draw_survival(left: Any, right: Any, result: "DistributionFit", weights: Floats) -> None:
+def _draw_censored(left: Any, right: Any, result: "DistributionFit") -> None:
     """Censored values have no histogram, so spread each over its interval as the fit would."""
     sample = result._sample
     assert sample.intervals is not None
@@ -91,4 +91,7 @@ def _draw_survival(left: Any, right: Any, result: "DistributionFit", weights: Fl
     left.set(xlabel="x", ylabel="density", title="Density")
     left.legend()
     ranks = result._imputed_cdf(levels)
-    _draw_quantiles(right, result, grid, ranks.clip(1e-9, 1 - 1e-9))
+    # Past the last exact value the ranks are the fit's own, and show nothing.
+    ends = sample.x[exact] if exact.sum() > 1 else sample.x
+    seen = (grid >= ends[0]) & (grid <= ends[-1]) | np.isclose(levels, 0.5)
+    _draw_quantiles(right, result, grid[seen], ranks[seen].clip(1e-9, 1 - 1e-9))

@@ -4,19 +4,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from math import isnan
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rhofast._dispatch import core
+from rhofast._distributions import tuning
 from rhofast._distributions.contest import split_density
-from rhofast._distributions.inference import draw_parameters
-from rhofast._distributions.nodes import Nodes, components
+from rhofast._distributions.entry import Entry, describe_limit, parameter_names, published
+from rhofast._distributions.inference import Draws, draw_parameters
+from rhofast._distributions.nodes import Nodes
 from rhofast._distributions.plain import best_response
 from rhofast._distributions.sample import Sample
-from rhofast._distributions.search import Solution
-from rhofast._distributions.starts import Shapes
 from rhofast._results import Frozen, frozen, named_values, read_level
 from rhofast._validation import Flags, Floats
 from rhofast.families._catalogue import UserFamily, scipy_twin
@@ -24,64 +23,6 @@ from rhofast.families._scipy import hushed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-_WORST_DISTANCE = 1.25  # Kolmogorov's, times the root of n: rare once parameters are fitted
-
-
-class Entry(NamedTuple):
-    """One family's fit. `held` is NaN for the parameters that were estimated."""
-
-    solution: Solution
-    held: Shapes
-    upsilon: float | None = None
-    robust: Solution | None = None  # what a plain fit started from, which gives its intervals
-
-    @property
-    def size(self) -> int:
-        return sum(map(isnan, self.held))
-
-
-def parameter_names(family: "core.Family") -> tuple[str, ...]:
-    if isinstance(family, core.NormalMixture):
-        parts = ("weight", "loc", "scale")
-        return tuple(f"{part}{k + 1}" for k in range(family.count) for part in parts)
-    extra = () if isinstance(family, UserFamily) else ("loc", "scale")[: 2 - family.discrete]
-    return (*family.shapes, *extra)
-
-
-def _published(family: "core.Family", parameters: Sequence[float]) -> Floats:
-    if not isinstance(family, core.NormalMixture):
-        return np.array(parameters[: len(parameter_names(family))], float)
-    *shapes, loc, scale = parameters
-    table = components(shapes) * [1, scale, scale] + [0, loc, 0]
-    return table[table[:, 1].argsort(kind="stable")].ravel()
-
-
-def _limit(entry: Entry) -> str | None:
-    """Describe a shape that has run so far that the likelihood no longer holds it."""
-    solution, family = entry.solution, entry.solution.setting.family
-    if isinstance(family, (UserFamily, core.NormalMixture)):
-        return None
-    place = 0
-    for j, name in enumerate(family.shapes):
-        value, runaway = solution.parameters[j], False
-        if isnan(solution.setting.held[j]):
-            far, doubt = abs(solution.point[place]), np.hypot.reduce(solution.basis[:, place])
-            held_back = isnan(entry.held[-2]) or doubt > 0.7
-            runaway = (far > family.reach - 0.05 and held_back) or (far > 5.5 and doubt > 2)
-            place += 1
-        elif isnan(entry.held[j]):
-            runaway = value > 100 * solution.setting.nodes.x[-1] > 0
-        if runaway:
-            law = f", where it becomes {family.limit}" if family.limit and value > 1 else ""
-            if family.name == "lognorm" and value < 1:
-                law = ", where it becomes norm"
-            return (
-                f"{family.name} fits x only in the limit as {name} runs to the end of its range"
-                f"{law}. The density is sound, but {name}={value:.3g} is no estimate; consider "
-                "the limiting family."
-            )
-    return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,9 +62,9 @@ class DistributionFit(Frozen):
     ) -> "DistributionFit":
         entry, family = entries[0], entries[0].solution.setting.family
         return cls(
-            family.name, frozen(_published(family, entry.solution.parameters)),
-            parameter_names(family), 0.0 if family.discrete else sample.resolution, _limit(entry),
-            tuple(cls.build([one], (), sample) for one in entries[1:]),
+            family.name, frozen(published(family, entry.solution.parameters)),
+            parameter_names(family), 0.0 if family.discrete else sample.resolution,
+            describe_limit(entry), tuple(cls.build([one], (), sample) for one in entries[1:]),
             entry, sample, tuple(failures),
         )  # fmt: skip
 
@@ -199,31 +140,36 @@ class DistributionFit(Frozen):
 
     @property
     def fits(self) -> bool | None:
-        """Whether `distance` is small enough for chance; None for a log density."""
+        """Whether `distance` is small enough for chance, with under 30% of outliers."""
         if self.distance is None:
             return None
-        return bool(self.distance**2 * (self._sample.weights @ self._shares) < _WORST_DISTANCE**2)
+        count = float(self._sample.weights @ self._shares)
+        sound = count > (1 - tuning.SUSPECT_SHARE) * self._sample.total
+        return sound and self.distance**2 * count < tuning.WORST_DISTANCE**2
 
     @cached_property
-    def _draws(self) -> Floats:
+    def _draws(self) -> Draws:
         entry = self._entry
         with self._quietly():
             draws = draw_parameters(entry.robust or entry.solution, entry.held, self._sample)
         if isinstance(self._family, core.NormalMixture):
-            return np.array([_published(self._family, one) for one in draws[::4]])
-        return draws[:, : len(self.params)]
+            return Draws(np.array([published(self._family, one) for one in draws.parameters[::4]]))
+        return draws
 
     @cached_property
     def standard_errors(self) -> Floats:
         """Half the width of each 68% interval. That of a fixed parameter is 0."""
-        low, high = np.quantile(self._draws, [0.158655, 0.841345], axis=0)
+        low, high = np.quantile(
+            self._draws.parameters[:, : len(self.params)], [0.158655, 0.841345], axis=0
+        )
         return frozen(high / 2 - low / 2)
 
     def confidence_interval(self, level: float = 0.95) -> Floats:
         """Return the lower and upper limit of each parameter, with shape (k, 2)."""
-        tail = (1 - read_level(level)) / 2
-        low, high = np.quantile(self._draws, [tail, 1 - tail], axis=0, method="nearest")
-        return np.column_stack([np.minimum(low, self.params), np.maximum(high, self.params)])
+        held = np.vstack(
+            [self._draws.limits(read_level(level))[:, : len(self.params)], self.params]
+        )
+        return np.column_stack([held.min(axis=0), held.max(axis=0)])
 
     def summary(self, level: float = 0.95) -> str:
         """Return a table of the parameters, the flagged rows, and any comparison of families."""

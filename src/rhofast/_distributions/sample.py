@@ -40,6 +40,13 @@ class Sample(NamedTuple):
     def censored(self) -> bool:
         return self.indexed and self.intervals is not None
 
+    def exact(self) -> "Sample":
+        """Return the values that are not censored."""
+        if self.intervals is None:
+            return self
+        kept = self.intervals[0] == self.intervals[1]
+        return self._replace(x=self.x[kept], weights=self.weights[kept], total=self.weights @ kept)
+
     def places(self) -> Indices:
         """Return each input row's index in x. A row of weight zero gets a neighbour's."""
         if self.indexed:
@@ -57,7 +64,7 @@ class Sample(NamedTuple):
         """Return the sample with each exact value widened to a cell, if that can matter."""
         step = resolution / self.spread
         sparse = step * self.total < tuning.CELL_COUNT and max(self.weights[[0, -1]]) < 3
-        if sparse or step < tuning.FINEST_CELL:
+        if sparse:
             return self._replace(resolution=resolution)
         low, high = self.intervals or (self.x, self.x)
         half = (low == high) * (resolution / 2)

@@ -6,7 +6,7 @@ likelihood, and a family's own heavy tail is left alone.
 """
 
 from collections.abc import Sequence
-from math import inf, isfinite, isnan, log, nan
+from math import asinh, inf, isfinite, isnan, log, nan
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +33,10 @@ class Setting(NamedTuple):
     nodes: Nodes
     held: Shapes
     ends: tuple[End, End] = (FREE_END, FREE_END)
+
+    @property
+    def tied(self) -> bool:
+        return self.ends[0][3] or self.ends[1][3]
 
     def objective(self) -> "core.Objective":
         nodes, caps = self.nodes, self.nodes.caps
@@ -92,11 +96,13 @@ class Climber:
     def first_basis(self) -> Floats:
         return np.eye(self.objective.size) * min(1.0, 1.5 / self.setting.nodes.total**0.5)
 
-    def pilot(self, starts: Sequence[Shapes], count: int) -> tuple[Floats, Floats] | None:
+    def pilot(
+        self, starts: Sequence[Shapes], count: int, background: Floats | None = None
+    ) -> tuple[Floats, Floats] | None:
         """Climb from the best few starts, and return the best point with its basis."""
         objective, (lower, upper) = self.objective, self.setting.ends
-        objective.background = self.setting.nodes.pilot
-        gaps = [(1.0, inf), (1.0, 1.0)] if lower[3] or upper[3] else [(1.0, inf)]
+        objective.background = self.setting.nodes.pilot if background is None else background
+        gaps = [(1.0, inf), (1.0, 1.0)] if self.setting.tied else [(1.0, inf)]
         if lower[3] and upper is not FREE_END and not upper[3]:
             gaps.append((1e-6, 1e-6))
         points = np.array([objective.coordinates(one, *gap) for one in starts for gap in gaps])
@@ -197,8 +203,17 @@ class Search:
             starts = [placed(one, self.held, self.sample, stretch) for one in self.standards]
             start = climber.pilot([*starts, *known], count)
             if start is not None:
-                return climber.settle(*start)
+                return self._without_cluster(climber, climber.settle(*start), starts)
         return None
+
+    def _without_cluster(self, climber: Climber, best: Solution, starts: list[Shapes]) -> Solution:
+        """A large cluster can capture the pilot, so try once more with all far values given up."""
+        nodes, (distance, share) = self.nodes, tuning.CLUSTER
+        far = np.abs(nodes.bins + 0.5) > asinh(distance) / tuning.BIN_WIDTH
+        if nodes.weights @ far < share * nodes.total + best.n_outliers:
+            return best
+        start = climber.pilot(starts, 1, np.where(far, nodes.log_heights + 5, nodes.pilot))
+        return best if start is None else max(best, climber.settle(*start), key=score_of)
 
     def run(self, known: Sequence[Shapes] = ()) -> Solution | None:
         """Fit with the innermost anchors, and move each outward if that rescues outliers."""

@@ -42,7 +42,9 @@ def summarise(result: "DistributionFit", level: float) -> Text:
         lines += ["", _comparison(result)]
     if result.fits is False and not any(one.fits for one in result.alternatives):
         verdict = "No family fits" if result.alternatives else "The family does not fit"
-        lines += ["", f"{verdict}: the distance is too large for chance."]
+        lines += ["", f"{verdict}: the distance is too large for chance, or the outliers too many."]
+        if result._sample.weights.max() > max(0.05 * result._sample.total, 4):
+            lines.append("x is heaped on some values; a coarser resolution may suit it.")
     if result.limit:
         lines += ["", fill(result.limit, 88)]
     return Text("\n".join(lines))

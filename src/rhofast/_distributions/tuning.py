@@ -16,6 +16,10 @@ CAP = 12.0  # the most observations that a density may expect between one and it
 FINEST_CELL = 1 / 300  # in spreads: a finer resolution changes nothing and is ignored
 CELL_COUNT = 4.0  # and so is one under this many spreads over n, unless the ends are tied
 
+SUSPECT_SHARE = 0.3  # of outliers, over which a family is not said to fit
+WORST_DISTANCE = 1.25  # Kolmogorov's, times the root of n: rare once parameters are fitted
+CLUSTER = (3.3, 0.12)  # with over this share beyond so many spreads, the bulk is also fitted alone
+
 TOLERANCE = 0.002  # predicted gain at which a climb stops
 
 # Of `histogram`, for each bin.

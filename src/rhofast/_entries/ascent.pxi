@@ -69,7 +69,7 @@ cdef class Surface:
         cdef double[::1] out = result
         cdef Py_ssize_t i
         for i in range(points.shape[0]):
-            out[i] = self.value(&points[i, 0])
+            out[i] = self.value(first_of(points[i]))
         return result
 
     cdef double probe(
@@ -132,6 +132,8 @@ cdef class Surface:
     def scan(self, double[::1] point, double finest, double tolerance):
         """Move `point` by steps of every size along each axis, which gets past edges and jumps."""
         require(point.shape[0] == self.size)
+        if not self.size:
+            return 0.0
         cdef Stencil s
         cdef double[MAX_SIZE] axis
         cdef double length, first = self.value(&point[0]), last
@@ -159,7 +161,7 @@ cdef class Surface:
         require(point.shape[0] == basis.shape[0] == basis.shape[1] == size)
         cdef Stencil s
         cdef double[MAX_SIZE] step
-        cdef double centre = self.value(&point[0]), gain, length, reached
+        cdef double centre = self.value(first_of(point)), gain, length, reached
         cdef int stalls = 0, _
         if not size or centre == -INFINITY:
             return centre

@@ -29,6 +29,7 @@ cdef class Family:
     """A family of laws. `shapes` maps each shape's name to its range."""
 
     name, limit = "", ""  # the limit is the law that it tends to as a shape runs away
+    limit_above = True  # whether that is as the shape grows
     shapes = {}
     starts = ((),)  # shapes to try first
     integers = ()  # the names of shapes that are whole numbers
@@ -214,7 +215,7 @@ cdef class Weibull(OnHalfLine):
 
 
 cdef class LogNormal(OnHalfLine):
-    name, limit = "lognorm", "norm"
+    name, limit, limit_above = "lognorm", "norm", False
     shapes, starts = {"s": (0, INFINITY)}, ((0.15,), (0.5,), (1.0,), (2.0,))
 
     cdef int terms(self, const double* shape, const double* z, int n, double* out) except -1:

@@ -181,7 +181,7 @@ cdef class Objective(Surface):
         require(point.shape[0] == self.size)
         cdef Placed at
         at.origin = at.shift = at.scale = NAN
-        self.place(&point[0], &at)
+        self.place(first_of(point), &at)
         return (*[at.shape[j] for j in range(self.n_shapes)], at.origin + at.shift, at.scale)
 
     cdef int put(self, parameters, Placed* at) except -1:

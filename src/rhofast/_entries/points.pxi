@@ -24,22 +24,26 @@ def waves(const float[:, ::1] phases, float[:, :, ::1] out):
 def binned_gains(
     const double[:, ::1] indices, const double[::1] values, const double[::1] weights, int n_bins
 ):
-    """Return the sum of squares that means in bins of each standardised index explain."""
-    require(indices.shape[1] == values.shape[0] == weights.shape[0] and 0 < n_bins <= 64)
+    """Return the sum of squares that means in bins of each standardised index explain.
+
+    Each bin that is used costs 2, in units of the values' variance.
+    """
+    require(indices.shape[1] == values.shape[0] == weights.shape[0] and 0 < n_bins <= 160)
     result = np.zeros(indices.shape[0])
     cdef double[::1] out = result
-    cdef double[64][2] sums
+    cdef double[160][2] sums
     cdef Py_ssize_t i, k
     cdef int place
     with nogil:
         for k in range(indices.shape[0]):
-            fill(&sums[0][0], 0.0, 128)
+            fill(&sums[0][0], 0.0, 2 * n_bins)
             for i in range(indices.shape[1]):
                 place = <int>((clip(indices[k, i], 2.499) + 2.5) * (0.2 * n_bins))
                 sums[place][0] += weights[i] * values[i]
                 sums[place][1] += weights[i]
             for place in range(n_bins):
-                out[k] += sums[place][0] * sums[place][0] / (sums[place][1] + 1e-100)
+                if sums[place][1] > 0.0:
+                    out[k] += sums[place][0] * sums[place][0] / sums[place][1] - 2.0
     return result
 
 

@@ -54,7 +54,7 @@ cdef class Rows:
     cdef double* stored(self, Py_ssize_t j) noexcept nogil:
         return self.table.data + j * self.table.stride
 
-    def load(self, const double[:, :] X, const double[:] y, bint centred, double[:, ::1] units):
+    def load(self, const floating[:, :] X, const double[:] y, bint centred, double[:, ::1] units):
         """Fill the last columns with X and y, standardised.
 
         The rows of `units` get each one's centre, its spread, and whether it is sparse.

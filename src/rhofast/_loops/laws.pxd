@@ -1,4 +1,4 @@
-# cython: cdivision=True, boundscheck=False, wraparound=False
+# cython: cdivision=True, wraparound=False
 """Error laws: the loss -log q(z) up to a constant, with its first two derivatives."""
 
 from libc.math cimport cosh, fabs, log, sinh, sqrt

@@ -1,4 +1,4 @@
-# cython: cdivision=True, boundscheck=False, wraparound=False
+# cython: cdivision=True, wraparound=False
 """One fused pass for the value, gradient and Hessian of a candidate's objective.
 
 The table's response holds the pilot's standardised residuals r. A candidate is

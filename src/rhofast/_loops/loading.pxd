@@ -1,6 +1,7 @@
-# cython: cdivision=True, boundscheck=False, wraparound=False
+# cython: cdivision=True, wraparound=False
 """Fill a table from the caller's arrays, in units that outliers cannot set."""
 
+from cython cimport floating
 from libc.math cimport fabs
 
 from rhofast._loops.vector cimport greater, lesser
@@ -43,7 +44,7 @@ cdef inline double low_median(const double* values, Py_ssize_t count) noexcept n
 
 
 cdef inline bint measure(
-    const double[:] values, bint centred, double* centre, double* spread
+    const floating[:] values, bint centred, double* centre, double* spread
 ) noexcept nogil:
     """Find a column's median (or take 0) and the typical distance from it.
 

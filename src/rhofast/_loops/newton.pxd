@@ -1,4 +1,4 @@
-# cython: cdivision=True, boundscheck=False, wraparound=False
+# cython: cdivision=True, wraparound=False
 """Turn the sums of a pass into a Newton step for theta = (gamma, tau, a).
 
 The mixture's objective adds log(a) / 2, which keeps the outlier share off zero, and takes off

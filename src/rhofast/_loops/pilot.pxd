@@ -1,4 +1,4 @@
-# cython: cdivision=True, boundscheck=False, wraparound=False
+# cython: cdivision=True, wraparound=False
 """The pilot fit: a bisquare S-estimate, by random elemental fits and reweighting.
 
 The S-estimate minimises the scale s that solves sum rho(r / (1.5476 s)) = (n - p) / 2.

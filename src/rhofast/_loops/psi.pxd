@@ -1,4 +1,4 @@
-# cython: cdivision=True, boundscheck=False, wraparound=False
+# cython: cdivision=True, wraparound=False
 """Sums of psi over observations: the data term of the statistic T.
 
 There are two routes to a term. From root densities it is a few multiplications, but roots

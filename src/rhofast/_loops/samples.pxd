@@ -1,4 +1,4 @@
-# cython: cdivision=True, boundscheck=False, wraparound=False
+# cython: cdivision=True, wraparound=False
 """Passes over a sorted sample: a quadrature of it, its cliffs, and its outliers."""
 
 from libc.math cimport INFINITY, exp, fabs, log, log1p, sqrt

@@ -1,4 +1,4 @@
-# cython: cdivision=True, boundscheck=False, wraparound=False
+# cython: cdivision=True, wraparound=False
 """Sort finite doubles by distributing them into buckets.
 
 Sorting is most of the time of a large fit, and NumPy's sort is quick only where it was built

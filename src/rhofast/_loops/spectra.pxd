@@ -1,4 +1,4 @@
-# cython: cdivision=True, boundscheck=False, wraparound=False
+# cython: cdivision=True, wraparound=False
 """Sums and products over kernel spectra, and norms of arrays.
 
 A spectrum is stored less 1, in single precision, as a real plane and perhaps an imaginary one.

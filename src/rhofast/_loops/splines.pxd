@@ -1,4 +1,4 @@
-# cython: cdivision=True, boundscheck=False, wraparound=False
+# cython: cdivision=True, wraparound=False
 """Sums of cubic B-splines in linear indices, over the cells of a 3-D grid or scattered points.
 
 A form (f0, f1, f2, f3) maps cell (i, j, k) to f0 + f1 i + f2 j + f3 k; for an index that is its

@@ -1,4 +1,4 @@
-# cython: cdivision=True, boundscheck=False, wraparound=False
+# cython: cdivision=True, wraparound=False
 """A regression's rows in the layout that the loops want, and their weighted moments.
 
 Each column is contiguous and padded with zeros to whole vectors; the response comes last. A pass

@@ -1,4 +1,4 @@
-# cython: cdivision=True, boundscheck=False, wraparound=False
+# cython: cdivision=True, wraparound=False
 """Scalar functions that the C compiler can vectorise, and sums with a fixed order.
 
 A call to libm's exp or log stops a loop from vectorising, so these are inline and branch-free.

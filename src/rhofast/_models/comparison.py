@@ -16,7 +16,6 @@ from rhofast._text import aligned_table
 from rhofast._validation import Floats
 from rhofast.families import ErrorLaw
 
-_CLOSE = 4.0  # in T: models this near the best meet again under the best one's law
 _LISTED = 10
 
 
@@ -90,7 +89,7 @@ def compete(
     if leader is None:
         return upsilons
     rung, again = leader.winner.rung, list(fits)
-    for j in np.flatnonzero(upsilons < upsilons.min() + _CLOSE).tolist():
+    for j in np.flatnonzero(upsilons < upsilons.min() + tuning.CLOSE / 4).tolist():
         outcome = fits[j].outcome
         if outcome is not None and outcome.winner.rung.law != rung.law:
             again[j] = refit(j, rung.law)

@@ -2,73 +2,27 @@
 
 import inspect
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import numpy as np
 
-from rhofast._models.nonlinear import Curve, CurveFit, fit_curve
+from rhofast._models.curve_result import CurveRegression
+from rhofast._models.function import Function, read_x
+from rhofast._models.nonlinear import Curve, fit_curve
 from rhofast._regression.regress import read_laws
-from rhofast._regression.result import Regression
 from rhofast._results import frozen
-from rhofast._tables.rows import usable_rows
+from rhofast._tables.columns import is_frame
+from rhofast._tables.rows import read_column, usable_rows
 from rhofast._validation import (
     Flags,
     Floats,
-    finite_array,
     real_array,
     refuse,
     require_choice,
     require_finite,
 )
 from rhofast.families import ErrorLaw
-
-if TYPE_CHECKING:
-    from rhofast._regression.plot import Picture
-
-_STEP = 1.5e-8  # the root of the rounding unit
-
-
-class Function(NamedTuple):
-    """The caller's mean and its derivatives, with the checks that their values need."""
-
-    f: Callable[..., Any]
-    jac: Callable[..., Any] | None
-    sizes: Floats  # of the parameters at the start, for those that pass through zero
-    high: Floats
-
-    def mean(self, x: Any, params: Floats) -> Floats:
-        with np.errstate(all="ignore"):
-            return real_array(self.f(x, *params), "the value of f", range(33))
-
-    def jacobian(self, x: Any, params: Floats, mean: Floats) -> Floats:
-        if self.jac is not None:
-            result = real_array(self.jac(x, *params), "the value of jac", (2,))
-            if result.shape != (len(mean), len(params)):
-                raise ValueError(
-                    f"jac returned shape {result.shape}; it must be {(len(mean), len(params))}."
-                )
-        else:
-            result = np.array([self._slope(x, params, mean, j) for j in range(len(params))]).T
-        if not np.isfinite(result).all():
-            require_finite(result, f"the Jacobian at {params.tolist()}", "narrow the bounds")
-        return result
-
-    def _slope(self, x: Any, params: Floats, mean: Floats, j: int) -> Floats:
-        step = _STEP * (max(abs(params[j]), 1e-3 * self.sizes[j]) or 1.0)
-        step *= -1 if params[j] + step > self.high[j] else 1
-        moved, floor = params.copy(), 1e-11 * np.abs(mean).max()
-        for _ in range(4):
-            moved[j] = params[j] + step
-            change = self.mean(x, moved) - mean
-            largest = np.abs(change).max()
-            if largest > floor and largest < np.inf:
-                break
-            # Rounding has swallowed the step, or it has left the function's domain.
-            step *= 300 if largest <= floor else -1
-        return change / (moved[j] - params[j])
 
 
 def curve_fit(
@@ -85,13 +39,14 @@ def curve_fit(
 ) -> "CurveRegression":
     """Fit y = f(x, *params) + error, with the law and scale of the errors unknown.
 
-    It is called as `scipy.optimize.curve_fit` is, and the result unpacks as `popt, pcov`.
+    The first five arguments are those of `scipy.optimize.curve_fit`, and the result
+    unpacks as `popt, pcov`.
 
     Parameters
     ----------
     f : callable
         The mean, `f(x, *params)`, with shape (n,).
-    x : array_like, shape (n,) or (k, n)
+    x : array_like, shape (n,) or (k, n), or a frame
     y : array_like, shape (n,)
     p0 : array_like, optional
         Where the search starts. By default every parameter in the signature of f is 1.
@@ -128,6 +83,7 @@ def curve_fit(
     if first.shape != response.shape:
         raise ValueError(f"f returned shape {first.shape}; it must be that of y, {response.shape}.")
     require_finite(first, "f(x, *p0)", "pass a p0 at which f is defined")
+    function.check_derivatives(x, start, first)
     curve = Curve(
         lambda params: function.mean(x, params),
         lambda params, mean: function.jacobian(x, params, mean),
@@ -182,102 +138,27 @@ def _parameters(
     return tuple(names), start, low, high
 
 
-def read_x(x: Any) -> Floats:
-    """Return a copy that f cannot write to."""
-    return frozen(np.array(real_array(x, "x", range(33)), order="C"))
-
-
 def _data(
     x: Any, y: Any, sigma: Any, omit: bool
-) -> tuple[Floats, Floats, Floats | None, Flags | None]:
+) -> tuple[Any, Floats, Floats | None, Flags | None]:
     x, response = read_x(x), real_array(y, "y", (1,))
     # SciPy's convention has the observations last, but a table has them first.
-    axis = -1 if x.shape[-1:] == response.shape else 0
-    if x.ndim and x.shape[axis] != len(response):
+    axis = -1 if x.shape[-1:] == response.shape and not is_frame(x) else 0
+    if not x.shape or x.shape[axis] != len(response):
         raise ValueError(
             f"x has shape {x.shape} but y has {len(response)} values; they must agree."
         )
-    rows = np.moveaxis(np.atleast_1d(x), axis, 0).reshape(len(response), -1)
-    weights = None
+    parts = {"y": response}
+    if not is_frame(x):
+        parts["x"] = np.moveaxis(x, axis, 0).reshape(len(response), -1)
     if sigma is not None:
-        deviations = np.full(len(response), sigma) if np.ndim(sigma) == 0 else sigma
-        deviations = finite_array(deviations, "sigma", response.shape, "value of y")
-        refuse(deviations <= 0, "sigma", "nonpositive", "deviations must be positive")
-        weights = deviations**-2
-    kept, weights = usable_rows({"x": rows, "y": response}, weights, len(response), omit)
-    if kept is None:
-        return x, response, weights, None
-    return frozen(x.compress(kept, axis)), response[kept], weights, kept
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class NonlinearRegression(Regression):
-    """A regression whose inference is that of its Jacobian."""
-
-    _curve: CurveFit = field(repr=False)
-
-    @classmethod
-    def from_curve(
-        cls, found: CurveFit, names: tuple[str, ...], kept: Flags | None, **fields: Any
-    ) -> Self:
-        lost = found.fit.design.aliased & ~found.pinned
-        own = {
-            "params": frozen(found.params.copy()), "names": names, "_kept": kept, "_curve": found,
-            "not_estimable": tuple(names[j] for j in np.flatnonzero(lost)),
-        }  # fmt: skip
-        return cls.build(found.fit, found.table, False, **own | fields)
-
-    @cached_property
-    def _spread(self) -> Floats:
-        result = super()._spread
-        result[self._curve.pinned] = 0
-        return result
-
-    def _notes(self) -> list[str]:
-        held = [self.names[j] for j in np.flatnonzero(self._curve.pinned)]
-        return [f"At a bound: {', '.join(held)}, taken as known"] * bool(held)
-
-    def _picture(self) -> "Picture":
-        picture, mean = super()._picture(), self._curve.mean
-        observed = mean + (picture.observed - picture.fitted)
-        return picture._replace(
-            fitted=mean, observed=observed, x=None, label="fitted value", band=None
-        )
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class CurveRegression(NonlinearRegression):
-    """A fitted curve, with the members of `Regression`. It unpacks as `params, covariance`."""
-
-    _function: Function = field(repr=False)
-    _x: Floats = field(repr=False)
-
-    def __iter__(self) -> Iterator[Floats]:
-        return iter((self.params.copy(), self.covariance.copy()))
-
-    def predict(self, X: Any) -> Floats:
-        """Return f at new values of x."""
-        return self._function.mean(read_x(X), self.params)
-
-    def _matrix(self, X: Any) -> Floats:
-        x = np.atleast_1d(read_x(X))
-        result = self._function.jacobian(x, self.params, self._function.mean(x, self.params))
-        if self._fit.design.constant is not None:  # differences leave it a little off
-            result[:, self._fit.design.constant[0]] = self._fit.design.constant[1]
-        return result
-
-    def _title(self) -> str:
-        return f"Robust fit of {getattr(self._function.f, '__name__', 'a curve')}"
-
-    def _picture(self) -> "Picture":
-        if self._x.ndim != 1:
-            return super()._picture()
-        return (
-            super()
-            ._picture()
-            ._replace(
-                x=self._x,
-                label="x",
-                band=lambda grid: (self.predict(grid), self.mean_interval(grid)),
-            )
-        )
+        parts["sigma"] = read_column(sigma, "sigma", None, len(response))
+        invalid = (parts["sigma"] < 1e-150) | (parts["sigma"] > 1e150)
+        refuse(invalid, "sigma", "invalid", "deviations must be from 1e-150 to 1e150")
+    kept, _ = usable_rows(parts, None, len(response), omit)
+    rows = slice(None) if kept is None else kept
+    if kept is not None and is_frame(x):
+        x = x[kept] if hasattr(x, "iloc") else x.filter(kept)
+    elif kept is not None:
+        x = frozen(x.compress(kept, axis))
+    return x, response[rows], None if sigma is None else parts["sigma"][rows] ** -2, kept

@@ -1,8 +1,8 @@
 """Fit a generalised linear model with the passes of `regress`.
 
-A mixture with a broad outlier density finds the bulk, and the rows that its law puts out of all
-reach are set aside. On the rest the plain and the overdispersed law, each with and without
-outliers, compete by Υ, so clean data end at their maximum likelihood.
+A mixture with a broad outlier density finds the bulk of the rows of ordinary leverage, and the rows
+that its law puts out of all reach are set aside. On the rest the plain and the overdispersed law,
+each with and without outliers, compete by Υ, so clean data end at their maximum likelihood.
 """
 
 from math import inf, log
@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rhofast._dispatch import core
-from rhofast._models import tuning
+from rhofast._models import leverage, tuning
 from rhofast._models.responses import Response
 from rhofast._regression.design import Design
-from rhofast._regression.pilot import s_estimate
+from rhofast._regression.pilot import median_fit, s_estimate
 from rhofast._rho.minimax import criterion
 from rhofast._rho.statistic import Net
 from rhofast._validation import Flags, Floats, Indices
@@ -30,12 +30,21 @@ class Candidate(NamedTuple):
     link: int
     value: float = -inf
 
+    @classmethod
+    def start(cls, coefficients: Floats, dispersion: float, link: int) -> "Candidate":
+        return cls(np.append(coefficients, [1.0, 0.05]), dispersion, link)
+
+    @property
+    def coefficients(self) -> Floats:
+        return self.theta[:-2]
+
 
 class Outcome(NamedTuple):
     winner: Candidate
     upsilon: float
     net: list[Candidate]
     terms: Floats  # each row's log density, share, score and curvature
+    aside: Flags  # the rows that were left out
     runaway: Floats | None = None  # the direction in which the likelihood never stops rising
     overlap: Indices | None = None  # the few rows without which it would not
 
@@ -48,8 +57,14 @@ class Model:
         self.outlier_terms = response.log_outlier_density()
         self.weights: Floats | None = None
         self.loaded: tuple[float, tuple] | None = None
-        self.trust = np.maximum(rows.remoteness() / (3.3 + 9 / rows.n_params), 1) ** -3
-        self.remote = self.trust < 0.03
+        self.trust = leverage.trust(rows.remoteness(), rows.n_params)
+        extreme = np.zeros(rows.n_rows, bool)
+        for column in rows.data[:-1]:
+            extreme |= np.abs(column) > tuning.REMOTE_VALUE
+        self.remote = extreme | (self.trust < tuning.REMOTE_TRUST)
+        self.remote &= np.count_nonzero(self.remote) < min(
+            0.4 * rows.n_rows, rows.n_rows - 5 * rows.n_params
+        )
         rows.set_window(1e300, 1e300, 1e300, 1.0, [1.0] * 4)
 
     def load(self, dispersion: float, response: Response | None = None) -> tuple:
@@ -97,60 +112,60 @@ class Model:
         return fit
 
     def _starts(self) -> list[Floats]:
-        """Return a tamed fit that discounts leverage and, if y is varied enough, an S-estimate."""
-        rows, response = self.rows, self.response
-        theta = np.zeros(rows.n_params + 2)
-        theta[-2:] = 1.0, 0.05
-        links = response.anchors - self.offset
-        theta[0] = np.median(links[:: 1 + len(links) // 500]) * rows.n_implicit
-        self.weigh(self.trust)
-        first = Candidate(theta, float(response.always_dispersed), core.PLAIN)
-        starts = [self.climb(first, 0.3, response.tamed()).theta]
-        self.weigh(None)
-        informative = (response.y > 1) & (response.trials != response.y)
-        if response.always_dispersed or np.count_nonzero(informative) > 0.7 * rows.n_rows:
-            rows.data[-1] = links - theta[0]
-            theta[:-2] += s_estimate(rows, self.design).coefficients
-            starts.append(theta)
+        """Return a tamed fit, and robust linear fits on the scale of the link."""
+        rows, response, design = self.rows, self.response, self.design
+        links, level = response.anchors - self.offset, np.zeros(rows.n_params)
+        level[0] = np.median(links[:: 1 + len(links) // 500]) * rows.n_implicit
+        self.weigh(self.trust * ~self.remote)
+        first = Candidate.start(level, float(response.always_dispersed), core.PLAIN)
+        starts = [self.climb(first, 0.3, response.tamed()).coefficients]
+        rows.data[-1], self.loaded = links - level[0], None
+        varied = np.mean((response.y > 1) & (response.trials != response.y)) > 0.7
+        if varied or response.always_dispersed:
+            starts.append(level + s_estimate(rows, design).coefficients)
+        if response.can_disperse and (len(starts) == 1 or len(design.sparse)):
+            starts.append(level + median_fit(rows))
         return starts
 
     def pilot(self) -> Candidate:
         response, found = self.response, list[Candidate]()
-        for theta in self._starts():
-            dispersion = 0.0
+        starts = self._starts()
+        self.weigh((~self.remote).astype(float) if self.remote.any() else None)
+        for coefficients in starts:
+            fit = Candidate.start(coefficients, 0.0, core.MIXTURE)
             if response.can_disperse:
-                # The nearer three quarters of the rows show about a third of the variance.
-                mean = self.mean(theta)
-                sizes = np.abs(response.y - mean) / np.sqrt(response.variance(mean, 0.1))
-                near = sizes < 2.5 * np.partition(sizes, len(mean) * 3 // 4)[len(mean) * 3 // 4]
-                dispersion = response.estimate_dispersion(mean, near + 1e-300, 0.1, len(theta) - 2)
-            fit = self.climb(Candidate(theta, dispersion, core.MIXTURE), 0.1)
-            if not found or np.abs(fit.theta - found[0].theta)[:-2].max() > 0.1:
+                mean = self.mean(fit.theta)
+                sizes, rank = response.misfits(mean), len(mean) * 3 // 5
+                near = (sizes < 3.5 * np.partition(sizes, rank)[rank]) + 1e-300
+                first = response.estimate_dispersion(mean, near, 0.1, len(coefficients))
+                fit = fit._replace(dispersion=first)
+            fit = self.climb(fit, 0.1)
+            if not found or np.abs(fit.coefficients - found[0].coefficients).max() > 0.1:
                 found.append(self.redispersed(fit, 6, 0.1))
-        return max(found, key=lambda fit: fit.value)
+        return max(found, key=self._closeness) if len(found) > 1 else found[0]
+
+    def _closeness(self, fit: Candidate) -> float:
+        """Sum the log densities of the likelier rows. A cluster can buy the whole likelihood."""
+        terms = (self.terms(fit._replace(link=core.PLAIN))[0] + self.outlier_terms)[~self.remote]
+        return float(np.sort(terms)[2 * len(terms) // 5 :].sum())
 
     def chances(self, fit: Candidate) -> tuple[Indices, Floats]:
         """Return the rows that may be outliers, and their two-sided p-values."""
         response, mean = self.response, self.mean(fit.theta)
-        with np.errstate(over="ignore"):
-            far = (response.y - mean) ** 2 > 4 * response.variance(mean, fit.dispersion)
-        index = np.flatnonzero(
-            far | (response.y < 0.2 * mean) if response.always_dispersed else far
-        )
+        far = (response.y - mean) ** 2 > 4 * response.variance(mean, fit.dispersion)
+        index = np.flatnonzero(far | (response.y < 0.2 * mean * response.always_dispersed))
         return index, 2 * np.minimum(*response.tails(index, mean[index], fit.dispersion))
 
     def reachable(self, fit: Candidate) -> Flags:
-        """Return the rows to keep. One of high leverage needs to be more than just possible."""
         index, chances = self.chances(fit)
         kept = np.ones(self.rows.n_rows, bool)
-        limits = np.where(self.remote[index], tuning.REMOTE_CHANCE, tuning.GROSS_CHANCE / len(kept))
-        kept[index[chances < limits]] = False
+        kept[index[chances < tuning.GROSS_CHANCE / len(kept)]] = False
         return kept
 
     def runaway(self, fit: Candidate) -> tuple[Candidate, Floats | None]:
         """Converge a fit. If it goes on for ever instead, return its direction too."""
         further = self.climb(fit, 1e-8)
-        change = (further.theta - fit.theta)[:-2]
+        change = further.coefficients - fit.coefficients
         return further, change if np.abs(change).max() > 2 else None
 
     def contest(self, pilot: Candidate) -> tuple[Candidate, float, list[Candidate]]:
@@ -174,42 +189,60 @@ class Model:
         upsilon = criterion(statistic, np.array(costs) / 4)
         return net[upsilon.argmin()], float(upsilon.min()), net
 
+    def _plain(self, kept: Flags, start: Candidate | None = None) -> Candidate:
+        self.weigh(None if kept.all() else kept.astype(float))
+        start = start or Candidate.start(np.zeros(self.rows.n_params), 0.0, core.PLAIN)
+        return self.climb(start._replace(link=core.PLAIN), tuning.TOLERANCE)
+
+    def _admitted(self, pilot: Candidate, kept: Flags, suspects: Flags) -> Flags:
+        """Drop the suspects if together they pull the fit further than the other rows allow.
+
+        A cluster of them can win the likelihood though each alone is merely unusual.
+        """
+        central, size = kept & ~suspects, self.rows.n_params
+        if not (kept & suspects).any():
+            return kept
+        own = self._plain(central, pilot)
+        mean = self.mean(own.theta)
+        usual = (self.response.y - mean) ** 2 < 0.3 * self.response.variance(mean, own.dispersion)
+        for trial in (kept, central | (kept & usual)):
+            moved = self._plain(trial, own)
+            self.weigh(central.astype(float))
+            if 2 * (own.value - self.terms(moved)[0].sum()) < size + 4 * size**0.5 + 6:
+                return trial
+        return central
+
     def estimate(self) -> Outcome:
-        pilot = self.pilot()
-        overlap = None
+        pilot, overlap, size = self.pilot(), None, self.rows.n_params
         _, shares, _, curvatures = self.terms(pilot)
-        doubtful = (shares < 0.5) & ~self.remote
-        if (
-            not self.response.can_disperse
-            and doubtful.any()
-            and (np.maximum(curvatures, 0).sum() < self.rows.n_params)
-        ):
-            # Calling a few rows outliers all but separates the rest, which no evidence can justify.
-            overlap = np.flatnonzero(doubtful)
-            self.weigh(((shares > 0.5) | doubtful).astype(float))
-            start = np.append(np.zeros(self.rows.n_params), [1.0, 0.05])
-            winner = self.climb(Candidate(start, 0.0, core.PLAIN), tuning.TOLERANCE)
+        doubtful = np.flatnonzero((shares < 0.5) & ~self.remote)
+        if not self.response.can_disperse and len(doubtful) and curvatures.clip(0).sum() < size:
+            # Calling some rows outliers all but separates the rest, which no evidence can justify.
+            pilot = self._plain(~self.remote)
+            overlap = doubtful if len(doubtful) <= min(size + 1, 0.08 * len(shares)) else None
+            kept = self._admitted(pilot, self.reachable(pilot) | ~self.remote, self.remote)
+            winner = self._plain(kept, pilot)
             upsilon, net = 0.0, [winner]
         else:
-            kept = self.reachable(pilot)
-            for _ in range(3):
+            near = self.reachable(pilot)
+            kept = self._admitted(pilot, near, self.remote)
+            for turn in range(3):
                 self.weigh(None if kept.all() else kept.astype(float))
                 winner, upsilon, net = self.contest(pilot)
-                old, kept = kept, kept if kept.all() else kept | self.reachable(winner)
-                if (old == kept).all():
+                if turn == 2 or near.all() or not (found := self.reachable(winner) & ~near).any():
                     break
+                near, kept = near | found, self._admitted(winner, kept | found, found)
         final, direction = self.runaway(winner)
+        terms = self.terms(final)
         if direction is not None:
-            final, overlap = self._held_back(winner), None
-        return Outcome(final, upsilon, net, self.terms(final), direction, overlap)
+            final, terms, overlap = *self._held_back(winner), None
+        return Outcome(final, upsilon, net, terms, ~kept, direction, overlap)
 
-    def _held_back(self, fit: Candidate) -> Candidate:
+    def _held_back(self, fit: Candidate) -> tuple[Candidate, Floats]:
         """Refit with half an extra observation for each coefficient, spread over the rows."""
-        response, extra = self.response, 0.5 * self.rows.n_params / self.rows.n_rows
-        binomial = response.names[0] == "binomial"
-        self.response = type(response)(response.y + extra, response.trials + 2 * extra * binomial)
-        self.loaded = None
-        start = np.append(np.zeros(self.rows.n_params), [1.0, 0.05])
-        held = self.climb(fit._replace(theta=start, link=core.PLAIN), 1e-8)
-        self.response = response  # the rows keep the law that was loaded, for inference
-        return held
+        size = self.rows.n_params
+        response = self.response.padded(0.5 * size / self.rows.n_rows)
+        model = Model(self.design, self.rows, response, self.offset)
+        model.weigh(self.weights)
+        held = model.climb(Candidate.start(np.zeros(size), fit.dispersion, core.PLAIN), 1e-8)
+        return held, model.terms(held)

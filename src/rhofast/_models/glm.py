@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rhofast._models import tuning
 from rhofast._models.generalised import Model, Outcome
-from rhofast._models.responses import FAMILIES, Response, ResponseLaw, check_response
+from rhofast._models.responses import FAMILIES, Response, ResponseLaw
 from rhofast._regression import inference
 from rhofast._regression.design import make_design
 from rhofast._regression.estimate import Estimate, Search
@@ -18,10 +19,9 @@ from rhofast._regression.residuals import discoveries
 from rhofast._regression.result import Regression
 from rhofast._results import by_input_row, read_level
 from rhofast._tables import Table, read_table, response_or_frame
-from rhofast._tables.columns import column_names
-from rhofast._tables.rows import usable_rows
+from rhofast._tables.rows import read_column, usable_rows
 from rhofast._threads import count_workers
-from rhofast._validation import Flags, Floats, real_array, require_choice
+from rhofast._validation import Flags, Floats, refuse, require_choice
 from rhofast.families._laws import special
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def glm(
     data: Any = None,
     workers: int = 1,
 ) -> "GeneralisedRegression":
-    """Fit a generalised linear model that outliers cannot move.
+    """Fit a generalised linear model that resists outliers.
 
     The link is the log, or the logit for "binomial". Counts may be overdispersed: the plain law
     and its overdispersed form compete by the penalised ρ-criterion.
@@ -76,23 +76,43 @@ def glm(
     n_rows = len(table.y if table.kept is None else table.kept)
     given = {"offset": offset, "trials": trials}
     extras = {
-        name: _column(one, name, source, n_rows) for name, one in given.items() if one is not None
+        name: read_column(one, name, source, n_rows)
+        for name, one in given.items()
+        if one is not None
     }
     kept, _ = usable_rows(extras, None, n_rows, omit)
     table = table if kept is None else table.restricted(kept)
     extras = {name: one if table.kept is None else one[table.kept] for name, one in extras.items()}
     require_size(table)
-    check_response(
+    _check_response(
         family, _by_input_row(table, table.y), _by_input_row(table, extras.get("trials"))
     )
-    counts = table.y if family == "gamma" else np.minimum(table.y, 1e15)
-    response = FAMILIES[family](counts.copy(), extras.get("trials", np.ones(len(counts))).copy())
-    offsets = extras.get("offset", np.zeros(len(counts)))
-    result = _fit(table, response, offsets, count_workers(workers), omit)
+    if family != "gamma" and np.mean(table.y > tuning.LARGEST_COUNT / 100) > 0.3:
+        raise ValueError("y has counts over 1e13, too large to be exact; use family='gamma'.")
+    sizes = extras.get("trials", np.ones(len(table.y))).copy()
+    offsets = extras.get("offset", np.zeros(len(table.y)))
+    with np.errstate(over="ignore", under="ignore", invalid="ignore"):
+        result = _fit(table, FAMILIES[family], sizes, offsets, count_workers(workers), omit)
     warn_if_aliased(result)
     if result.separation:
         warnings.warn(result.separation, stacklevel=2)
     return result
+
+
+def _check_response(family: str, y: Floats, trials: Floats | None) -> None:
+    if family == "gamma":
+        refuse(y <= 0, "y", "nonpositive", "a gamma response must be positive")
+        return
+    refuse(y < 0, "y", "negative", f"a {family} response is a count")
+    remedy = "pass counts" + " of successes, with trials" * (family == "binomial")
+    refuse(y != np.rint(y), "y", "fractional", remedy)
+    if trials is not None:
+        refuse(
+            (trials < 1) | (trials != np.rint(trials)), "trials", "invalid", "pass counts from 1"
+        )
+        refuse(y > trials, "y", "too large", "successes cannot exceed trials")
+    elif family == "binomial":
+        refuse(y > 1, "y", "too large", "pass 0 and 1, or counts with trials")
 
 
 def _by_input_row(table: Table, values: Any) -> Any:
@@ -104,36 +124,25 @@ def _by_input_row(table: Table, values: Any) -> Any:
     return result
 
 
-def _column(values: Any, name: str, frame: Any, n_rows: int) -> Floats:
-    if isinstance(values, str):
-        if not hasattr(frame, "columns") and not isinstance(frame, dict):
-            raise TypeError(
-                f"{name} is a name, which needs a formula and a frame; pass its values."
-            )
-        if values not in column_names(frame, "data"):
-            raise ValueError(f"{name} is {values!r}; pass the name of a column of the frame.")
-        values = frame[values]
-    array = real_array(values, name, (0, 1))
-    if array.ndim and len(array) != n_rows:
-        raise ValueError(f"{name} has {len(array)} values; pass one for each of {n_rows} rows.")
-    return np.broadcast_to(array, n_rows)
-
-
 def _fit(
-    table: Table, response: Response, offset: Floats, workers: int, omit: bool
+    table: Table, kind: type[Response], trials: Floats, offset: Floats, workers: int, omit: bool
 ) -> "GeneralisedRegression":
     design, rows = make_design(table.X, np.zeros(len(offset)), table.intercept, None)
     design.spreads[-1], rows.workers = 1.0, workers
-    model = Model(design, rows, response, offset)
+    unit = float(np.median(table.y[:: 1 + len(offset) // 500])) if kind.always_dispersed else 1.0
+    limits = (1e-100, 1e100) if kind.always_dispersed else (0, tuning.LARGEST_COUNT)
+    response = kind((table.y / unit).clip(*limits), trials)
+    model = Model(design, rows, response, offset - np.log(unit))
     outcome = model.estimate()
     winner = outcome.winner
-    fit = Estimate(design, rows, Search(None, True), winner.theta[:-2], 1.0)
+    fit = Estimate(design, rows, Search(None, True), winner.coefficients, 1.0)
     names = ("intercept",) * table.intercept + table.encoder.names
     return GeneralisedRegression.build(
         fit, table, omit, errors=response.law(winner.dispersion), upsilon=outcome.upsilon,
         net=tuple(response.law(one.dispersion) for one in outcome.net),
         separation=_separation(outcome, fit, table, names), _outcome=outcome, _response=response,
         _means=model.mean(winner.theta), _chances=model.chances(winner),
+        _observed=table.y.copy(), _unit=unit,
     )  # fmt: skip
 
 
@@ -157,7 +166,7 @@ def _separation(
     listed = ", ".join(map(str, rows[:12])) + ", ..." * (len(rows) > 12)
     return (
         f"near separation: the classes overlap mainly through rows {listed} (counting from 0). The "
-        "size of the coefficients rests on them, so those of ordinary leverage were kept."
+        "size of the coefficients rests on them, so they were kept."
     )
 
 
@@ -177,7 +186,9 @@ class GeneralisedRegression(Regression):
     separation: str | None
     _outcome: Outcome = field(repr=False)
     _response: Response = field(repr=False)
-    _means: Floats = field(repr=False)
+    _means: Floats = field(repr=False)  # over the unit, as the response is
+    _observed: Floats = field(repr=False)
+    _unit: float = field(repr=False)
     _chances: tuple[Any, Floats] = field(repr=False)
 
     @cached_property
@@ -195,12 +206,12 @@ class GeneralisedRegression(Regression):
 
     @cached_property
     def _flags(self) -> Flags:
-        return discoveries(*self._chances, self.n_samples)
+        return discoveries(*self._chances, self.n_samples) | self._outcome.aside
 
     @cached_property
     def residuals(self) -> Floats:
         """y minus its fitted mean, for each input row. Omitted rows are NaN."""
-        return by_input_row(self._response.y - self._means, self._kept, np.nan)
+        return by_input_row(self._observed - self._unit * self._means, self._kept, np.nan)
 
     @cached_property
     def _uncertainty(self) -> inference.Uncertainty:
@@ -209,7 +220,7 @@ class GeneralisedRegression(Regression):
         return inference.from_likelihood(self._fit, shares, scores * dispersed, curvatures)
 
     def _extra(self, values: ArrayLike, name: str, X: Any, n_rows: int) -> Floats:
-        column = _column(values, name, X, n_rows)
+        column = read_column(values, name, X, n_rows)
         usable_rows({name: column}, None, n_rows, self._omit)
         return column
 
@@ -253,4 +264,6 @@ class GeneralisedRegression(Regression):
         )
         share = np.random.default_rng(0).uniform(0.02, 0.98, self.n_samples)
         scores = ndtri((share * below + (1 - share) * (1 - above)).clip(1e-15, 1 - 1e-15))
-        return Picture(self._means, response.y, scores, 1.0, ndtri, "the normal law")
+        return Picture(
+            self._unit * self._means, self._observed, scores, 1.0, ndtri, "the normal law"
+        )

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rhofast._models.nonlinear import Curve
+from rhofast._models.nonlinear import Curve, least_size
 from rhofast._validation import Floats, real_array
 
 _GRID = np.sinh(np.linspace(-7, 7, 561))
@@ -62,11 +62,12 @@ class Link(NamedTuple):
         return Curve(
             lambda params: self(design @ params),
             lambda params, _: design * self.slope(design @ params)[:, None],
-            y, weights, -free, free,
+            y, weights, -free, free, least_size=least_size(y, weights),
         )  # fmt: skip
 
 
 def read_links(links: Any) -> list[Link]:
+    links = links.tolist() if isinstance(links, np.ndarray) else links
     listed = links if isinstance(links, (list, tuple)) and links else [links or "identity"]
     result = []
     for one in listed:

@@ -11,8 +11,9 @@ import numpy as np
 
 from rhofast._models import tuning
 from rhofast._regression.estimate import Estimate, estimate
+from rhofast._regression.ties import find_levels
 from rhofast._tables import Encoder, Table
-from rhofast._validation import Flags, Floats
+from rhofast._validation import Flags, Floats, Indices
 from rhofast.families import ErrorLaw
 
 
@@ -26,6 +27,7 @@ class Curve(NamedTuple):
     low: Floats
     high: Floats
     trusted: Flags | None = None  # the rows that are no outliers, once a small sample is screened
+    least_size: float = 0.0  # of the errors, when y lies on a few levels
 
     def misfit(self, mean: Floats) -> Floats:
         residuals = (self.y - mean).clip(-1e150, 1e150)
@@ -41,6 +43,24 @@ class CurveFit(NamedTuple):
     mean: Floats
     pinned: Flags  # the parameters that a bound holds
     converged: bool
+    # If the noise is uneven, its model, with the flags and residuals that the linear fit lacks:
+    noise: "Noise | None" = None
+    flags: Flags | None = None
+    residuals: Floats | None = None
+
+
+class Noise(NamedTuple):
+    """Errors whose deviation grows with the mean's distance from its base, as counts' do."""
+
+    base: float
+    distances: Floats
+    deviations: Floats  # of a row of unit weight
+
+    def at(self, mean: Floats) -> Floats:
+        return np.interp(np.abs(mean - self.base), self.distances, self.deviations)
+
+    def flags(self, curve: Curve, mean: Floats) -> Flags:
+        return np.abs(curve.misfit(mean)) > 5.5 * self.at(mean)
 
 
 def robust_size(residuals: Floats, n_params: int) -> float:
@@ -48,6 +68,25 @@ def robust_size(residuals: Floats, n_params: int) -> float:
     count = min((3 * len(residuals) + n_params + 3) // 4, len(residuals))
     smallest = np.partition(np.abs(residuals), count - 1)[:count]
     return float(np.hypot.reduce(smallest)) / count**0.5 if np.isfinite(residuals).all() else np.inf
+
+
+def _telling_rows(jacobian: Floats) -> Indices:
+    """Return a sample of the rows that leaves out those where the mean barely responds."""
+    step = 1 + len(jacobian) // 1000
+    basis = jacobian[::step] / (np.abs(jacobian[::step]).max(axis=0) + 1e-300)
+    inverse = np.linalg.inv(basis.T @ basis + 1e-13 * len(basis) * np.eye(basis.shape[1]))
+    shares = (
+        (basis @ inverse * basis).sum(axis=1).clip(1e-300, basis.shape[1] / len(basis)).cumsum()
+    )
+    return step * shares.searchsorted((np.arange(len(basis)) + 0.5) * (shares[-1] / len(basis)))
+
+
+def _error_size(curve: Curve, mean: Floats, residuals: Floats, jacobian: Floats) -> float:
+    """Rows where the curve is flat and quiet, however many, must not set the scale for the rest."""
+    size = jacobian.shape[1]
+    telling = residuals[_telling_rows(jacobian)] if len(mean) > 3 * size + 10 else residuals
+    floor = max(curve.least_size, 1e-14 * np.abs(mean[:: 1 + len(mean) // 1000]).max())
+    return max(robust_size(residuals, size), 0.7 * robust_size(telling, size), floor)
 
 
 def _blocked(curve: Curve, params: Floats, step: Floats) -> Flags:
@@ -60,18 +99,22 @@ def descend(
     """Lower Cauchy's loss, at `width` times the residuals' present size. Return where, and it."""
     mean, size = curve.mean(params), len(params)
     residuals, damping, lengths = curve.misfit(mean), 1e-3, np.zeros(size)
+    if not np.abs(mean).max() < 1e300:
+        return params, np.inf
     roots = 1.0 if curve.weights is None else np.sqrt(curve.weights)
     for _ in range(60 + 20 * size):
-        scale = width * robust_size(residuals, size)
-        if not scale:
+        jacobian = curve.jacobian(params, mean)
+        typical = _error_size(curve, mean, residuals, jacobian)
+        scale = width * typical
+        if not scale > 1e-300:
             break
         z = (residuals / scale).clip(-1e100, 1e100)
         loss, keep = np.log1p(z * z).sum(), 1 / np.sqrt(1 + z * z)
-        matrix = curve.jacobian(params, mean).T * (keep * roots / scale)
+        matrix = jacobian.T * (keep * roots / scale)
         gradient = matrix @ (z * keep)
         lengths = np.maximum(0.5 * lengths, np.hypot.reduce(matrix, axis=1) * scale)
         units = np.where(_blocked(curve, params, gradient), 0, scale / (lengths + 1e-300))
-        units[lengths == 0] = 0
+        units[lengths < 1e-200 * scale] = 0
         matrix *= units[:, None]
         values, vectors = np.linalg.eigh(matrix @ matrix.T)
         values, pulls = np.maximum(values, 0), (gradient * units) @ vectors
@@ -89,7 +132,7 @@ def descend(
             damping *= 5
         else:
             break
-    return params, robust_size(residuals, size)
+    return params, typical
 
 
 def _linearised(
@@ -147,16 +190,68 @@ def finish(curve: Curve, params: Floats, laws: tuple[ErrorLaw, ...] | None) -> C
     return here
 
 
+def least_size(y: Floats, weights: Floats | None) -> float:
+    """Return a size of error that cannot be told from rounding, if y is mostly at one level."""
+    levels = find_levels(y)
+    gaps = np.abs(y - levels.mode)[y != levels.mode] if levels.coarse else ()
+    if not len(gaps):
+        return 0.0
+    nearest = np.min(gaps)
+    if np.count_nonzero(gaps == nearest) < 2 and np.any(y != np.rint(y)):
+        return 0.0
+    return float(0.4 * nearest * (1.0 if weights is None else np.median(weights) ** 0.5))
+
+
 def fit_curve(curve: Curve, start: Floats, laws: tuple[ErrorLaw, ...] | None) -> CurveFit:
+    curve = curve._replace(least_size=least_size(curve.y, curve.weights))
     params, size = descend(curve, start, 2.0)
     # A narrow loss can settle on a part of the data. If much is left out, try a wide one first.
     left_out = np.abs(curve.misfit(curve.mean(params))) > 5 * size
     if left_out.mean() > 0.22 or _in_a_run(left_out):
         other, smaller = descend(curve, descend(curve, start, 30.0, 1.0)[0], 2.0)
         params = other if smaller < size else params
+    return settle(curve, params, size, laws)
+
+
+def settle(
+    curve: Curve, params: Floats, size: float, laws: tuple[ErrorLaw, ...] | None
+) -> CurveFit:
+    """Finish a descent, whose errors had some size, in the way that its residuals call for."""
+    residuals = curve.misfit(curve.mean(params))
+    noisy = size > 1e-11 * np.abs(curve.mean(params)).max()
+    if curve.least_size or (noisy and size > tuning.UNEVEN * robust_size(residuals, len(params))):
+        return _finish_uneven(curve, params, size)
     if len(curve.y) - len(params) < tuning.FEW_ROWS:
         curve = curve._replace(trusted=_screen(curve, params))
     return finish(curve, params, laws)
+
+
+def _finish_uneven(curve: Curve, params: Floats, size: float) -> CurveFit:
+    """Finish by weighted least squares, where most rows have far less noise than the rest."""
+    precisions, everything = (
+        1.0 if curve.weights is None else curve.weights,
+        np.ones(len(curve.y), bool),
+    )
+    for _ in range(2):
+        mean = curve.mean(params)
+        noise = _model_noise(mean, curve.misfit(mean), max(0.3 * size, curve.least_size))
+        weights = precisions / (noise.at(mean) / size) ** 2
+        flags = noise.flags(curve, mean)
+        tamed = curve._replace(y=np.where(flags, mean, curve.y), trusted=everything)
+        found = finish(tamed._replace(weights=np.where(flags, 1e-9, 1) * weights), params, None)
+        params = found.params
+    return found._replace(noise=noise, flags=flags, residuals=curve.y - found.mean)
+
+
+def _model_noise(mean: Floats, residuals: Floats, floor: float) -> Noise:
+    base = float(np.median(mean))
+    order = np.abs(mean - base).argsort(kind="stable")
+    # The groups shrink toward the far end, where the noise changes fastest.
+    stops = np.unique(np.maximum(len(mean) // 2 ** np.arange(7), 10))[::-1]
+    groups = np.split(order, np.maximum(len(mean) - stops[1:], 1))
+    deviations = [max(1.7 * robust_size(residuals[rows], 0), floor) for rows in groups]
+    distances = [abs(mean[rows[len(rows) // 2]] - base) for rows in groups]
+    return Noise(base, np.array(distances), np.maximum.accumulate(deviations))
 
 
 def _screen(curve: Curve, params: Floats) -> Flags:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from rhofast._dispatch import core
-from rhofast._validation import Floats, Indices, refuse
+from rhofast._validation import Floats, Indices
 from rhofast.families._laws import Kernel, special
 
 
@@ -58,7 +58,7 @@ class Response(ABC):
 
     @staticmethod
     def rate(eta: Floats) -> Floats:
-        return np.exp(np.minimum(eta, 300))
+        return np.exp(np.minimum(eta, 700))
 
     def log_outlier_density(self) -> Floats:
         """Return a density with very heavy tails on the scale of the link."""
@@ -71,6 +71,14 @@ class Response(ABC):
         return type(self)(
             np.minimum(self.y, 2 * high + 3 * (not self.always_dispersed)), self.trials
         )
+
+    def padded(self, extra: float) -> "Response":
+        """Return the response with a fraction of an observation of each kind added to each row."""
+        return type(self)(self.y + extra, self.trials)
+
+    def misfits(self, mean: Floats) -> Floats:
+        """Return the sizes of the residuals, on a scale that needs no dispersion."""
+        return np.abs(self.y - mean) / np.sqrt(self.variance(mean, 0.1))
 
     def law(self, dispersion: float) -> ResponseLaw:
         return ResponseLaw(self.names[bool(dispersion)], float(dispersion))
@@ -177,6 +185,9 @@ class Proportions(Response):
     def tamed(self) -> Response:
         return self
 
+    def padded(self, extra: float) -> Response:
+        return Proportions(self.y + extra, self.trials + 2 * extra)
+
 
 class Amounts(Response):
     """Gamma, with the variance dispersion * mean²."""
@@ -201,6 +212,9 @@ class Amounts(Response):
     def variance(self, mean: Floats, dispersion: float) -> Floats:
         return dispersion * mean**2
 
+    def misfits(self, mean: Floats) -> Floats:
+        return np.abs(self.anchors - np.log(mean))
+
     def tails(self, rows: Indices, mean: Floats, dispersion: float) -> tuple[Floats, Floats]:
         scaled = self.y[rows] / mean / dispersion
         return special().gammainc(1 / dispersion, scaled), special().gammaincc(
@@ -219,19 +233,3 @@ def _law(name: str) -> Any:
 
 
 FAMILIES: dict[str, type[Response]] = {"poisson": Counts, "binomial": Proportions, "gamma": Amounts}
-
-
-def check_response(family: str, y: Floats, trials: Floats | None) -> None:
-    if family == "gamma":
-        refuse(y <= 0, "y", "nonpositive", "a gamma response must be positive")
-        return
-    refuse(y < 0, "y", "negative", f"a {family} response is a count")
-    remedy = "pass counts" + " of successes, with trials" * (family == "binomial")
-    refuse(y != np.rint(y), "y", "fractional", remedy)
-    if trials is not None:
-        refuse(
-            (trials < 1) | (trials != np.rint(trials)), "trials", "invalid", "pass counts from 1"
-        )
-        refuse(y > trials, "y", "too large", "successes cannot exceed trials")
-    elif family == "binomial":
-        refuse(y > 1, "y", "too large", "pass 0 and 1, or counts with trials")

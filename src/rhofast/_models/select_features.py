@@ -9,10 +9,10 @@ import numpy as np
 
 from rhofast._models import tuning
 from rhofast._models.comparison import Ranked, compete, price, ranking_lines, reporter
-from rhofast._models.curve_fit import NonlinearRegression
-from rhofast._models.features import Columns, FeatureSearch, Visit
+from rhofast._models.curve_result import NonlinearRegression
+from rhofast._models.feature_search import Columns, FeatureSearch, Visit
 from rhofast._models.links import Link, read_links
-from rhofast._models.nonlinear import CurveFit, finish
+from rhofast._models.nonlinear import CurveFit, descend, settle
 from rhofast._regression.estimate import Estimate, estimate
 from rhofast._regression.regress import read_laws
 from rhofast._regression.result import Regression
@@ -21,7 +21,6 @@ from rhofast._tables import Table, read_table, response_or_frame
 from rhofast._validation import Floats, Indices, require_between, require_choice
 from rhofast.families import ErrorLaw
 
-_FINALISTS = 8
 _LEAST_ROWS = 5
 
 
@@ -143,7 +142,8 @@ def _full_fit(
     centres, spreads = columns.units[:2, visit.subset]
     slopes = visit.params[1:] / spreads
     start = np.append(visit.params[0] - slopes @ centres, slopes)
-    found = finish(visit.link.curve(table.X, table.y, table.weights), start, laws)
+    curve = visit.link.curve(table.X, table.y, table.weights)
+    found = settle(curve, *descend(curve, start, 2.0, 0.3), laws)
     return found.fit, found
 
 
@@ -152,7 +152,9 @@ def _contest(
     omit: bool,
 ) -> FeatureSelection:  # fmt: skip
     visits.sort(key=lambda one: one.score)
-    visits = [one for one in visits[:_FINALISTS] if one.score < visits[0].score + tuning.SHORTLIST]
+    visits = [
+        one for one in visits[: tuning.FINALISTS] if one.score < visits[0].score + tuning.SHORTLIST
+    ]
     fits, curves = zip(*(_full_fit(columns, one, laws) for one in visits), strict=True)
     penalties = np.array([columns.cost(len(one.subset)) / 4 for one in visits])
     upsilons = compete(

@@ -94,7 +94,10 @@ def select_model(
         fits.append(fit)
         report(f"select_model: fitted {len(fits)} of {count} designs")
     sizes = np.array([one.rows.n_params for one in fits])
-    penalties = sizes * price(len(tables[0].y)) / 4 if given is None else given
+    n_rows = len(tables[0].y)
+    # With few rows to spare, a needless coefficient gains more.
+    usual = sizes * price(n_rows) / 4 * n_rows / np.maximum(n_rows - sizes - 1, 0.5)
+    penalties = usual if given is None else given
     penalties = penalties + (_paper_weights(fits) if deltas is None else deltas) / 4
     upsilons = compete(
         fits, penalties, lambda j, law: estimate(tables[j], (law,), True, 1), given is None

@@ -5,7 +5,9 @@ Costs are in units of log-likelihood, which is about four times T.
 
 # glm
 GROSS_CHANCE = 0.02  # over n: the p-value under which a row is set aside
-REMOTE_CHANCE = 0.005  # the same for a row of high leverage, whatever n
+REMOTE_VALUE = 6.5  # MADs in one column from which a row is remote
+REMOTE_TRUST = 0.02  # and the trust under which it is
+LARGEST_COUNT = 1e15  # past which a count is taken as that
 DISPERSION_COST = 3.0
 MIXTURE_COST = (3.0, 7.0)  # the second for binary y, where a false mixture inflates every slope
 TOLERANCE = 0.01
@@ -13,9 +15,12 @@ TOLERANCE = 0.01
 # curve_fit
 FEW_ROWS = 45  # spare rows under which outliers are screened, and the rest taken as Gaussian
 SCREEN_COST = 0.5  # of each outlier, before an allowance for few rows
+UNEVEN = 3.0  # how far the noise where f responds must exceed the rest's, for a model of it
 
 # select_model and select_features
 EXTRA_PRICE = 0.5  # for each coefficient, on top of Schwarz's half log n
 SHARP_FACTOR = 1.5  # on that price under a law with an edge, where a useless one gains more
 OUTLIER_SHARE = 0.1  # of the outlier density that all models share
 SHORTLIST = 12.0  # visited subsets this far behind the best stay out of the contest
+FINALISTS = 8
+CLOSE = 16.0  # models this near the best meet again under the best one's law

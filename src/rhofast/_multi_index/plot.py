@@ -1,11 +1,12 @@
 """The panels of `MultiIndex.plot`: one for each component."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rhofast._multi_index.result import index_name
-from rhofast._plotting import LINE, panels, pinned, scatter, thinned
+from rhofast._plotting import FLAGGED, LINE, panels, pinned, scatter, thinned
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,16 +27,20 @@ def draw(result: "MultiIndex") -> "Figure":
         indices, values = result._indices[shown][:, block].T, result.components[k][rows]
         labels = [index_name(result.directions[row], result.names, 3) for row in block]
         if len(block) == 1:
-            across, _ = scatter(axis, indices[0], values + residuals, flags)
+            across, _ = scatter(axis, indices[0], values + residuals, flags, tight=True)
             order = np.argsort(across)
             axis.plot(across[order], values[order], color=LINE, linewidth=2)
             axis.set_ylabel(f"partial residual of {result._response_name}")
         else:
             colours = {"c": values + np.where(flags, 0, residuals), "s": 8, "linewidths": 0}
-            points = axis.scatter(*map(pinned, indices), **colours)
+            across, up = map(pinned, indices)
+            points = axis.scatter(across, up, **colours)
+            axis.scatter(across[flags], up[flags], s=14, color=FLAGGED, marker="x")
+            with suppress(RuntimeError, ValueError):  # too few distinct points to triangulate
+                axis.tricontour(across, up, values, 6, colors=LINE, linewidths=0.8)
             figure.colorbar(points, ax=axis, label="partial residual")
             axis.set_ylabel(labels[1])
         axis.set(xlabel=labels[0], title=f"Component {k + 1}")
     if flags.any() and len((result.partition or [[0]])[0]) == 1:
-        axes[0].legend(loc="upper left")
+        axes[0].legend(loc="center")
     return figure

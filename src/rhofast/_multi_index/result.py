@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rhofast._multi_index.surface import Surface
+from rhofast._multi_index.units import Units
 from rhofast._multi_index.weighting import Weighting
 from rhofast._oracle.scattered import Model
 from rhofast._regression.inference import t_quantile
@@ -18,22 +19,6 @@ from rhofast.families import ErrorLaw
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-
-class Units(NamedTuple):
-    """The centres and spreads of the columns that vary, and of y, and the weight of a typical row."""
-
-    varies: Flags
-    centres: Floats
-    spreads: Floats
-    level: float
-    size: float
-    weight: float
-
-    def columns(self, X: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            standard = (X[:, self.varies] - self.centres) / self.spreads
-        return np.ascontiguousarray(standard.clip(-1e30, 1e30).T)
 
 
 def index_name(direction: Floats, names: tuple[str, ...], most: int = 30) -> str:
@@ -69,7 +54,7 @@ class MultiIndex(Frozen):
     errors : rhofast.families.ErrorLaw
         The chosen law of the errors.
     estimate, residuals, outliers : ndarray
-        One for each input row. Omitted rows are NaN and False.
+        One for each input row. Omitted rows, and those of weight zero, are NaN and False.
     components : tuple of ndarray
         Each block's function at each input row. With the estimate's mean they sum to the estimate.
     """
@@ -98,8 +83,9 @@ class MultiIndex(Frozen):
     @classmethod
     def build(
         cls, model: Model, structure: str, weighting: Weighting, table: Table, units: Units,
-        order: Indices, omit: bool,
+        places: Indices, omit: bool,
     ) -> "MultiIndex":  # fmt: skip
+        """`places` gives each row of the table its point in the model."""
         surface, columns, kept = Surface.of(model), units.columns(table.X), table.kept
         parts = []
         for piece, coefficients in surface.live:
@@ -117,8 +103,7 @@ class MultiIndex(Frozen):
         directions[:, units.varies] = np.reshape(rows, (len(rows), len(units.spreads)))
         stops = np.cumsum([0, *(len(piece.sizes) for piece, _ in parts)]).tolist()
         estimate = units.level + units.size * surface.values(columns)
-        flags = np.empty(len(order), bool)
-        flags[order] = weighting.flags
+        flags = weighting.flags[places]
         with np.errstate(over="ignore", invalid="ignore"):
             indices, residuals = table.X @ directions.T, table.y - estimate
         return cls(
@@ -130,7 +115,7 @@ class MultiIndex(Frozen):
             tuple(by_input_row(values, kept, np.nan) for _, values in parts),
             indices, surface, units, table.encoder, omit,
             units.size * (model.variance * weighting.inflation) ** 0.5,
-            max(model.points.count - model.freedom, 2.0), weighting.varying, table.response_name,
+            max(model.points.n_sound - model.freedom, 2.0), weighting.varying, table.response_name,
         )  # fmt: skip
 
     def _apply(self, function: Any, X: Any) -> Floats:

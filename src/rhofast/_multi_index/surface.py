@@ -1,11 +1,10 @@
 """A fitted model apart from its data: its values, its components and their variance."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rhofast._dispatch import core
-from rhofast._oracle.scattered import Model, loading_slopes, splines_of
+from rhofast._oracle.scattered import Model, loading_slopes, splines_at, values_at
 from rhofast._oracle.terms import Piece
 from rhofast._threads import spans
 from rhofast._validation import Floats
@@ -40,23 +39,20 @@ class Surface(NamedTuple):
         parts = zip(self.pieces, self.coefficients, self.alive, strict=True)
         return [(piece, coefficients) for piece, coefficients, alive in parts if alive]
 
-    def _splines(self, columns: Floats) -> "core.Terms":
-        return splines_of(self.pieces, [piece.term.directions @ columns for piece in self.pieces])
-
     def values(self, columns: Floats) -> Floats:
-        return self._splines(columns).evaluate(np.concatenate(self.coefficients))
+        return values_at(self.pieces, np.concatenate(self.coefficients), columns)
 
     def variances(self, columns: Floats) -> Floats:
         """Return the variance of the fit at some points, over that of the noise."""
         table, size = np.hstack([self.root, self.response @ self.turn_root]), self.root.shape[1]
         result = np.empty(columns.shape[1])
         for span in spans(len(result), _BLOCK):
-            parts = self._splines(columns[:, span]).expand(table)
+            parts = splines_at(self.pieces, columns[:, span]).expand(table)
             parts[:, size:] -= loading_slopes(self.live, columns[:, span]).T @ self.turn_root
             result[span] = np.einsum("ij,ij->i", parts, parts)
         return result
 
 
-def _root(covariance: Floats) -> Floats:
+def _root(covariance: Any) -> Floats:
     values, vectors = np.linalg.eigh(covariance)
     return vectors * np.sqrt(np.maximum(values, 0))

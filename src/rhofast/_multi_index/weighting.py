@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rhofast._multi_index.surface import Surface
+from rhofast._oracle.pursuit import Pursuit
 from rhofast._oracle.scattered import Model, Points
 from rhofast._oracle.terms import Term
 from rhofast._regression.estimate import estimate
@@ -14,7 +15,8 @@ from rhofast._validation import Flags, Floats
 from rhofast.families._laws import GAUSSIAN, ErrorLaw, Student
 
 _LAWS = (GAUSSIAN, Student(4), Student(2), Student(1))
-_VARYING = 16.0  # the gain in score from which the scale is taken to vary
+_VARYING = 12.0  # the gain in score from which the scale is taken to vary
+_TALLEST, _LEAST_FEATURE = 300.0, 10  # in deviations, and in rows
 _MOST_DOUBT = (100.0, 5.0)  # in variances of the noise
 _LEAST_SCALE = 0.2  # of a row, over the typical one's
 
@@ -35,7 +37,7 @@ class Weighting(NamedTuple):
 def _scales(model: Model, z: Floats) -> Floats | None:
     """Smooth the residuals' sizes on the model's own indices, if they depend on them."""
     terms = [
-        Term.along(term.directions)._replace(free=term.free & False, power=0.03)
+        Term.along(term.directions)._replace(free=term.free & False, power=0.15)
         for term in model.terms
     ]
     sizes, count = np.abs(z), len(z)
@@ -46,7 +48,7 @@ def _scales(model: Model, z: Floats) -> Floats | None:
         inside = (relative < 8).astype(float)
         working = np.log(scales) + np.minimum(relative, 3.5) / 0.8 - 1
         points = model.points._replace(
-            y=working - working.mean(), weights=inside, count=inside.sum(), least_variance=0.3
+            y=working - working.mean(), weights=inside, n_sound=inside.sum(), least_variance=0.3
         )
         fit = Model(points, terms, 2)
         if not turn and fit.score > Model(points, []).score - _VARYING:
@@ -54,6 +56,27 @@ def _scales(model: Model, z: Floats) -> Floats | None:
         logs, terms = working - fit.residuals, fit.terms
         scales = np.exp(np.maximum(logs, np.quantile(logs, 0.6) + np.log(_LEAST_SCALE)))
     return scales / np.median(scales) if terms else None
+
+
+def _keeping(base: Points, kept: Flags, z: Floats) -> Weighting:
+    points = base._replace(weights=base.weights * kept, n_sound=float(kept.sum()))
+    return Weighting(points, ~kept, GAUSSIAN, False, float(np.sqrt(np.mean(z[kept] ** 2))))
+
+
+def feature_size(base: Points, model: Model, weighting: Weighting) -> float:
+    """Return the size of the flagged residuals if they fill a stretch of some index, else 0.
+
+    Such rows are a tall step or peak. Past a few hundred deviations they are taken for a fault.
+    """
+    residuals = model.residuals
+    flags = weighting.flags & (np.abs(residuals) < _TALLEST * weighting.noise)
+    if flags.sum() < _LEAST_FEATURE:
+        return 0.0
+    rows = slice(5000)
+    sides = (np.sign(residuals) * flags)[rows]
+    found = Pursuit(base.columns[:, rows]).directions(sides, np.ones(len(sides)), 1)
+    explained = found[0][1] / len(sides) if found else 0.0
+    return float(np.median(np.abs(residuals[flags]))) * (explained > 0.5)
 
 
 def reweigh(base: Points, model: Model) -> Weighting:
@@ -66,9 +89,7 @@ def reweigh(base: Points, model: Model) -> Weighting:
     z = model.residuals / free * np.sqrt(base.weights / (1 + doubts))
     typical = float(np.median(np.abs(z))) / 0.6745
     if typical < base.least_scale:
-        flags = np.abs(z) > 16 * base.least_scale
-        points = base._replace(weights=base.weights * ~flags, count=float((~flags).sum()))
-        return Weighting(points, flags, GAUSSIAN, False, float(np.sqrt(np.mean(z[~flags] ** 2))))
+        return _keeping(base, np.abs(z) <= 16 * base.least_scale, z)
     scales = _scales(model, z)
     weights = base.weights if scales is None else base.weights / scales**2
     z = z if scales is None else z / scales
@@ -76,7 +97,7 @@ def reweigh(base: Points, model: Model) -> Weighting:
         Table(np.empty((len(z), 0)), z, None, None, Encoder(()), True, "y"), _LAWS, True, 1
     )
     if fit.outcome is None:
-        return Weighting(base, np.zeros(len(z), bool), GAUSSIAN, False, typical)
+        return _keeping(base, fit.rows.data[-1] == 0, z)
     winner, law = fit.outcome.winner, fit.law
     shares, unit = (
         row_terms(fit.rows, winner, True, slice(0, len(z)))[0],
@@ -86,5 +107,5 @@ def reweigh(base: Points, model: Model) -> Weighting:
     if isinstance(law, Student):
         weights *= (law.df + 1) / (law.df + np.minimum((z / unit) ** 2, 1e100))
         noise = unit * float(law.ppf(0.75)) / 0.6745
-    points = base._replace(weights=weights, count=float(shares.sum()))
+    points = base._replace(weights=weights, n_sound=float(shares.sum()))
     return Weighting(points, flag_outliers(fit.rows, winner), law, scales is not None, noise)

@@ -1,7 +1,7 @@
 """Gather the structures of a table: grow sums of terms from nothing and from the additive model.
 
-The search tempers rows of large residual but rejects none, since to an unfinished model a real
-feature looks like outliers.
+The search tempers rows of large residual, and rejects only the very far, since to an unfinished
+model a real feature looks like outliers.
 """
 
 import itertools
@@ -11,7 +11,7 @@ from math import inf
 import numpy as np
 
 from rhofast._oracle.pursuit import Pursuit
-from rhofast._oracle.scattered import Model, Points, splines_of
+from rhofast._oracle.scattered import Model, Points, values_at
 from rhofast._oracle.shrinkage import CP_COST
 from rhofast._oracle.terms import Term
 from rhofast._validation import Floats
@@ -21,8 +21,11 @@ NAMES = (
 )  # fmt: skip
 MAX_GROWTH = 8  # terms added to a start
 FIRST_ROWS = 3000  # on which the search begins; it goes on with six times as many, and so on
-_PARALLEL = 0.985
-_IN_PLANE = 0.93
+# Calibrated with `bench/tables.py simulated --seed 0`.
+_PARALLEL = 0.985  # the correlation from which two ridges may be one
+_IN_PLANE = 0.93  # and from which a ridge lies in the plane of two others
+_SLACK = 8.0  # in score: a new term this far from paying is still tried jointly
+_MOST_TERMS = 34  # which leaves the compiled loops room for a block
 
 
 def label(model: Model, allowed: Collection[str] = NAMES) -> str | None:
@@ -40,9 +43,11 @@ def tempered(base: Points, residuals: Floats) -> tuple[Points, Floats]:
     """Return weights under which no row's square passes a bound, and the clipped residuals."""
     sizes = np.abs(residuals) * np.sqrt(base.weights)
     middle, high = np.quantile(sizes[:: 1 + len(sizes) // 1000], [0.5, 0.75])
-    bound = 3 * max(middle / 0.6745, high / 1.3, base.least_scale)
+    bound = 3 * max(middle / 0.6745, min(high / 1.3, 2.5 * middle), base.least_scale)
     shares = bound / np.maximum(sizes, bound)
-    return base._replace(weights=base.weights * shares**2), residuals * shares
+    fading = np.minimum(3 * shares, 1)  # or many far rows would drown the signal between them
+    weights, count = base.weights * (shares * fading) ** 2, float(fading @ fading)
+    return base._replace(weights=weights, n_sound=count), residuals * shares * fading
 
 
 class Growth:
@@ -51,12 +56,14 @@ class Growth:
     def __init__(self, base: Points, allowed: Collection[str]) -> None:
         self.base, self.allowed = base, allowed
         self.width, self.pursuit = len(base.columns), Pursuit(base.columns)
+        ends = base.columns.min(axis=1, keepdims=True), base.columns.max(axis=1, keepdims=True)
+        self.binary = ((base.columns == ends[0]) | (base.columns == ends[1])).all(axis=1).tolist()
         self.pool: list[list[Term]] = []
         self.blocks = self.width > 1 and bool({"multi-index", "mixed"} & set(allowed))
         self.most = MAX_GROWTH if self.blocks or "projection pursuit" in allowed else 1
         self.turns = self.width > 1 and (self.most > 1 or "single index" in allowed)
 
-    def settled(self, model: Model, n_rounds: int = 1) -> Model:
+    def retempered(self, model: Model, n_rounds: int = 1) -> Model:
         """Temper the rows by a model's residuals and fit it again, while that changes much."""
         for _ in range(n_rounds):
             points = tempered(self.base, model.residuals)[0]
@@ -71,23 +78,26 @@ class Growth:
 
     def start(self, terms: Sequence[Term], residuals: Floats) -> Model:
         model = Model(tempered(self.base, residuals)[0], terms, 3)
-        return self.settled(model.refined(3, 2.0), 5)
+        return self.retempered(model.refined(3, 2.0), 5)
 
     def _with_term(self, model: Model) -> Iterator[Model]:
         points, clipped = model.points, tempered(self.base, model.residuals)[1]
-        directions, gains = self.pursuit.directions(clipped, self.base.weights, 3)
+        found = self.pursuit.directions(clipped, self.base.weights, 3)
         rest = points._replace(y=model.residuals)
         empty, tries = Model(rest, []).score, list[Model]()
-        bar = empty + 8
-        for direction, gain in zip(directions, gains, strict=True):
-            if gain > max(0.4 * gains[0], 4 + self.width / 2) or not tries:
-                tries.append(Model(rest, [Term.along(direction[None])], 2).refined(5, 3.0, bar))
-                bar = min(bar, tries[-1].score + 8)
+        bar = empty + _SLACK
+        for direction, gain, n_bins in found:
+            if gain > max(0.4 * found[0][1], self.width / 2 - 4) or not tries:
+                term = Term.along(direction).resolving(n_bins)
+                tries.append(Model(rest, [term], 2).refined(5, 3.0, bar))
+                bar = min(bar, tries[-1].score + _SLACK)
+        if not tries:
+            return
         best = min(tries, key=lambda one: one.score)
         thinner = best.thinned()
         # Loadings that look idle now may be needed once the other terms have moved.
         best = thinner if all(term.aligned for term in thinner.terms) else best
-        if best.terms and thinner.score < empty + 8:
+        if best.terms and thinner.score < empty + _SLACK:
             yield self._distinct(
                 Model(points, [*model.terms, *best.terms]).refined(8, 2.0, model.score)
             )
@@ -102,7 +112,7 @@ class Growth:
                 and abs(self.pursuit.cosines(terms[i].directions, terms[j].directions)[0, 0])
                 > _PARALLEL
             ):
-                del terms[j if terms[i].power else i]
+                del terms[min(i, j, key=lambda k: terms[k].cutoffs[0] * bool(terms[k].power))]
                 merged = Model(model.points, terms, 2).refined(4, 2.0)
                 return merged if merged.score < model.score + 10 else model
         return model
@@ -131,10 +141,10 @@ class Growth:
                 inside = np.flatnonzero(a**2 + b**2 - 2 * c * a * b > _IN_PLANE**2 * (1 - c**2))
                 saved = sum(20 + CP_COST * self.width for k in inside if k not in (i, j))
                 options.append((gains[i, j] + saved, i, j, inside.tolist()))
-        gain, i, j, inside = max(options, default=(0, 0, 0, []))
-        if gain < 5 + 1.5 * len(singles) or not (eager or len(inside) > 2):
+        gain, i, j, joined = max(options, default=(0, 0, 0, []))
+        if gain < 5 + 1.5 * len(singles) or not (eager or len(joined) > 2):
             return
-        rest = [piece.term for piece in model.live if piece not in [singles[k] for k in inside]]
+        rest = [piece.term for piece in model.live if piece not in [singles[k] for k in joined]]
         block = self._block(singles[i].term, singles[j].term)
         yield Model(points, [block, *rest], 3).refined(8, 2.0, model.score)
 
@@ -162,9 +172,9 @@ class Growth:
         return model
 
     def grow(self, model: Model, n_rounds: int, room: float = inf, turns: bool = True) -> Model:
-        """Add terms and blocks while they pay, and while the model has fewer degrees than `room`."""
+        """Add terms and blocks while they pay, and the degrees of freedom are under `room`."""
         for _ in range(n_rounds):
-            if model.freedom + model.searched + self.width > room or len(model.terms) > 34:
+            if model.freedom + model.searched + self.width > room or len(model.terms) > _MOST_TERMS:
                 break
             trials = list(self._with_term(model)) if self.turns and turns else []
             # A block can pass for two ridges and part of a third, so ridges go first.
@@ -175,12 +185,17 @@ class Growth:
             best = min(trials, key=lambda one: one.score, default=model)
             if not best.score < model.score - 1:
                 break
-            model = self.settled(self._pruned(best), 3)
+            model = self.retempered(self._pruned(best), 3)
             self.pool.append(model.terms)
         return model
 
     def additive(self, residuals: Floats, linear: bool = False) -> Model:
-        terms = [Term.on_axes([j], self.width, linear) for j in range(self.width)]
+        terms = [Term.on_axes([j], self.width, linear or self.binary[j]) for j in range(self.width)]
+        if not linear:
+            fineness = self.pursuit.fineness(tempered(self.base, residuals)[1], self.base.weights)
+            terms = [
+                one.resolving(k * bool(one.power)) for one, k in zip(terms, fineness, strict=True)
+            ]
         model = self.start(terms, residuals)
         self.pool.append(model.terms)
         return model
@@ -188,7 +203,7 @@ class Growth:
     def run(self, known: Model | None) -> Model:
         """Return the best model, starting afresh or from that of a smaller sample."""
         if known is not None:
-            residuals = self.base.y - known_values(known, self.base.columns)
+            residuals = self.base.y - values_at(known.pieces, known.coefficients, self.base.columns)
             return self.grow(self.start(known.terms, residuals), 3 * (self.most > 1))
         centred = self.base.y - np.median(self.base.y)
         additive = self.additive(centred)
@@ -223,18 +238,14 @@ class Growth:
         return min((first, second), key=risk)
 
 
-def known_values(model: Model, columns: Floats) -> Floats:
-    """Return a model's fit at other points."""
-    indices = [piece.term.directions @ columns for piece in model.pieces]
-    return splines_of(model.pieces, indices).evaluate(model.coefficients)
-
-
-def gather(points: Points, allowed: Collection[str]) -> tuple[Model, list[list[Term]]]:
+def gather(
+    points: Points, allowed: Collection[str], best: Model | None = None
+) -> tuple[Model, list[list[Term]]]:
     """Return the best model that the search finds, and the terms of its rivals.
 
-    The rows must be in random order.
+    The rows must be in random order. The search goes on from `best`, if that is given.
     """
-    count, best, pool = FIRST_ROWS, None, list[list[Term]]()
+    count, pool = FIRST_ROWS if best is None else len(points.y), list[list[Term]]()
     while True:
         last = len(points.y) < 1.7 * count
         growth = Growth(points if last else points.head(count), allowed)

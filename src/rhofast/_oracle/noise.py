@@ -1,7 +1,8 @@
 """Estimate the deviation of white noise on an array, from its highest frequencies."""
 
 from collections.abc import Iterator
-from math import comb, prod, sqrt
+from functools import reduce
+from math import comb, log, prod, sqrt
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from rhofast._validation import Floats
 
 _ORDERS = {1: 5, 2: 3, 3: 2, 4: 2}  # of the difference along each axis, by dimension
 _PATCH = {1: 100, 2: 10, 3: 6, 4: 4}  # cells along each axis
+_CROP = {1: 8192, 2: 128, 3: 32, 4: 16}  # cells along each axis, for the spectrum
 _ENOUGH = 30
 _CUT = 3.5  # differences past this many deviations are taken for jumps in the signal
 _KEPT_VARIANCE = 0.9939  # of a Gaussian, inside that cut
@@ -37,7 +39,19 @@ def estimate_noise(values: Floats) -> float:
         quartile = (1 - ninth - 0.6745 * sqrt(ninth)) ** 3
         quiet = float(np.quantile(patches.mean(axis=1), 0.25)) / quartile
         variance = min(variance, quiet * (1 + 10 * sqrt(ninth / len(patches))))
-    return sqrt(variance)
+    return sqrt(min(variance, _spectral_floor(values)))
+
+
+def _spectral_floor(values: Floats) -> float:
+    """Return the variance under the peaks of a fine, regular texture; inf if there is none."""
+    part = values[tuple(slice(_CROP[values.ndim]) for _ in values.shape)]
+    if min(part.shape) < 16 or np.isnan(part).any():
+        return np.inf
+    window = reduce(np.multiply.outer, [np.hanning(length + 2)[1:-1] for length in part.shape])
+    powers = np.abs(np.fft.rfftn((part - part.mean()) * window)) ** 2 / (window**2).sum()
+    powers = powers[..., powers.shape[-1] // 2 :]
+    floor = float(np.median(powers)) / log(2)
+    return floor if floor < 0.3 * powers.mean() and powers.max() > 0.02 * powers.sum() else np.inf
 
 
 def _squared_differences(values: Floats) -> tuple[Floats, list[int]]:

@@ -12,6 +12,7 @@ from rhofast._dispatch import core
 from rhofast._validation import Floats
 
 _FAR = 5.0  # standardised values are clipped here
+_BINS = (8, 24, 60, 150)  # over five deviations of an index
 _SLICES = 8
 _FOURIER_ROWS = 2500
 
@@ -47,7 +48,7 @@ class Pursuit:
         means = z @ (edges.searchsorted(residuals)[:, None] == np.arange(_SLICES))
         return np.vstack([*found, np.linalg.eigh(means @ means.T)[1].T[-2:]])
 
-    def _peaks(self, pulls: Floats, effort: float) -> Floats:
+    def _peaks(self, pulls: Floats) -> Floats:
         """Climb the modulus of the transform from many frequencies, dropping the weakest.
 
         For Gaussian columns a peak is a unit Gaussian, so the gradient of its log leads to the top.
@@ -56,7 +57,7 @@ class Pursuit:
         z = self.z[:, :_FOURIER_ROWS].astype(np.float32)
         table = np.vstack([np.ones(z.shape[1]), z]).T * pulls[:_FOURIER_ROWS, None]
         table = (table / (np.abs(table).max() + 1e-300)).astype(np.float32)
-        count = int(effort * min(10 * size**1.5, 500))
+        count = int(min(10 * size**1.5, 500))
         radii = self.rng.uniform(1.2, 2.5 + 12 / size, (count, 1))
         waves = radii * _unit(self.rng.normal(size=(count, size)))
         for _ in range(6):
@@ -74,24 +75,35 @@ class Pursuit:
             waves = waves[np.argsort(-promise)[: max(len(waves) // 2, 6)]]
         return waves
 
+    def _gains(self, found: Floats, residuals: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """Return what each direction explains at its best number of bins, and that number."""
+        indices, counts = found @ self.z, [k for k in _BINS if k <= max(len(weights) / 2, 8)]
+        gains = np.array([core.binned_gains(indices, residuals, weights, k) for k in counts])
+        return gains.max(axis=0), np.array(counts, float)[gains.argmax(axis=0)]
+
+    def fineness(self, residuals: Floats, weights: Floats) -> Floats:
+        """Return the number of bins that best suits each column."""
+        return self._gains(_unit(self.axes), _standardised(residuals, weights), weights)[1]
+
     def directions(
-        self, residuals: Floats, weights: Floats, count: int, effort: float = 1.0
-    ) -> tuple[Floats, Floats]:
-        """Return some distinct directions, best first, and their gains in units of the variance."""
-        residuals = residuals - np.average(residuals, weights=weights)
-        variance = np.mean(weights * residuals**2) + 1e-300
-        residuals = residuals / variance**0.5
-        trials = [self._moments(residuals, weights), self._peaks(weights * residuals, effort)]
-        found = _unit(np.vstack([*trials, self.axes]))
-        indices = found @ self.z
-        gains = np.maximum(
-            *(core.binned_gains(indices, residuals, weights, k) - k for k in (8, 24))
-        )
+        self, residuals: Floats, weights: Floats, count: int
+    ) -> list[tuple[Floats, float, float]]:
+        """Return some distinct directions, best first, each with its gain and number of bins."""
+        residuals = _standardised(residuals, weights)
+        trials = [self._moments(residuals, weights), self._peaks(weights * residuals), self.axes]
+        found = _unit(np.vstack(trials))
+        found = found[np.abs(found @ self.whitener).max(axis=1) > 1e-6]
+        gains, bins = self._gains(found, residuals, weights)
         chosen: list[int] = []
         for k in np.argsort(-gains).tolist():
             if len(chosen) < count and not (np.abs(found[chosen] @ found[k]) > 0.85).any():
                 chosen.append(k)
-        return _unit(found[chosen] @ self.whitener), gains[chosen]
+        return [(_unit(found[[k]] @ self.whitener), gains[k], bins[k]) for k in chosen]
+
+
+def _standardised(residuals: Floats, weights: Floats) -> Floats:
+    residuals = residuals - np.average(residuals, weights=weights)
+    return residuals / (np.mean(weights * residuals**2) + 1e-300) ** 0.5
 
 
 def _unit(rows: Floats) -> Floats:

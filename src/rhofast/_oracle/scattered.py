@@ -27,7 +27,7 @@ class Points(NamedTuple):
     columns: Floats
     y: Floats
     weights: Floats
-    count: float  # of rows that are no outliers
+    n_sound: float  # rows that are no outliers
     least_variance: float
     least_scale: float  # the size of residual that rounding, or the levels of y, can explain
 
@@ -38,7 +38,7 @@ class Points(NamedTuple):
             columns=columns,
             y=self.y[:count],
             weights=self.weights[:count],
-            count=share * self.count,
+            n_sound=share * self.n_sound,
         )
 
 
@@ -48,6 +48,14 @@ def splines_of(pieces: Sequence[Piece], indices: Sequence[Floats]) -> "core.Term
     return core.Terms([len(piece.sizes) for piece in pieces], sizes, warps, np.concatenate(indices))
 
 
+def splines_at(pieces: Sequence[Piece], columns: Floats) -> "core.Terms":
+    return splines_of(pieces, [piece.term.directions @ columns for piece in pieces])
+
+
+def values_at(pieces: Sequence[Piece], coefficients: Floats, columns: Floats) -> Floats:
+    return splines_at(pieces, columns).evaluate(coefficients)
+
+
 class Model:
     """Some terms, tuned by their evidence. One that keeps nothing stays, but is not in `terms`."""
 
@@ -55,7 +63,7 @@ class Model:
         self.points = points
         # The constant needs splines too, so an empty model gets a term that keeps nothing.
         given = terms or [Term.on_axes([0], len(points.columns), True)._replace(trend=(0.0, 0.0))]
-        self.pieces = [Piece(term, points.columns, points.count) for term in given]
+        self.pieces = [Piece(term, points.columns, points.n_sound) for term in given]
         self.splines = splines_of(self.pieces, [piece.indices for piece in self.pieces])
         self.gram, self.products = self.splines.normal_equations(points.weights, points.y)
         self.total = float(points.weights @ points.y**2)
@@ -82,7 +90,7 @@ class Model:
         variances = [piece.variances() for piece in self.pieces]
         least = _LEAST_KEPT / float(self.gram[self.spans[0], self.spans[0]].sum())
         self.used = [one > least for one in variances]
-        stops = list(itertools.accumulate(map(np.count_nonzero, self.used), initial=1))
+        stops = list(itertools.accumulate((int(one.sum()) for one in self.used), initial=1))
         self.places = list(itertools.starmap(slice, itertools.pairwise(stops)))
         self.basis, self.waves = np.zeros((len(self.gram), stops[-1])), np.zeros(stops[-1], bool)
         self.basis[self.spans[0], 0], self.penalties = 1.0, np.full(stops[-1], 1e-9)
@@ -118,6 +126,8 @@ class Model:
         kept = np.maximum(1 - diagonal * self.penalties, 1e-9)
         squares, doubts = (self.solution / kept) ** 2 / self.variance, diagonal / kept
         count = float(self.gram[self.spans[0], self.spans[0]].sum())
+        # Among many columns and few rows, some look useful by chance.
+        least = _IDLE - 2 + min(10 * len(self.pieces) / self.points.n_sound, 4)
         for piece, used, place in zip(self.pieces, self.used, self.places, strict=True):
             first = place.stop - np.count_nonzero(self.waves[place])
             rise, gain = self.worth(slice(first, place.stop)) if first < place.stop else (0.0, 0.0)
@@ -126,7 +136,7 @@ class Model:
                 trend = np.array(piece.term.trend)
                 # With the waves still in, the monomials have not had their say.
                 if first == place.stop:
-                    limits = [_IDLE - 2] * piece.term.width + [_IDLE] * (
+                    limits = [least] * piece.term.width + [_IDLE + 3] * (
                         len(trend) - piece.term.width
                     )
                     shown = used[: len(trend)]
@@ -147,13 +157,13 @@ class Model:
     @property
     def variance(self) -> float:
         turned = sum(np.count_nonzero(piece.term.free) for piece in self.pieces)
-        spare = max(self.points.count - 1 - turned, 0.1 * self.points.count)
+        spare = max(self.points.n_sound - 1 - turned, 0.1 * self.points.n_sound)
         return max(self.misfit / spare, self.points.least_variance)
 
     @property
     def score(self) -> float:
         """Minus twice the log evidence, plus Mallows's price for what was searched."""
-        count, searched = self.points.count, self.searched
+        count, searched = self.points.n_sound, self.searched
         fit = (count - 1) * log(self.misfit + count * self.points.least_variance) + self.complexity
         return fit + CP_COST * searched * count / max(count - searched - self.freedom, 0.1 * count)
 
@@ -182,7 +192,7 @@ class Model:
         """Return the terms with their free loadings changed, and those not kept held at zero."""
         result, start = [], 0
         for term in self.terms:
-            span = slice(start, start + np.count_nonzero(term.free))
+            span = slice(start, start + int(term.free.sum()))
             directions, free, start = term.directions.copy(), term.free.copy(), span.stop
             directions[term.free] += step[span]
             if kept is not None:
@@ -201,7 +211,7 @@ class Model:
             step, gain = np.zeros(0), 0.0
             if any(term.free.any() for term in model.terms):
                 gradient, hessian, _ = model.curvature()
-                step = np.linalg.solve(hessian, gradient)
+                step = np.asarray(np.linalg.solve(hessian, gradient), float)
                 gain = float(step @ gradient) / model.variance
                 step /= max(1.0, float(np.linalg.norm(step)) / 0.6)
             if (gain < tolerance and not model.outgrown) or (
@@ -222,7 +232,8 @@ class Model:
     def outgrown(self) -> bool:
         """Whether some term's tuning wants more splines than it has."""
         return any(
-            np.prod(piece.term.sizes(self.points.count)) > 1.15 * piece.size for piece in self.live
+            np.prod(piece.term.sizes(self.points.n_sound)) > 1.15 * piece.size
+            for piece in self.live
         )
 
     def thinned(self) -> "Model":
@@ -257,7 +268,9 @@ def _invert(matrix: Floats) -> tuple[Floats, float]:
 
     root, failed = lapack.dpotrf(matrix)
     if failed:
-        return np.linalg.pinv(matrix, hermitian=True), float(np.linalg.slogdet(matrix)[1])
+        return np.linalg.pinv(matrix, hermitian=True).astype(float), float(
+            np.linalg.slogdet(matrix)[1]
+        )
     inverse = lapack.dtrtri(root)[0]
     return inverse @ inverse.T, 2 * float(np.log(root.diagonal()).sum())
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import inf, sqrt
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ class Smoothers:
 
     def __init__(self, models: Sequence[Model], rule: Rule) -> None:
         self.rule, points = rule, models[0].points
-        self.count, self.models = points.count, models
+        self.count, self.models = points.n_sound, models
 
         def values(span: slice) -> Floats:
             parts = [
@@ -30,7 +31,8 @@ class Smoothers:
             ]
             return np.hstack(parts) * np.sqrt(points.weights[span, None])
 
-        gram, products, data = 0.0, 0.0, points.y * np.sqrt(points.weights)
+        gram: Any = 0.0
+        products, data = gram, points.y * np.sqrt(points.weights)
         for span in spans(len(data), 8192):
             block = values(span)
             gram, products = gram + block.T @ block, products + data[span] @ block

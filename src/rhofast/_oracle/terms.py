@@ -39,7 +39,8 @@ class Term(NamedTuple):
     @classmethod
     def on_axes(cls, columns: list[int], width: int, linear: bool = False) -> "Term":
         directions, count = np.eye(width)[columns], len(columns)
-        return cls(directions, directions > 1, (6.0,) * count, (2.5,) * count, 0.3 * (not linear))
+        term = cls(directions, directions > 1, (6.0,) * count, (2.5,) * count)
+        return term._replace(power=0.0, trend=(100.0, 0.0)) if linear else term
 
     @classmethod
     def along(cls, directions: Floats) -> "Term":
@@ -62,6 +63,12 @@ class Term(NamedTuple):
     @property
     def straight(self) -> bool:
         return not self.power and self.width == 1 and not any(self.trend[1:])
+
+    def resolving(self, n_bins: float) -> "Term":
+        """Return the term with a spectrum that reaches as far as so many bins can show."""
+        if n_bins < 20:
+            return self
+        return self._replace(cutoffs=(0.6 * n_bins,), corners=(0.3 * n_bins,), power=3 / n_bins)
 
     def revived(self) -> "Term":
         """Return the term with waves again, since it may have lost them under more noise."""

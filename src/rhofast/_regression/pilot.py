@@ -74,12 +74,19 @@ def s_estimate(rows: "core.Rows", design: Design) -> Pilot:
     return Pilot(fits[0, :-1], float(fits[0, -1]), many, medians)
 
 
+def median_fit(rows: "core.Rows") -> Floats:
+    """Return a least-absolute fit that discounts rows of high leverage."""
+    few = _at_most(rows, max(20_000, 40 * rows.n_params))
+    return _absolute_starts(few, few.remoteness(), 10)[0, :-1]
+
+
 def least_squares(rows: "core.Rows", trusted: Flags) -> Pilot:
     """Return a pilot for a small table whose outliers are known already."""
     table = np.vstack([np.ones((rows.n_implicit, rows.n_rows)), rows.data])[:, trusted]
     coefficients = np.linalg.lstsq(table[:-1].T, table[-1], rcond=None)[0]
     misfit = table[-1] - coefficients @ table[:-1]
     scale = np.hypot.reduce(misfit) / max(len(misfit) - rows.n_params, 1) ** 0.5
+    scale = max(scale, np.abs(misfit).max() / 6)  # so that the window holds them all
     return Pilot(coefficients, float(scale) * shrinkage(rows), rows, None)
 
 

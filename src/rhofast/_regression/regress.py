@@ -69,7 +69,7 @@ def regress(
     >>> fit.params.round(9).tolist(), np.flatnonzero(fit.outliers).tolist()
     ([3.0, -0.5], [4, 19])
     """
-    table = read_table(X, response_or_frame(X, y, data), weights, intercept, nan_policy)
+    table = read_table(X, response_or_frame(X, y, data), weights, intercept, nan_policy, True)
     result = fit_table(table, errors, contamination, workers, nan_policy == "omit")
     warn_if_aliased(result)
     return result

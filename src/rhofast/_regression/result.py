@@ -207,7 +207,7 @@ class Regression(Frozen):
     def mean_interval(self, X: Any, level: float = 0.95) -> Floats:
         """Return a confidence interval for `predict(X)` at each row, with shape (rows, 2)."""
         level, z = read_level(level), self._coordinates(X)
-        return self.predict(X)[:, None] + np.outer(self._half_widths(z, level), [-1, 1])
+        return np.c_[self.predict(X)] + np.outer(self._half_widths(z, level), [-1, 1])
 
     def prediction_interval(
         self, X: Any, level: float = 0.95, *, weights: ArrayLike | None = None
@@ -230,7 +230,7 @@ class Regression(Frozen):
         limits = inference.error_quantiles(fit, self._flags, level) * fit.unit
         limits = limits / np.sqrt(relative)[:, None]
         widths = np.hypot(limits, self._half_widths(z, level)[:, None])
-        return self.predict(X)[:, None] + widths * [-1, 1]
+        return np.c_[self.predict(X)] + widths * [-1, 1]
 
     def _title(self) -> str:
         return f"Robust regression of {self._response_name}"

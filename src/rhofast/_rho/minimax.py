@@ -87,7 +87,7 @@ class PrunedSearch:
     def _signatures(self) -> Floats:
         log_density = self.net.log_density
         probes = np.linspace(0, log_density.shape[1] - 1, _PROBES).astype(int)
-        signatures = np.arcsinh(log_density[:, probes].clip(-1e300, 1e300))
+        signatures = np.arcsinh(np.asarray(log_density[:, probes], float).clip(-1e300, 1e300))
         return signatures - signatures.mean(axis=0)
 
     def _meet_neighbours(self, candidates: Indices) -> None:

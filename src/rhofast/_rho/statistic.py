@@ -65,14 +65,19 @@ class Net:
         )
         return out
 
+    def _margins(self, own: Indices, rivals: Indices, penalty: Floats) -> Floats:
+        """Return the part of each duel that does not depend on the observations."""
+        result = penalty[own] - penalty[rivals]
+        if self.affinity is not None:
+            result += 0.5 * (self.affinity[rivals, own] - self.affinity[own, rivals])
+        return result
+
     def duels(self, own: Indices, rivals: Indices, penalty: Floats, floor: float) -> Floats:
         """Return T[own, rivals] - penalty[rivals] + penalty[own], pair by pair.
 
         An entry under `floor` may be only an upper bound.
         """
-        offsets = penalty[own] - penalty[rivals]
-        if self.affinity is not None:
-            offsets += 0.5 * (self.affinity[rivals, own] - self.affinity[own, rivals])
+        offsets = self._margins(own, rivals, penalty)
         floors = (floor - offsets) / self.factor - 1.0  # the margin is for rounding
         sums = np.empty(len(own))
 

@@ -21,7 +21,9 @@ def read_array(y: Any, max_ndim: int) -> Floats:
     values = real_array(y, "y", range(1, max_ndim + 1))
     refuse(np.isinf(values), "y", "infinite", "replace them")
     if np.count_nonzero(~np.isnan(values)) < 3:
-        raise ValueError(f"y has shape {values.shape} and under 3 values; pass a larger array.")
+        raise ValueError(
+            f"y has shape {values.shape} and under 3 values that are not NaN; pass more."
+        )
     return values
 
 

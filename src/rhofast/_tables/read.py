@@ -48,8 +48,13 @@ def response_or_frame(X: Any, y: Any, data: Any) -> Any:
     return y if data is None else data
 
 
-def read_table(X: Any, y: Any, weights: Any, intercept: bool, nan_policy: str) -> Table:
-    """Check and convert the input. With a formula for X, y is the frame that it refers to."""
+def read_table(
+    X: Any, y: Any, weights: Any, intercept: bool, nan_policy: str, single: bool = False
+) -> Table:
+    """Check and convert the input. With a formula for X, y is the frame that it refers to.
+
+    If `single`, a float32 matrix stays as it is, for a caller that converts it in blocks.
+    """
     require_choice(nan_policy, "nan_policy", ("raise", "omit"))
     if not isinstance(intercept, (bool, np.bool_)):
         require_choice(intercept, "intercept", (True, False))
@@ -72,7 +77,8 @@ def read_table(X: Any, y: Any, weights: Any, intercept: bool, nan_policy: str) -
         matrix, labels = expand(columns, count, not intercept)
         encoder = Encoder(labels, {key: one.levels for key, one in columns.items()}, not intercept)
     else:
-        matrix = as_matrix(X)
+        plain = single and type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.flags.aligned
+        matrix = np.asarray(X) if plain and X.dtype == np.float32 else as_matrix(X)
         _require_rows(len(matrix), len(response))
         if is_frame(X):
             encoder = Encoder.numeric(column_names(X, "X"))

@@ -1,7 +1,7 @@
 """Find the family that a name, a SciPy distribution or a function stands for."""
 
 from collections.abc import Callable, Mapping, Sequence
-from inspect import isclass
+from inspect import isclass, isfunction, signature
 from math import inf
 from typing import Any
 
@@ -32,7 +32,9 @@ class UserFamily(core.Foreign):
             )
         self.function, self.rows, self.starts = function, rows, ()
         self.name = getattr(function, "__name__", "log density")
-        self.shapes = {name: _range(name, pair) for name, pair in bounds.items()}
+        named = list(signature(function).parameters)[1:] if isfunction(function) else []
+        order = named if set(named) == set(bounds) else list(bounds)
+        self.shapes = {name: _range(name, bounds[name]) for name in order}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return UserFamily, (self.function, self.shapes, self.rows)

@@ -11,17 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from rhofast._dispatch import core
+from rhofast._models import leverage
 from rhofast._models.comparison import log_outlier_density
 from rhofast._models.links import Link
-from rhofast._models.nonlinear import descend
-from rhofast._models.subsets import Subset, Subsets
+from rhofast._models.nonlinear import descend, least_size
+from rhofast._models.stepwise import Subset, Subsets
 from rhofast._regression.design import make_design
 from rhofast._regression.pilot import s_estimate, shrinkage
 from rhofast._regression.residuals import residuals
 from rhofast._tables import Table
 from rhofast._validation import Floats
-
-_FAR = 5.2  # a value this many MADs out counts as missing in the first rounds of proposals
 
 
 class Visit(NamedTuple):
@@ -31,6 +30,7 @@ class Visit(NamedTuple):
     subset: Subset
     link: Link
     shares: Floats
+    misfit: Floats  # weighted, in units of y's spread
     params: Floats | None  # on the standardised columns, under a link
 
 
@@ -43,11 +43,11 @@ class Columns:
         rows, self.units = core.Rows(width, n_rows, 1), np.empty((3, width + 1))
         rows.load(table.X, table.y, True, self.units)
         self.values, self.response = rows.data[:-1], rows.data[-1]
-        squares = np.minimum(self.values**2, _FAR**2)
-        self.tamed = np.where(squares < _FAR**2, self.values, 0)
+        squares = np.minimum(self.values**2, leverage.FAR**2)
+        self.tamed = np.where(squares < leverage.FAR**2, self.values, 0)
         # A row that is far out in many columns at once would make all of them look useful.
-        remoteness = squares.mean(axis=0)
-        self.trust = (1.0 / np.maximum(remoteness / (3.3 + 18 / width), 1)) ** 4
+        self.trust = leverage.trust(squares.mean(axis=0), width)
+        self.least_size = max(least_size(table.y, None) / self.units[1, -1], 1e-12)
         self.precisions = (
             np.ones(n_rows) if table.weights is None else table.weights / np.median(table.weights)
         )
@@ -58,11 +58,11 @@ class Columns:
         squares = np.nan_to_num(misfit, nan=1e100).clip(-1e100, 1e100) ** 2
         variance = 2.2 * np.partition(squares, len(squares) // 2)[len(squares) // 2]
         for _ in range(5):
-            variance = max(variance, 1e-24)
+            variance = max(variance, self.least_size**2)
             own = -0.5 * (squares / variance + log(2 * pi * variance))
             shares = 1 / (1 + np.exp(np.minimum(self.outliers - own, 300)))
+            shares[shares < 1e-8] = 0
             variance = shares @ squares / max(shares.sum() - size, 1.0)
-        shares[shares < 1e-8] = 0
         return self.cost(size) - np.logaddexp(own, self.outliers) @ self.trust, shares
 
 
@@ -70,7 +70,8 @@ class FeatureSearch:
     def __init__(self, columns: Columns, link: Link) -> None:
         self.columns, self.link = columns, link
         self.visits: dict[Subset, Visit] = {}
-        start = None if link.function is None else np.array([link.start(columns.units[0, -1])])
+        level = columns.units[0, -1] + columns.units[1, -1] * columns.response.clip(-3, 3).mean()
+        start = None if link.function is None else np.array([link.start(level)])
         self.visit((), start)
 
     def visit(self, subset: Subset, start: Floats | None) -> Visit:
@@ -81,14 +82,14 @@ class FeatureSearch:
         if start is None:
             design, rows = make_design(X, columns.response, True, weights)
             pilot = s_estimate(rows, design)
-            scale = pilot.scale / shrinkage(rows)
+            scale = max(pilot.scale / shrinkage(rows), 2 * columns.least_size / design.spreads[-1])
             misfit = residuals(rows, pilot.polish(rows, design, scale, 3)) * design.spreads[-1]
         else:
             curve = self.link.curve(X, columns.table.y, weights)
             start, _ = descend(curve, start, 2.0, 0.3)
             misfit = curve.misfit(curve.mean(start)) / columns.units[1, -1]
         score, shares = columns.assess(misfit, len(subset))
-        self.visits[subset] = Visit(score, subset, self.link, shares, start)
+        self.visits[subset] = Visit(score, subset, self.link, shares, misfit, start)
         return self.visits[subset]
 
     def best(self) -> Visit:
@@ -118,6 +119,23 @@ class FeatureSearch:
             last = self.visit(subset, start)
         return last
 
+    def recall(self, guide: Visit) -> None:
+        """Try the columns that tell the rejected rows from the rest: they may be a real effect."""
+        columns, sides = self.columns, (1 - guide.shares) * np.sign(np.nan_to_num(guide.misfit))
+        if np.abs(sides).sum() < 2 or len(guide.subset) >= columns.most:
+            return
+        count = float(columns.trust.sum())
+        subsets = Subsets(columns.values, sides, columns.trust, count, columns.cost, columns.most)
+        found = subsets.search(())[0][0]
+        for extra in dict.fromkeys([found, *((j,) for j in found[:5])]):
+            subset = tuple(sorted({*guide.subset, *extra}))
+            start = guide.params
+            if start is not None:
+                slopes = dict(zip(guide.subset, start[1:], strict=True))
+                start = np.array([start[0], *(slopes.get(j, 0.0) for j in subset)])
+            if len(subset) <= columns.most:
+                self.visit(subset, start)
+
     def run(self, report: Callable[[str], object]) -> list[Visit]:
         columns, guided = self.columns, set[tuple[Subset, bool]]()
         for careful in (True, False):
@@ -128,6 +146,8 @@ class FeatureSearch:
                 # A generous fit shows outliers that the misfit of a small one hides.
                 if careful and not guide.subset and generous.subset:
                     self.propose(generous, values)
+                if not careful:
+                    self.recall(guide)
                 report(
                     f"select_features: {len(self.visits)} subsets fitted under {self.link.name}, "
                     f"the best with {len(self.best().subset)} columns"

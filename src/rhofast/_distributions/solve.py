@@ -1,4 +1,4 @@
-"""Parameters that Newton's method cannot find: whole numbers, and the place of a sharp peak."""
+"""Fit a family, with the parameters that Newton's method cannot find: whole numbers and peaks."""
 
 from math import inf, isnan
 

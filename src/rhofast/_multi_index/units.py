@@ -1,0 +1,83 @@
+"""From a table to the points that the search takes: standardised, shuffled, and without copies."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rhofast._distributions.sample import column_units
+from rhofast._oracle.scattered import Points
+from rhofast._regression.ties import find_levels, level_gap
+from rhofast._tables import Table
+from rhofast._validation import Flags, Floats, Indices
+
+_LEAST_NOISE = 2e-4  # of the spread of y: under it, the splines' own error would pass for structure
+_REACH = (
+    4.0  # a column is clipped at this many times its 99th percentile's distance from the centre
+)
+
+
+class Units(NamedTuple):
+    """The centres, spreads and limits of the columns that vary, then y's, and a typical weight."""
+
+    varies: Flags
+    centres: Floats
+    spreads: Floats
+    limits: Floats
+    level: float
+    size: float
+    weight: float
+
+    @classmethod
+    def of(cls, table: Table) -> "Units":
+        varies = np.any(table.X[0] != table.X, axis=0)
+        varies[0] |= not varies.any()
+        X = table.X[:, varies]
+        centres, spreads = column_units(X)
+        ranks = np.array([1 + len(X) // 100, len(X) // 20])
+        ordered = np.partition(X, [*ranks, *(len(X) - 1 - ranks)], axis=0)
+        low, high = ordered[ranks] / 2 - centres / 2, ordered[-1 - ranks] / 2 - centres / 2
+        # A column that is mostly one value, or skewed, has a MAD far under its useful range.
+        spreads = np.maximum(spreads, (high[1] - low[1]) / 1.65)
+        limits = _REACH * np.maximum(2 * np.maximum(high[0], -low[0]) / spreads, 1)
+        (level,), (size,) = column_units(table.y[:, None])
+        weight = 1.0 if table.weights is None else float(np.median(table.weights))
+        return cls(varies, centres, spreads, limits, level, size, weight)
+
+    def columns(self, X: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            standard = (X[:, self.varies] - self.centres) / self.spreads
+        return np.ascontiguousarray(standard.clip(-self.limits, self.limits).T)
+
+
+def _distinct(columns: Floats, y: Floats) -> tuple[Indices, Indices]:
+    """Return the rows to fit, and each row's place among them.
+
+    If rows that share their x nearly always share their y, they are copies, as in a bootstrap
+    sample. Counting them twice would make their noise look like signal.
+    """
+    keys = np.zeros(len(y))
+    for column, factor in zip(columns, np.random.default_rng(0).random(len(columns)), strict=True):
+        keys += (1 + factor) * column
+    n_sites = len(np.unique(keys))
+    if 8 < n_sites < len(y):
+        _, first, places = np.unique(keys + 1j * y, return_index=True, return_inverse=True)
+        if len(first) - n_sites < 0.1 * (len(y) - n_sites) and len(np.unique(y)) > 8:
+            return first, places
+    return np.arange(len(y)), np.arange(len(y))
+
+
+def points_of(table: Table, units: Units) -> tuple[Points, Indices]:
+    """Return the points, and each row's place among them."""
+    columns, y = units.columns(table.X), ((table.y - units.level) / units.size).clip(-1e60, 1e60)
+    rows, places = _distinct(columns, y)
+    order = np.random.default_rng(0).permutation(len(rows))
+    rows, y = rows[order], y[rows[order]]
+    weights = np.ones(len(y)) if table.weights is None else table.weights[rows] / units.weight
+    least_scale, levels = _LEAST_NOISE, find_levels(y)
+    if levels.coarse and abs(levels.mode) < 5:  # a robust fit would call every other level outliers
+        least_scale = max(least_scale, 0.7 * level_gap(y, y - levels.mode, levels))
+    points = Points(
+        np.ascontiguousarray(columns[:, rows]), y, weights.clip(1e-9, 1e9), float(len(y)),
+        _LEAST_NOISE**2, least_scale,
+    )  # fmt: skip
+    return points, order.argsort()[places]
