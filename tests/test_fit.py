@@ -218,6 +218,9 @@ def test_nodes_sum_as_the_sample_does(rng):
         (("gama", [1, 2, 4]), {}, "such as 'gamma'"),
         ((stats.norm(), [1, 2, 4]), {}, "not a frozen"),
         (("beta", [1, 2, 4]), {}, "3 observations for the 4"),
+        (("norm", [5] * 6 + [999]), {}, "over half of x is 5"),
+        (("norm", stats.CensoredData(right=[1, 2, 4])), {}, "all censored"),
+        ((lambda x, a: 3 - abs(x - a), [1, 2, 4.5]), {"bounds": {"a": (0, 9)}}, "integrates to"),
         (("poisson", [1, 2.5]), {}, "fractional"),
         (("norm", [1, 2, 4]), {"fixed": {"scale": 0}}, "between 0 and inf"),
         (("norm", [1, 2, 4]), {"fixed": {"mu": 0}}, "parameters are loc, scale"),
@@ -230,3 +233,20 @@ def test_nodes_sum_as_the_sample_does(rng):
 def test_refusals(arguments, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         rhofast.fit(*arguments, **options)
+
+
+def test_rounded_survival_times(rng):
+    t, limit = 100 * rng.weibull(1.5, 300), rng.uniform(0, 250, 300)
+    data = stats.CensoredData.right_censored(np.minimum(t, limit) // 20 * 20 + 10, t > limit)
+    result = rhofast.fit("weibull_min", data)
+    assert result.resolution == 20
+    assert distance(stats.weibull_min(1.5, 0, 100), result.distribution) < 0.08
+
+
+def test_a_large_cluster_is_set_aside_and_a_larger_one_is_reported(rng):
+    x = rng.weibull(1.5, 500)
+    x[:125] = rng.normal(10, 0.5, 125)
+    assert rhofast.fit("weibull_min", x).outliers[:125].all()
+    x[:200] = 10 + rng.random(200)
+    with pytest.warns(UserWarning, match="40% of x for outliers"):
+        assert not rhofast.fit("weibull_min", x).fits

@@ -60,3 +60,14 @@ def test_the_dynamic_program_is_exact(rng):
 def test_refusals(x, options, message):
     with pytest.raises(ValueError, match=message):
         rhofast.histogram(x, **options)
+
+
+def test_uneven_rounding_makes_no_comb(rng):
+    assert rhofast.histogram((2.54 * rng.normal(67, 3, 5000).round()).round(1))[0].all()
+    assert rhofast.histogram([0] * 60 + [1] * 40)[1].tolist() == [-0.5, 0.5, 1.5]
+
+
+def test_weights_that_are_not_counts_are_relative(rng):
+    x = rng.normal(size=1000)
+    edges = rhofast.histogram(x, weights=[1e-3] * 1000)[1]
+    np.testing.assert_allclose(edges, rhofast.histogram(x)[1], atol=0.01)

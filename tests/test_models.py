@@ -195,3 +195,55 @@ x, y = np.arange(8.0), np.array([1, 0, 3, 2, 5, 4, 9, 7.0])
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def peak(x, a, centre, width, base):
+    return a * np.exp(-0.5 * ((x - centre) / width) ** 2) + base
+
+
+def test_counts_that_are_mostly_zero_keep_their_peak(rng):
+    x = np.linspace(0, 100, 200)
+    y = rng.poisson(peak(x, 100, 50, 5, 0))
+    y[::25] += 300
+    result = rhofast.curve_fit(peak, x, y, [80, 48, 7, 0])
+    np.testing.assert_allclose(result.params, [100, 50, 5, 0], 0.08, 0.1)
+    assert result.outliers[::25].all() and result.outliers.sum() < 11
+    quiet, busy = np.diff(result.prediction_interval([1.0, 50.0])).ravel()
+    assert busy > 5 * quiet
+
+
+def test_a_narrow_exact_peak_and_a_large_offset(rng):
+    x = np.linspace(0, 100, 200)
+    exact = rhofast.curve_fit(peak, x, peak(x, 10, 50, 1, 1), [8, 49.5, 1.2, 0])
+    np.testing.assert_allclose(exact.params, [10, 50, 1, 1])
+    y = rng.normal(peak(x, 10, 50, 5, 1), 0.1)
+    near, far = (rhofast.curve_fit(peak, x + t, y, [8, 48 + t, 4, 0]).params for t in (0, 1.7e9))
+    np.testing.assert_allclose(far - [0, 1.7e9, 0, 0], near, 1e-3)
+
+
+def test_a_strong_effect_is_no_outlier(rng):
+    X = (rng.random((200, 10)) < 0.1) * 1.0
+    assert rhofast.select_features(X, rng.normal(50 * X[:, 2])).selected.tolist() == [2]
+    slope = rhofast.glm(X[:, 2], rng.poisson(np.exp(5 * X[:, 2])), family="poisson").params[1]
+    assert slope == pytest.approx(5, abs=0.3)
+
+
+def test_features_of_a_response_that_is_mostly_zero(rng):
+    X = rng.normal(size=(300, 5))
+    y = rng.poisson(np.exp(X[:, 0] - 1))
+    assert 0 in rhofast.select_features(X, y).selected
+    assert 0 in rhofast.select_features(X, y, links=["exp"]).selected
+
+
+@pytest.mark.parametrize("value", [30, 9999])
+def test_glm_resists_a_large_cluster(value, rng):
+    x = rng.normal(size=300)
+    y = np.where(np.arange(300) < 90, value, rng.poisson(np.exp(1 + 0.5 * x)))
+    np.testing.assert_allclose(rhofast.glm(x, y, family="poisson").params, [1, 0.5], atol=0.15)
+
+
+def test_glm_resists_a_leverage_cluster_that_is_only_unusual(rng):
+    X = rng.normal(size=(500, 3))
+    y = rng.binomial(1, special.expit(0.5 + X @ [0.5, -0.5, 0.3]))
+    X[:25, 0], y[:25] = 8, 0
+    assert rhofast.glm(X, y, family="binomial").params[1] == pytest.approx(0.5, abs=0.3)

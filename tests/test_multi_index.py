@@ -130,3 +130,20 @@ def test_refusals(shape, options, message):
 @parametrize_with_checks([MultiIndexRegressor()])
 def test_scikit_learn(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize(
+    "truth", [lambda x: np.sin(100 * x), lambda x: 10.0 * (x > 0.9)], ids=["wave", "step"]
+)
+def test_fine_and_tall_features_are_no_noise(truth, rng):
+    x = rng.random(1000)
+    fit = rhofast.multi_index(x, rng.normal(truth(x), 0.1))
+    assert np.quantile(np.abs(fit.estimate - truth(x)), 0.93) < 0.25
+
+
+def test_copies_a_far_row_and_many_outliers(rng):
+    X, y = table(rng, "single index")
+    assert not rhofast.multi_index(X[:100].repeat(2, 0), rng.normal(size=100).repeat(2)).partition
+    X[-1, 0], y[:300] = 1e300, 9999
+    fit = rhofast.multi_index(X, y)
+    assert abs(fit.directions[0] @ E) > 0.999 and fit.outliers[:300].all()

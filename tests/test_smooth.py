@@ -200,3 +200,9 @@ def test_noise_beside_a_flat_background_and_jumps(rng):
 def test_bad_input(y, options, message):
     with pytest.raises(ValueError, match=message):
         smooth(y, **options)
+
+
+def test_a_fine_texture_is_no_noise(rng):
+    i, j = np.ogrid[:96, :128]
+    truth = np.sin(2.2 * i + 2 * j)
+    assert np.std(smooth(rng.normal(truth, 0.1)).estimate - truth) < 0.05

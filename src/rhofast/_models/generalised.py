@@ -142,7 +142,11 @@ class Model:
             fit = self.climb(fit, 0.1)
             if not found or np.abs(fit.coefficients - found[0].coefficients).max() > 0.1:
                 found.append(self.redispersed(fit, 6, 0.1))
-        return max(found, key=self._closeness) if len(found) > 1 else found[0]
+        if len(found) > 1:
+            closeness = list(map(self._closeness, found))
+            bar = max(closeness) - 5 - 0.05 * self.rows.n_rows
+            found = [one for one, value in zip(found, closeness, strict=True) if not value < bar]
+        return max(found, key=lambda fit: fit.value)
 
     def _closeness(self, fit: Candidate) -> float:
         """Sum the log densities of the likelier rows. A cluster can buy the whole likelihood."""

@@ -19,6 +19,7 @@ _MAX_TERMS = 4
 _EVIDENT = 8.0  # fall in Cp that a net must show for a further term to be tried
 _PROGRESS = {2: 0.8, 3: 0.55, 4: 0.0}  # share of the misfit that may be left, by number of terms
 _FLATNESS = {2: 0.05, 3: 0.4}  # of the gradient's least variance to the next, for a plane
+_FINEST = 150.0  # half cycles
 _APART = np.cos(radians(12))
 
 
@@ -160,6 +161,9 @@ class Search:
             last, forced = found[-1] if found else None, self.forced and len(found) < least_terms
             model = self._extended(last, forced)
             if model is None or (last and not forced and model.risk > last.risk):
+                break
+            # Several ridges this fine are a lattice of spikes, which costs much and gains little.
+            if not forced and np.sum(model.tuning.cutoffs > _FINEST) > 1:
                 break
             found.append(model)
             # Many ridges can draw any surface, but in a sum of few each takes much of the misfit.
