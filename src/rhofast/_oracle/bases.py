@@ -17,7 +17,7 @@ def _axis_modes(length: int, count: int) -> Floats:
     size = min(count, length) + 2
     splines = core.Splines([1], [size], np.array([[0, 0, 0, (size - 3) / (length - 1)]]))
     modes = spline_modes(splines.project(np.zeros((1, 1, 1, length)), True)[1])
-    values = np.empty((min(count, modes.shape[1]), 1, 1, length))
+    values = np.empty((min(count, length, modes.shape[1]), 1, 1, length))
     for mode, out in zip(modes.T, values, strict=False):
         splines.evaluate(np.ascontiguousarray(mode), -1, out)
     # Once more, since rounding leaves the roughest modes short of orthonormal.
