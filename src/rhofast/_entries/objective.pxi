@@ -3,7 +3,7 @@
 # Parameters are the shapes, then loc and scale. Each free one has an unbounded coordinate. An end
 # of the support must stay outside its *anchor*, the outermost observation that is no outlier.
 # Where the end is *tied* to its anchor, the coordinate is the log of the gap between them. The
-# factor gap / (gap + next spacing) of Hall and Wang (2005) bounds the likelihood at a pole.
+# factor gap / (gap + next spacing) bounds the likelihood at a pole.
 
 cdef struct End:
     double anchor  # NaN for none
