@@ -247,3 +247,12 @@ def test_glm_resists_a_leverage_cluster_that_is_only_unusual(rng):
     y = rng.binomial(1, special.expit(0.5 + X @ [0.5, -0.5, 0.3]))
     X[:25, 0], y[:25] = 8, 0
     assert rhofast.glm(X, y, family="binomial").params[1] == pytest.approx(0.5, abs=0.3)
+
+
+def test_remote_labels_that_are_barely_possible_are_set_aside(rng):
+    X = rng.normal(size=(500, 3))
+    y = rng.binomial(1, special.expit(X @ [1, -0.8, 0.6]))
+    clean = rhofast.glm(X[3:], y[3:], family="binomial")
+    X[:3], y[:3] = [6, -1, 1], 0
+    result = rhofast.glm(X, y, family="binomial")
+    np.testing.assert_allclose(result.params, clean.params, atol=0.01)

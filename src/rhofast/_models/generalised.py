@@ -161,9 +161,11 @@ class Model:
         return index, 2 * np.minimum(*response.tails(index, mean[index], fit.dispersion))
 
     def reachable(self, fit: Candidate) -> Flags:
+        """Return the rows to keep. A remote one needs to be more than just possible."""
         index, chances = self.chances(fit)
         kept = np.ones(self.rows.n_rows, bool)
-        kept[index[chances < tuning.GROSS_CHANCE / len(kept)]] = False
+        limits = np.where(self.remote[index], tuning.REMOTE_CHANCE, tuning.GROSS_CHANCE / len(kept))
+        kept[index[chances < limits]] = False
         return kept
 
     def runaway(self, fit: Candidate) -> tuple[Candidate, Floats | None]:

@@ -5,6 +5,7 @@ Costs are in units of log-likelihood, which is about four times T.
 
 # glm
 GROSS_CHANCE = 0.02  # over n: the p-value under which a row is set aside
+REMOTE_CHANCE = 0.005  # the same for a remote row, whatever n
 REMOTE_VALUE = 6.5  # MADs in one column from which a row is remote
 REMOTE_TRUST = 0.02  # and the trust under which it is
 LARGEST_COUNT = 1e15  # past which a count is taken as that

@@ -42,5 +42,5 @@ def draw(result: "MultiIndex") -> "Figure":
             axis.set_ylabel(labels[1])
         axis.set(xlabel=labels[0], title=f"Component {k + 1}")
     if flags.any() and len((result.partition or [[0]])[0]) == 1:
-        axes[0].legend(loc="center")
+        figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
     return figure
