@@ -10,7 +10,7 @@ import rhofast
 
 @pytest.fixture(scope="module", autouse=True)
 def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_port": 0}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as own, Client(own):
         yield
 

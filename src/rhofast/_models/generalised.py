@@ -60,7 +60,9 @@ class Model:
         self.trust = leverage.trust(rows.remoteness(), rows.n_params)
         extreme = np.zeros(rows.n_rows, bool)
         for column in rows.data[:-1]:
-            extreme |= np.abs(column) > tuning.REMOTE_VALUE
+            sizes = np.abs(column)  # in a MAD from few rows, which is too rough for a threshold
+            probes = np.sort(sizes[:: 1 + len(sizes) // 300])
+            extreme |= sizes > tuning.REMOTE_VALUE * (probes[len(probes) // 2] or 1.0)
         self.remote = extreme | (self.trust < tuning.REMOTE_TRUST)
         self.remote &= np.count_nonzero(self.remote) < min(
             0.4 * rows.n_rows, rows.n_rows - 5 * rows.n_params
@@ -210,8 +212,12 @@ class Model:
             return kept
         own = self._plain(central, pilot)
         mean = self.mean(own.theta)
-        usual = (self.response.y - mean) ** 2 < 0.3 * self.response.variance(mean, own.dispersion)
-        for trial in (kept, central | (kept & usual)):
+        squares = (self.response.y - mean) ** 2
+        variance = self.response.variance(mean, own.dispersion)
+        trials = [kept, central | (kept & (squares < 0.3 * variance))]
+        # If most suspects are unlikely, the few that pass are only the same cluster's luckiest.
+        spoiled = np.count_nonzero(suspects & (squares > 2 * variance)) > max(suspects.sum() / 2, 2)
+        for trial in trials[int(spoiled) :]:
             moved = self._plain(trial, own)
             self.weigh(central.astype(float))
             if 2 * (own.value - self.terms(moved)[0].sum()) < size + 4 * size**0.5 + 6:
@@ -235,7 +241,12 @@ class Model:
             for turn in range(3):
                 self.weigh(None if kept.all() else kept.astype(float))
                 winner, upsilon, net = self.contest(pilot)
-                if turn == 2 or near.all() or not (found := self.reachable(winner) & ~near).any():
+                barred = near | self.remote
+                if (
+                    turn == 2
+                    or barred.all()
+                    or not (found := self.reachable(winner) & ~barred).any()
+                ):
                     break
                 near, kept = near | found, self._admitted(winner, kept | found, found)
         final, direction = self.runaway(winner)
