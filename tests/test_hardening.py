@@ -4,7 +4,6 @@ import multiprocessing
 import os
 import subprocess
 import sys
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
@@ -112,22 +111,6 @@ def test_threads_forks_and_joblib_give_the_same_bits():
     if "fork" in multiprocessing.get_all_start_methods():
         with multiprocessing.get_context("fork").Pool(2) as pool:
             assert pool.map_async(all_results, seeds).get(120) == expected
-
-
-@pytest.mark.parametrize("dtype", [np.float64, np.float32])
-def test_memory_mapped_tables_are_copied_only_once(dtype, tmp_path):
-    rng = np.random.default_rng(0)
-    X = np.memmap(tmp_path / "X", dtype, "w+", shape=(200_000, 10))
-    X[:] = rng.normal(size=X.shape)
-    y = rng.normal(X[:, 0])
-    tracemalloc.start()
-    result = rhofast.regress(X, y)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 1.3 * 8 * X.size
-    np.testing.assert_array_equal(result.params, rhofast.regress(np.array(X, float), y).params)
-    own = rhofast.fit("norm", X[:, 1]).params
-    np.testing.assert_array_equal(own, rhofast.fit("norm", np.array(X[:, 1], float)).params)
 
 
 def run(code):

@@ -21,7 +21,7 @@ cimport rhofast._loops.sorting as sorting
 cimport rhofast._loops.spectra as spectra
 cimport rhofast._loops.splines as splines
 from rhofast._loops.table cimport (
-    BLOCK, LINEAR, Block, BlockSpace, Table, add_moments, block_size, column, factor, moment_size,
+    BLOCK, LINEAR, Block, BlockSpace, Source, Table, add_moments, block_size, factor, moment_size,
     moment_stride, residuals, squared_norms,
 )
 from rhofast._loops.vector cimport (
@@ -53,6 +53,7 @@ cdef const double* optional(const double[::1] values, Py_ssize_t length) except?
 
 include "_entries/nets.pxi"
 include "_entries/rows.pxi"
+include "_entries/passes.pxi"
 include "_entries/arrays.pxi"
 include "_entries/points.pxi"
 include "_entries/samples.pxi"

@@ -4,9 +4,6 @@ POWER, STUDENT, LOG_GAMMA = laws.POWER, laws.STUDENT, laws.LOG_GAMMA
 LOG_LINEAR, LOGISTIC = laws.LOG_LINEAR, laws.LOGISTIC
 MIXTURE, PLAIN, DUEL = likelihood.MIXTURE, likelihood.PLAIN, likelihood.DUEL
 
-cdef enum:
-    SEGMENT = 32768  # rows summed as a unit, so that the number of threads changes no bit
-
 cdef double[BLOCK] ONES
 fill(ONES, 1.0, BLOCK)
 
@@ -14,89 +11,133 @@ fill(ONES, 1.0, BLOCK)
 cdef class Rows:
     """A regression's design and response, laid out for the loops.
 
-    `data` has a row for each stored column, then one for the response.
+    `data` has a row for each stored column, then one for the response. A streamed table has no
+    `data`: it keeps the response alone, and reads the caller's X a block at a time in every pass.
     """
 
     cdef Table table
+    cdef Source source
+    cdef object held  # the arrays that `source` points into
     cdef likelihood.Window window
     cdef laws.Quadrature rule
-    cdef readonly object data
+    cdef readonly object data, response
     cdef readonly Py_ssize_t n_rows, n_params, n_implicit
+    cdef readonly bint streamed
     cdef public int workers
     cdef public const double[:, ::1] outcomes
 
-    def __cinit__(self, Py_ssize_t n_stored, Py_ssize_t n_rows, Py_ssize_t n_implicit):
+    def __cinit__(
+        self, Py_ssize_t n_stored, Py_ssize_t n_rows, Py_ssize_t n_implicit, bint streamed=False
+    ):
         require(n_rows > 0 and n_stored >= 0 and 0 <= n_implicit <= 1 and n_stored + n_implicit)
         # An odd number of cache lines keeps the columns in different cache sets.
-        cdef Py_ssize_t stride = ((n_rows + 7) // 8 | 1) * 8, size = (n_stored + 1) * stride, j
-        memory = np.empty(size + 8)
+        cdef Py_ssize_t stride = ((n_rows + 7) // 8 | 1) * 8, j
+        cdef Py_ssize_t n_kept = 1 if streamed else n_stored + 1
+        memory = np.empty(n_kept * stride + 8)
         cdef double[::1] view = memory
         cdef double* start = aligned(&view[0])
         cdef Py_ssize_t skip = start - &view[0]
-        for j in range(n_stored + 1):
+        for j in range(n_kept):
             fill(start + j * stride + n_rows, 0.0, stride - n_rows)
-        self.data = memory[skip:skip + size].reshape(-1, stride)[:, :n_rows]
+        data = memory[skip:skip + n_kept * stride].reshape(-1, stride)[:, :n_rows]
+        self.data, self.response = None if streamed else data, data[n_kept - 1]
         self.n_rows, self.n_params, self.n_implicit = n_rows, n_stored + n_implicit, n_implicit
-        self.table = Table(start, &ONES[0], stride, n_rows, self.n_params, n_implicit)
-        self.workers, self.outcomes = 1, None
+        self.table = Table(
+            start, &ONES[0], stride, n_rows, self.n_params, n_implicit, NULL, 0, False
+        )
+        self.source.response = start + (n_kept - 1) * stride
+        self.streamed, self.workers, self.outcomes = streamed, 1, None
 
     def __reduce__(self):
         from rhofast._dispatch import make
 
         shape = (self.n_params - self.n_implicit, self.n_rows, self.n_implicit)
-        return make, ("Rows", *shape), (self.data, self.window)
+        return make, ("Rows", *shape), (self.columns(slice(None)), self.response, self.window)
 
     def __setstate__(self, state):
-        self.data[:] = state[0]
-        self.window = state[1]
+        self.columns(slice(None))[:], self.response[:], self.window = state
         laws.make_quadrature(&self.rule, self.window.outer)
 
     cdef double* stored(self, Py_ssize_t j) noexcept nogil:
         return self.table.data + j * self.table.stride
 
-    def load(self, const floating[:, :] X, const double[:] y, bint centred, double[:, ::1] units):
-        """Fill the last columns with X and y, standardised.
+    def load(
+        self, const floating[:, :] X, const double[:] y, bint centred,
+        const double[::1] root_weights=None,
+    ):
+        """Fill the table with X and y, standardised and then weighted.
 
-        The rows of `units` get each one's centre, its spread, and whether it is sparse.
+        Return each one's centre, its spread, and whether it is sparse, as three rows.
         """
         cdef Py_ssize_t width = X.shape[1], i, j, count, start = 0
         cdef Py_ssize_t skip = self.n_params - self.n_implicit - width
-        require(skip >= 0 and X.shape[0] == y.shape[0] == self.n_rows)
-        require(units.shape[0] == 3 and units.shape[1] == width + 1)
-        cdef double* out
-        cdef double centre, inverse, bound
+        require(X.shape[0] == y.shape[0] == self.n_rows)
+        require(skip == 0 or (skip == 1 and root_weights is not None))
+        result = np.empty((3, width + 1))
+        cdef double[:, ::1] units = result
+        cdef double* response = <double*>self.source.response
+        cdef const void* first = &X[0, 0] if width else NULL
+        self.source = Source(
+            <const char*>first, X.strides[0], X.strides[1], width,
+            floating is float, &units[0, 0], &units[1, 0], optional(root_weights, self.n_rows),
+            skip, response, NULL,
+        )
+        if self.streamed:
+            self.held = X, root_weights, result, np.full(self.n_rows // BLOCK + 1, NAN)
+            self.source.checksums = first_of(self.held[3])
         with nogil:
             for j in range(width):
                 units[2, j] = loading.measure(X[:, j], centred, &units[0, j], &units[1, j])
             units[2, width] = loading.measure(y, centred, &units[0, width], &units[1, width])
             while start < self.n_rows:
                 count = block_size(start, self.n_rows)
-                for j in range(width + 1):
-                    out = self.stored(skip + j) + start
-                    if j < width:
-                        for i in range(count):
-                            out[i] = X[start + i, j]
-                    else:
-                        for i in range(count):
-                            out[i] = y[start + i]
-                    # The bounds keep every product that a pass forms finite.
-                    centre, inverse = units[0, j], 1.0 / units[1, j]
-                    bound = 1e50 if j < width else 1e100
-                    for i in range(count):
-                        out[i] = clip((out[i] - centre) * inverse, bound)
+                if not self.streamed:
+                    loading.load_block(
+                        &self.source, start, count, self.stored(0) + start, self.table.stride
+                    )
+                for i in range(start, start + count):
+                    response[i] = y[i]
+                loading.standardise(&self.source, width, start, count, response + start)
                 start += BLOCK
+                breathe(start)
+        return result
 
     def sample(self, Py_ssize_t count):
-        """Return a table of `count` rows spread over this one, with the same window."""
-        require(0 < count <= self.n_rows)
+        """Return a stored table of `count` rows spread over this one, with the same window."""
+        require(0 < count <= self.n_rows and (self.held is not None or not self.streamed))
         cdef Py_ssize_t n_stored = self.n_params - self.n_implicit, i, j, row
         cdef Rows result = Rows(n_stored, count, self.n_implicit)
         result.window, result.rule, result.workers = self.window, self.rule, self.workers
         with nogil:
             for i in range(count):
                 row = loading.spread_row(i, count, self.n_rows)
-                for j in range(n_stored + 1):
-                    result.stored(j)[i] = self.stored(j)[row]
+                if self.streamed:
+                    loading.load_block(
+                        &self.source, row, 1, result.stored(0) + i, result.table.stride
+                    )
+                else:
+                    for j in range(n_stored):
+                        result.stored(j)[i] = self.stored(j)[row]
+                result.stored(n_stored)[i] = self.source.response[row]
+        return result
+
+    def columns(self, span):
+        """Return a slice of the rows of the stored design columns: a copy, if streamed."""
+        if not self.streamed:
+            return self.data[:self.n_params - self.n_implicit, span]
+        cdef Py_ssize_t first, stop, start, j
+        first, stop, _ = span.indices(self.n_rows)
+        cdef Reader reader = Reader(self, first)
+        result = np.empty((self.n_params - self.n_implicit, stop - first))
+        cdef double[:, ::1] out = result
+        for start in range(first, stop, BLOCK):
+            loading.fetch(&reader.table, start)
+            for j in range(out.shape[0]):
+                memcpy(
+                    &out[j, start - first], reader.table.data + j * reader.table.stride,
+                    8 * block_size(start, stop),
+                )
+        reader.close()
         return result
 
     def gram(self, double tolerance):
@@ -109,35 +150,45 @@ cdef class Rows:
         cdef double[:, ::1] moments = memory
         cdef BlockSpace space
         cdef Block* block = <Block*>aligned(&space)
+        cdef Reader reader = Reader(self)
         with nogil:
             fill(block.first, 0.0, BLOCK)
             fill(block.second, 0.0, BLOCK)
             while start < self.n_rows:
                 count = block_size(start, self.n_rows)
-                squared_norms(&self.table, start, count, block.weight)
+                loading.fetch(&reader.table, start)
+                squared_norms(&reader.table, start, count, block.weight)
                 for i in range(count):
                     block.weight[i] = 16.0 / greater(block.weight[i], 16.0)
-                add_moments(&self.table, start, count, self.n_params, block, &moments[0, 0])
+                add_moments(&reader.table, start, count, self.n_params, block, &moments[0, 0])
                 start += BLOCK
+                breathe(start)
             for i in range(self.n_params):
                 moments[0, i] = moments[LINEAR + i, i] + 1e-100
             factor(&moments[LINEAR, 0], self.n_params, stride, tolerance, &moments[1, 0])
             for i in range(self.n_params):
                 moments[0, i] = moments[LINEAR + i, i] / moments[0, i]
+        reader.close()
         return memory[LINEAR:LINEAR + self.n_params, :self.n_params], memory[0, :self.n_params]
 
     def remoteness(self):
         """Return each row's mean square over the stored design columns."""
         result = np.empty(self.n_rows)
         cdef double[::1] out = result
+        cdef Reader reader = Reader(self)
+        cdef Py_ssize_t start = 0
         with nogil:
-            squared_norms(&self.table, 0, self.n_rows, &out[0])
+            while start < self.n_rows:
+                loading.fetch(&reader.table, start)
+                squared_norms(&reader.table, start, block_size(start, self.n_rows), &out[start])
+                start += BLOCK
+        reader.close()
         return result
 
     def elemental_fits(self, Py_ssize_t[::1] pool, uint64_t seed, double[:, ::1] fits):
         """Fill each row of `fits` with an exact fit through random rows of the pool."""
         cdef Py_ssize_t i
-        require(fits.shape[1] == self.n_params + 1 and pool.shape[0] > 0)
+        require(fits.shape[1] == self.n_params + 1 and pool.shape[0] > 0 and not self.streamed)
         for i in range(pool.shape[0]):
             require(0 <= pool[i] < self.n_rows)
         cdef double[::1] space = np.zeros(moment_size(&self.table) + 8)
@@ -163,7 +214,7 @@ cdef class Rows:
             &self.table, <Block*>aligned(&space), aligned(&memory[0]), aligned(&memory[size]),
             optional(trust, self.n_rows), floor,
         )
-        require(state.trust != NULL)
+        require(state.trust != NULL and not self.streamed)
         cdef double scale = 1.0
         with nogil:
             for i in range(fits.shape[0]):
@@ -181,13 +232,16 @@ cdef class Rows:
         cdef Py_ssize_t size = moment_size(&self.table) + moment_stride(&self.table), step
         cdef double[:, ::1] moments = np.empty((2, size))
         cdef BlockSpace space
-        with nogil:
-            for step in range(n_steps + 1):
+        cdef Reader reader
+        for step in range(n_steps + 1):
+            reader = Reader(self if step else sample)
+            with nogil:
                 pilot.bisquare_step(
-                    &self.table if step else &sample.table, &coefficients[0], reach,
+                    &reader.table, &coefficients[0], reach,
                     &moments[1 - step % 2, 0] if step else NULL, <Block*>aligned(&space),
                     &moments[step % 2, 0],
                 )
+            reader.close()
 
     def residuals(
         self, const double[::1] coefficients, double precision, Py_ssize_t start, double[::1] out
@@ -196,13 +250,17 @@ cdef class Rows:
         require(coefficients.shape[0] >= self.n_params and 0 <= start <= self.n_rows - out.shape[0])
         cdef double[BLOCK] buffer
         cdef Py_ssize_t i, count, done = 0
+        cdef Reader reader = Reader(self, start)
         with nogil:
             while done < out.shape[0]:
                 count = block_size(done, out.shape[0])
-                residuals(&self.table, start + done, count, &coefficients[0], precision, buffer)
+                loading.fetch(&reader.table, start + done)
+                residuals(&reader.table, start + done, count, &coefficients[0], precision, buffer)
                 for i in range(count):
                     out[done + i] = clip(buffer[i], 1e100)
                 done += count
+                breathe(done)
+        reader.close()
 
     def explained(self, const double[::1] values):
         """Return the sum of squares that the design explains, over the rows that are not 0."""
@@ -212,19 +270,23 @@ cdef class Rows:
         cdef double[::1] moments = np.zeros(size + 2 * stride)
         cdef BlockSpace space
         cdef Block* block = <Block*>aligned(&space)
+        cdef Reader reader = Reader(self)
         with nogil:
             fill(block.second, 0.0, BLOCK)
             while start < self.n_rows:
                 count = block_size(start, self.n_rows)
                 for i in range(count):
                     block.first[i], block.weight[i] = values[start + i], values[start + i] != 0.0
-                add_moments(&self.table, start, count, self.n_params, block, &moments[0])
+                loading.fetch(&reader.table, start)
+                add_moments(&reader.table, start, count, self.n_params, block, &moments[0])
                 start += BLOCK
+                breathe(start)
+        reader.close()
         return pilot.take_step(&self.table, &moments[0], &moments[size + stride])
 
     def count_below(self, tuple edges):
         """Return the number of responses under each edge."""
-        cdef const double* response = column(&self.table, self.n_params, 0)
+        cdef const double* response = self.source.response
         cdef Py_ssize_t n_edges = len(edges), i, j, count, start = 0
         cdef double[16] bounds
         cdef Py_ssize_t[16] counts
@@ -273,6 +335,8 @@ cdef class Rows:
         cdef likelihood.Objective objective = self.objective(law, link, theta)
         cdef BlockSpace space
         cdef Block* block = <Block*>aligned(&space)
+        cdef Reader reader = Reader(self, start)
+        objective.table = &reader.table
         with nogil:
             likelihood.prepare(&objective, &self.rule, block)
             while done < out.shape[1]:
@@ -285,6 +349,8 @@ cdef class Rows:
                         out[1, done + i], out[2, done + i] = block.share[i], block.first[i]
                         out[3, done + i] = block.weight[i]
                 done += count
+                breathe(done)
+        reader.close()
 
     def shape_moments(self, tuple law, const double[::1] theta):
         """Return the total share, the means of z^2 to z^4 under the shares, and the suspicion.
@@ -295,9 +361,12 @@ cdef class Rows:
         cdef double[6] sums
         cdef BlockSpace space
         cdef Block* block = <Block*>aligned(&space)
+        cdef Reader reader = Reader(self)
+        objective.table = &reader.table
         with nogil:
             likelihood.prepare(&objective, &self.rule, block)
             likelihood.power_sums(&objective, block, sums)
+        reader.close()
         cdef double count = sums[0] + 1e-100
         return count, sums[2] / count + 1e-100, sums[3] / count, sums[4] / count, sums[5]
 
@@ -359,37 +428,3 @@ cdef class Rows:
             objective.cautious = False
         memcpy(&theta[0], origin, 8 * (tau + 2))
         return best, greater(gain, 0.0)
-
-
-cdef class Pass:
-    """One objective's pass over a table, in segments that threads can share."""
-
-    cdef Rows rows
-    cdef likelihood.Objective objective
-    cdef Py_ssize_t size
-
-    def __cinit__(self, Rows rows not None):
-        self.rows, self.size = rows, moment_size(&rows.table) + likelihood.N_SUMS
-
-    def __call__(self, span):
-        result = np.empty(self.size)
-        cdef double[::1] out = result
-        self.sweep(span.start, span.stop, &out[0])
-        return result
-
-    cdef void sweep(self, Py_ssize_t start, Py_ssize_t stop, double* out) noexcept:
-        cdef BlockSpace space
-        with nogil:
-            likelihood.sweep(&self.objective, start, stop, <Block*>aligned(&space), out)
-
-    cdef int run(self, double* out) except -1:
-        cdef BlockSpace space
-        cdef double[::1] part
-        likelihood.prepare(&self.objective, &self.rows.rule, <Block*>aligned(&space))
-        if self.rows.n_rows <= SEGMENT:
-            self.sweep(0, self.rows.n_rows, out)
-            return PyErr_CheckSignals()
-        fill(out, 0.0, self.size)
-        for part in ordered_map(self, spans(self.rows.n_rows, SEGMENT), self.rows.workers):
-            add_scaled(out, 1.0, &part[0], self.size)
-        return 0

@@ -16,6 +16,7 @@ from libc.math cimport fabs, log
 from rhofast._loops.laws cimport (
     LOG_LINEAR, Law, Normaliser, Quadrature, law_terms, normalise, response_terms,
 )
+from rhofast._loops.loading cimport fetch
 from rhofast._loops.table cimport (
     BLOCK, Block, Table, add_edge_moments, block_size, column, moment_size, residuals,
 )
@@ -41,7 +42,7 @@ cdef struct Window:
     double[4] tails  # from left to right
 
 cdef struct Objective:
-    const Table* table
+    Table* table
     Law law
     Normaliser normaliser
     Window window
@@ -107,6 +108,7 @@ cdef inline void link_terms(
     cdef const Table* table = objective.table
     cdef double vote, offset = -objective.normaliser.value
     cdef Py_ssize_t i
+    fetch(objective.table, start)
     residuals(table, start, count, objective.theta, objective.theta[table.n_params], block.z)
     for i in range(count):
         block.z[i] = clip(block.z[i], 1e50)

@@ -2,9 +2,11 @@
 """Fill a table from the caller's arrays, in units that outliers cannot set."""
 
 from cython cimport floating
-from libc.math cimport fabs
+from libc.math cimport fabs, isnan
+from libc.string cimport memcpy
 
-from rhofast._loops.vector cimport greater, lesser
+from rhofast._loops.table cimport BLOCK, Source, Table, block_size
+from rhofast._loops.vector cimport clip, dot, greater, lesser
 
 cdef enum:
     PROBES = 101  # rows behind a column's centre and spread, which need only be rough
@@ -70,3 +72,62 @@ cdef inline bint measure(
         spread[0] = low_median(probes, count) if count else fabs(centre[0]) or 1.0
     spread[0] = greater(spread[0], 1e-305)
     return sparse
+
+
+cdef inline void standardise(
+    const Source* source, Py_ssize_t j, Py_ssize_t start, Py_ssize_t count, double* values
+) noexcept nogil:
+    """Put some rows of column j of X, or of y after the last, in working units."""
+    # The bounds keep every product that a pass forms finite.
+    cdef double bound = 1e50 if j < source.width else 1e100
+    cdef double centre = source.centres[j], inverse = 1.0 / source.spreads[j]
+    cdef Py_ssize_t i
+    for i in range(count):
+        values[i] = clip((values[i] - centre) * inverse, bound)
+    for i in range(count if source.root_weights else 0):
+        values[i] *= source.root_weights[start + i]
+
+
+cdef inline void load_block(
+    const Source* source, Py_ssize_t start, Py_ssize_t count, double* out, Py_ssize_t stride
+) noexcept nogil:
+    """Write some rows of the stored design columns."""
+    cdef Py_ssize_t i, j, step = source.row_step
+    cdef const char* values
+    if source.skip:
+        memcpy(out, source.root_weights + start, 8 * count)
+        out += stride
+    for j in range(source.width):
+        values = source.values + start * step + j * source.column_step
+        if source.single:
+            for i in range(count):
+                out[i] = (<const float*>(values + i * step))[0]
+        else:
+            for i in range(count):
+                out[i] = (<const double*>(values + i * step))[0]
+        standardise(source, j, start, count, out)
+        out += stride
+
+
+cdef inline void fetch(Table* table, Py_ssize_t start) noexcept nogil:
+    """Bring in the block of a streamed table that starts at a multiple of BLOCK."""
+    cdef const Source* source = table.source
+    if source == NULL:
+        return
+    cdef Py_ssize_t count = block_size(start, table.n_rows), n_stored = source.skip + source.width
+    cdef double* response = table.data + n_stored * table.stride
+    load_block(source, start, count, table.data, table.stride)
+    memcpy(response, source.response + start, 8 * count)
+    table.origin = start
+    # Unequal factors, so that moving values between rows or columns shows as well.
+    cdef double[BLOCK] factors
+    cdef double checksum = 0.0
+    cdef Py_ssize_t i
+    for i in range(count):
+        factors[i] = 1.0 + <int>i * 0.00241
+    for i in range(n_stored):
+        checksum += (1.0 + i * 0.618) * dot(table.data + i * table.stride, factors, count)
+    cdef double* known = source.checksums + start // BLOCK
+    if isnan(known[0]):
+        known[0] = checksum
+    table.stale |= known[0] != checksum

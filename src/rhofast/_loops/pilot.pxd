@@ -7,6 +7,7 @@ The S-estimate minimises the scale s that solves sum rho(r / (1.5476 s)) = (n - 
 from libc.math cimport INFINITY, exp, fabs, sqrt
 from libc.stdint cimport uint64_t
 
+from rhofast._loops.loading cimport fetch
 from rhofast._loops.table cimport (
     BLOCK, LINEAR, Block, Table, add_moments, block_size, column, factor, moment_size,
     moment_stride, residuals, solve, solve_lower, squared_norms,
@@ -190,7 +191,7 @@ cdef inline double refine(
 
 
 cdef inline void bisquare_step(
-    const Table* table, double* coefficients, double reach, double* solved, Block* block,
+    Table* table, double* coefficients, double reach, double* solved, Block* block,
     double* moments,
 ) noexcept nogil:
     """Take a step towards the bisquare M-estimate. `solved` is the last step's moments, or NULL."""
@@ -200,6 +201,7 @@ cdef inline void bisquare_step(
     fill(block.share, 0.0, BLOCK)
     while start < table.n_rows:
         count = block_size(start, table.n_rows)
+        fetch(table, start)
         residuals(table, start, count, coefficients, 1.0, block.z)
         weigh(block.z, block.share, count, reach, False, block)
         if solved:

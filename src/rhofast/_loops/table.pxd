@@ -15,12 +15,28 @@ cdef enum:
     SPARE = 4  # the response, and what a tile can write past it
     LINEAR = 2  # rows of first moments, which come before the second moments
 
+cdef struct Source:
+    # The caller's X, and what turns it into stored columns.
+    const char* values
+    Py_ssize_t row_step, column_step, width
+    bint single
+    const double* centres
+    const double* spreads
+    const double* root_weights  # NULL for equal weights
+    Py_ssize_t skip  # 1 if they are stored as a first column, for the intercept
+    const double* response
+    double* checksums  # one for each block, NaN until it is first read
+
 cdef struct Table:
     double* data
     const double* ones  # BLOCK ones: an intercept is not stored
     Py_ssize_t stride, n_rows
     Py_ssize_t n_params  # design columns, the intercept included
     Py_ssize_t n_implicit  # 1 with an unstored intercept, else 0
+    # A streamed table holds only the block that starts at row `origin`: see loading.fetch.
+    const Source* source
+    Py_ssize_t origin
+    bint stale  # whether a block has changed since it was first read
 
 cdef struct Block:
     double[BLOCK] z, loss, slope, bend, share
@@ -35,7 +51,7 @@ cdef struct BlockSpace:
 cdef inline const double* column(const Table* table, Py_ssize_t j, Py_ssize_t start) noexcept nogil:
     if j < table.n_implicit:
         return table.ones
-    return table.data + (j - table.n_implicit) * table.stride + start
+    return table.data + (j - table.n_implicit) * table.stride + (start - table.origin)
 
 
 cdef inline Py_ssize_t block_size(Py_ssize_t start, Py_ssize_t stop) noexcept nogil:

@@ -46,7 +46,7 @@ def _own_terms(fit: Estimate, floor: float) -> Floats:
     """Return each row's log density under the fitted law alone, in the units of y."""
     roots = 1.0 if fit.design.root_weights is None else fit.design.root_weights
     if fit.outcome is None:
-        return np.where(fit.rows.data[-1] == 0, -log(floor), -np.inf)
+        return np.where(fit.rows.response == 0, -log(floor), -np.inf)
     winner, out = fit.outcome.winner, np.empty((1, fit.rows.n_rows))
     fit.rows.terms(winner.rung.kernel, core.PLAIN, winner.theta, 0, out)
     return out[0] + np.log(roots) - log(fit.unit)

@@ -40,8 +40,8 @@ class Columns:
     def __init__(self, table: Table, cost: Callable[[int], float], most: int) -> None:
         self.table, self.cost, self.most = table, cost, most
         n_rows, width = table.X.shape
-        rows, self.units = core.Rows(width, n_rows, 1), np.empty((3, width + 1))
-        rows.load(table.X, table.y, True, self.units)
+        rows = core.Rows(width, n_rows, 1)
+        self.units = rows.load(table.X, table.y, True)
         self.values, self.response = rows.data[:-1], rows.data[-1]
         squares = np.minimum(self.values**2, leverage.FAR**2)
         self.tamed = np.where(squares < leverage.FAR**2, self.values, 0)

@@ -76,7 +76,7 @@ class Model:
         kernel, origin, outcomes = (response or self.response).terms(dispersion)
         outcomes[2] -= self.outlier_terms
         self.rows.outcomes = outcomes if self.weights is None else outcomes * self.weights
-        self.rows.data[-1] = origin - self.offset
+        self.rows.response[:] = origin - self.offset
         self.loaded = (dispersion, kernel) if response is None else None
         return kernel
 
@@ -121,7 +121,7 @@ class Model:
         self.weigh(self.trust * ~self.remote)
         first = Candidate.start(level, float(response.always_dispersed), core.PLAIN)
         starts = [self.climb(first, 0.3, response.tamed()).coefficients]
-        rows.data[-1], self.loaded = links - level[0], None
+        rows.response[:], self.loaded = links - level[0], None
         varied = np.mean((response.y > 1) & (response.trials != response.y)) > 0.7
         if varied or response.always_dispersed:
             starts.append(level + s_estimate(rows, design).coefficients)

@@ -97,7 +97,7 @@ def reweigh(base: Points, model: Model) -> Weighting:
         Table(np.empty((len(z), 0)), z, None, None, Encoder(()), True, "y"), _LAWS, True, 1
     )
     if fit.outcome is None:
-        return _keeping(base, fit.rows.data[-1] == 0, z)
+        return _keeping(base, fit.rows.response == 0, z)
     winner, law = fit.outcome.winner, fit.law
     shares, unit = (
         row_terms(fit.rows, winner, True, slice(0, len(z)))[0],

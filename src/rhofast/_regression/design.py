@@ -64,9 +64,12 @@ class Design(NamedTuple):
 
 
 def make_design(
-    X: Floats, y: Floats, intercept: bool, weights: Floats | None
+    X: Floats, y: Floats, intercept: bool, weights: Floats | None, streamed: bool = False
 ) -> tuple[Design, "core.Rows"]:
-    """Copy checked data, with positive weights, into working coordinates."""
+    """Put checked data, with positive weights, in working coordinates.
+
+    If `streamed`, X is read in place, unless its columns have to be orthogonalised.
+    """
     n_rows, width = X.shape
     constant = None if intercept else constant_column(X)
     intercept = intercept or constant is not None
@@ -74,15 +77,12 @@ def make_design(
     if weights is not None:
         unit_weight = float(np.quantile(weights, 0.5, method="lower"))
         weights = None if weights.min() == weights.max() else weights
-    stores_intercept = intercept and weights is not None
-    rows = core.Rows(width + stores_intercept, n_rows, intercept and weights is None)
-    units = np.empty((3, width + 1))
-    rows.load(X, y, intercept, units)
     root_weights = None
     if weights is not None:
         root_weights = np.minimum(np.sqrt(weights) / np.sqrt(unit_weight), 1e20)
-        rows.data[: int(stores_intercept)] = 1.0
-        rows.data[:] *= root_weights
+    implicit = intercept and weights is None
+    rows = core.Rows(width + intercept - implicit, n_rows, implicit, streamed)
+    units = rows.load(X, y, intercept, root_weights)
     mixing, aliased = None, np.zeros(rows.n_params, bool)
     sparse = units[2, :-1].nonzero()[0] + intercept
     # Columns that are independent on a sample are independent.
@@ -94,6 +94,7 @@ def make_design(
     weakest = ratios.min()
     correlated = bool(weakest < 0.5 and np.delete(ratios, sparse).min(initial=1) < 0.5)
     if weakest <= _WEAK_PIVOT:
+        rows = rows.sample(n_rows) if streamed else rows
         offsets = np.concatenate([[0.0] * intercept, np.abs(units[0, :-1]) / units[1, :-1]])
         mixing, aliased = _orthogonalise(rows, offsets)
         sparse = sparse[~aliased[sparse]]

@@ -131,7 +131,7 @@ class Estimate(NamedTuple):
     def residuals(self) -> Floats:
         """Return the weighted residuals, in pilot scales."""
         if self.outcome is None:
-            return self.rows.data[-1].copy()
+            return self.rows.response.copy()
         return residuals(self.rows, self.outcome.offsets)
 
 
@@ -168,7 +168,7 @@ def _pilot_fit(
 ) -> Estimate:
     """Return the pilot, with the laws that it allows and, if `reweigh`, any variance model."""
     y = table.y
-    design, rows = make_design(table.X, y, table.intercept, weights)
+    design, rows = make_design(table.X, y, table.intercept, weights, table.streamed)
     skewed = any(isinstance(law, LogGamma) for law in search.laws or ())
     if skewed and not rows.n_implicit:
         raise ValueError(
@@ -187,7 +187,7 @@ def _pilot_fit(
         misfit[np.abs(misfit) <= 8 * noise * (1 + np.sqrt(rows.remoteness()))] = 0
         step = ties.rounding_step(rows, y, misfit, levels, design)
         if not step:
-            rows.data[-1] = misfit / noise
+            rows.response[:] = misfit / noise
             return Estimate(design, rows, search, coefficients, noise, exact=True)
     elif levels.coarse:
         step = ties.level_gap(y, residuals(rows, coefficients), levels)

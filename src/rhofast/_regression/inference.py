@@ -15,7 +15,7 @@ from rhofast._regression.ladder import Candidate, penalties
 from rhofast._regression.residuals import BLOCK_ROWS, row_terms
 from rhofast._regression.window import open_window
 from rhofast._threads import spans
-from rhofast._validation import Flags, Floats, Indices
+from rhofast._validation import Flags, Floats
 from rhofast.families import ErrorLaw, LogGamma, PowerExponential
 
 _SEED = 20140324
@@ -43,9 +43,9 @@ def uncertainty(fit: Estimate, flags: Flags) -> Uncertainty:
     return _sandwich(fit, outcome, flags)
 
 
-def design_block(fit: Estimate, span: slice | Indices) -> Floats:
+def design_block(fit: Estimate, span: slice) -> Floats:
     """Return some rows of the working design, as columns."""
-    stored = fit.rows.data[:-1, span]
+    stored = fit.rows.columns(span)
     return np.vstack([np.ones(stored.shape[1]), stored]) if fit.rows.n_implicit else stored
 
 
@@ -169,7 +169,8 @@ def _median_influence(fit: Estimate, flags: Flags) -> tuple[Floats, Floats]:
     count = np.count_nonzero(kept)
     reach = min(0.4, 0.97 * count ** (-1 / 3))  # Hall and Sheather's bandwidth at the median
     low, high = np.quantile((values / roots)[kept], [0.5 - reach, 0.5 + reach])
-    centre = fit.rows.data[:-1] @ kept / (roots @ kept)
+    parts = (fit.rows.columns(span) @ kept[span] for span in spans(len(kept), BLOCK_ROWS))
+    centre = reduce(np.add, parts) / (roots @ kept)
     centre = np.append([1.0] * fit.rows.n_implicit, centre)
     return np.sign(values) * kept * (high - low) / (4 * reach * count), centre
 
@@ -209,8 +210,8 @@ def _bootstrap(fit: Estimate, outcome: Outcome, flags: Flags) -> Uncertainty:
         if not isinstance(law, LogGamma):
             # The rows with the largest residuals keep them, in case their variance is larger.
             errors = np.copysign(np.sort(np.abs(errors)), errors)
-        rows.data[-1] = values
-        rows.data[-1, inliers] = errors
+        rows.response[:] = values
+        rows.response[inliers] = errors
         again = search.run(fit.design, rows, open_window(rows, zeros, 1.0))
         draw[:] = again.offsets * (_width(outcome.winner) / _width(again.winner))
     parts = (draws @ _contrasts(fit)) ** 2

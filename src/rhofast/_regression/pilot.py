@@ -99,7 +99,9 @@ def shrinkage(rows: "core.Rows") -> float:
 
 
 def _at_most(rows: "core.Rows", count: float) -> "core.Rows":
-    return rows if rows.n_rows <= 1.25 * count else rows.sample(int(count))
+    if rows.n_rows > 1.25 * count:
+        return rows.sample(int(count))
+    return rows.sample(rows.n_rows) if rows.streamed else rows
 
 
 def _remoteness_on_axes(rows: "core.Rows", remoteness: Floats) -> Floats:

@@ -59,7 +59,7 @@ def draw(result: "Regression") -> "Figure":
     shown = thinned(flags)
     _draw_fit(axes[0], picture, shown, flags[shown])
     axes[0].set(ylabel=result._response_name, title="Fit")
-    z = inference.design_block(fit, shown).T
+    z = inference.design_block(fit, slice(None))[:, shown].T
     leverage = (z.dot(inference.gram_inverse(fit, (~flags).astype(float))) * z).sum(axis=1)
     rows = shown if result._kept is None else np.flatnonzero(result._kept)[shown]
     _draw_leverage(axes[1], picture.scale, leverage, picture.residuals[shown], flags[shown], rows)

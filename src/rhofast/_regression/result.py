@@ -114,9 +114,9 @@ class Regression(Frozen):
     def _flags(self) -> Flags:
         fit = self._fit
         if fit.outcome is None:
-            return fit.rows.data[-1] != 0
+            return fit.rows.response != 0
         if fit.search.coarse:
-            return np.abs(fit.rows.data[-1]) >= tuning.WINDOW[-1]
+            return np.abs(fit.rows.response) >= tuning.WINDOW[-1]
         return flag_outliers(fit.rows, fit.outcome.winner)
 
     @cached_property

@@ -42,7 +42,7 @@ class Window(NamedTuple):
 
 def open_window(rows: "core.Rows", coefficients: Floats, scale: float) -> Window:
     """Overwrite the response with the pilot's residuals, and fix the outlier density on them."""
-    rows.residuals(coefficients / scale, 1 / scale, 0, rows.data[-1])
+    rows.residuals(coefficients / scale, 1 / scale, 0, rows.response)
     inner, middle, outer = tuning.WINDOW
     counts = [high - low for low, high in pairwise([0, *rows.count_below(_EDGES), rows.n_rows])]
     inside = counts[_N_FAR:-_N_FAR]

@@ -20,6 +20,8 @@ from rhofast._tables.encoder import Encoder, as_matrix
 from rhofast._tables.rows import require_aligned, usable_rows
 from rhofast._validation import Flags, Floats, real_array, require_choice, require_finite
 
+_STREAMED_ROWS = 50_000
+
 
 class Table(NamedTuple):
     """Finite arrays, with positive weights, and where their rows were in the input."""
@@ -31,6 +33,12 @@ class Table(NamedTuple):
     encoder: Encoder
     intercept: bool
     response_name: str
+
+    @property
+    def streamed(self) -> bool:
+        """Whether X is in a file, and long enough for a copy of it to matter."""
+        X = self.X
+        return isinstance(X, np.memmap) and X.mode is not None and len(X) >= _STREAMED_ROWS
 
     def restricted(self, kept: Flags) -> "Table":
         """Return the table on those of its rows that are among some input rows."""
@@ -49,11 +57,11 @@ def response_or_frame(X: Any, y: Any, data: Any) -> Any:
 
 
 def read_table(
-    X: Any, y: Any, weights: Any, intercept: bool, nan_policy: str, single: bool = False
+    X: Any, y: Any, weights: Any, intercept: bool, nan_policy: str, in_place: bool = False
 ) -> Table:
     """Check and convert the input. With a formula for X, y is the frame that it refers to.
 
-    If `single`, a float32 matrix stays as it is, for a caller that converts it in blocks.
+    If `in_place`, a float32 or memory-mapped X stays as it is, for a caller that reads it in blocks.
     """
     require_choice(nan_policy, "nan_policy", ("raise", "omit"))
     if not isinstance(intercept, (bool, np.bool_)):
@@ -77,8 +85,8 @@ def read_table(
         matrix, labels = expand(columns, count, not intercept)
         encoder = Encoder(labels, {key: one.levels for key, one in columns.items()}, not intercept)
     else:
-        plain = single and type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.flags.aligned
-        matrix = np.asarray(X) if plain and X.dtype == np.float32 else as_matrix(X)
+        plain = in_place and type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.flags.aligned
+        matrix = X if plain and X.dtype in (np.float32, np.float64) else as_matrix(X)
         _require_rows(len(matrix), len(response))
         if is_frame(X):
             encoder = Encoder.numeric(column_names(X, "X"))
