@@ -5,19 +5,6 @@ import re
 
 import rhofast
 import rhofast.sklearn
-from rhofast._distributions.result import DistributionFit
-from rhofast._models.curve_result import CurveRegression
-from rhofast._models.glm import GeneralisedRegression
-from rhofast._models.select_features import FeatureSelection
-from rhofast._models.select_model import ModelSelection
-
-RESULTS = (
-    DistributionFit,
-    CurveRegression,
-    GeneralisedRegression,
-    FeatureSelection,
-    ModelSelection,
-)
 
 
 def call(name, thing):
@@ -62,6 +49,6 @@ for module, prefix in (
     (rhofast, ""),
     *((getattr(rhofast, key), f"{key}.") for key in ("kernels", "families", "sklearn")),
 ):
-    things = [getattr(module, name) for name in module.__all__] + [*RESULTS] * (not prefix)
-    for thing in sorted(filter(callable, dict.fromkeys(things)), key=inspect.isclass):
+    things = [getattr(module, name) for name in module.__all__]
+    for thing in sorted(filter(callable, things), key=inspect.isclass):
         describe(prefix, thing)

@@ -84,7 +84,7 @@ def test_imports_point_one_way():
 
 def test_a_missing_extra_names_its_install_command():
     code = "import sys, rhofast; sys.modules['sklearn'] = None; import rhofast.sklearn"
-    assert "pip install '.[sklearn]'" in python("-c", code).stderr
+    assert "pip install scikit-learn" in python("-c", code).stderr
 
 
 @pytest.mark.parametrize(

@@ -10,15 +10,18 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 KEPT, FLAGGED, LINE = "#3b6ea5", "#c8402f", "#222222"
+_ACROSS = 4
 _MAX_POINTS = 5000
 _FAR = 20  # interquartile ranges from the middle
 
 
-def panels(count: int, across: int = 4) -> tuple["Figure", list[Any]]:
-    """Return a figure with some axes, in rows of at most `across`."""
+def panels(count: int) -> tuple["Figure", list[Any]]:
+    """Return a figure with some axes, in rows of at most _ACROSS."""
     pyplot = import_extra("matplotlib.pyplot", "plot")
-    n_rows, n_columns = -(-count // across), min(count, across)
-    figure = pyplot.figure(figsize=(4.3 * n_columns + 0.2, 3.9 * n_rows), layout="constrained")
+    n_rows, n_columns = -(-count // _ACROSS), min(count, _ACROSS)
+    figure = pyplot.figure(
+        figsize=(max(4.3 * n_columns + 0.2, 7), 3.9 * n_rows), layout="constrained"
+    )
     return figure, [figure.add_subplot(n_rows, n_columns, k + 1) for k in range(count)]
 
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from rhofast._validation import Flags, Floats, require_between
+from rhofast._validation import Flags, Floats, Indices, require_between
 
 Array = TypeVar("Array", bound=NDArray[Any])
 
@@ -31,8 +31,11 @@ class Frozen:
     """Keeps a result's arrays read-only through a pickle."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        for name, value in state.items():
-            self.__dict__[name] = frozen(value) if isinstance(value, np.ndarray) else value
+        self.__dict__.update(state)
+        for value in state.values():
+            for part in value if type(value) is tuple else (value,):
+                if isinstance(part, np.ndarray):
+                    frozen(part)
 
 
 def read_level(level: float) -> float:
@@ -53,8 +56,12 @@ def estimate_row(name: str, estimate: float, error: float, limits: Floats) -> li
     return [name, f"{estimate:.{digits}g}", f"{error:.3g}", *(f"{x:.{digits}g}" for x in limits)]
 
 
+def listed_rows(rows: Indices) -> str:
+    listed = ", ".join(map(str, rows[:_LISTED_ROWS])) + ", ..." * (len(rows) > _LISTED_ROWS)
+    return f"rows {listed} (counting from 0)"
+
+
 def outlier_line(flags: Flags) -> str:
     flagged = np.flatnonzero(flags)
-    listed = ", ".join(map(str, flagged[:_LISTED_ROWS])) + ", ..." * (len(flagged) > _LISTED_ROWS)
-    where = f", at rows {listed} (counting from 0)" if len(flagged) else ""
+    where = f", at {listed_rows(flagged)}" if len(flagged) else ""
     return f"Outliers:  {len(flagged) or 'none'}{where}"

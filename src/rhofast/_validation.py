@@ -14,10 +14,11 @@ Singles = NDArray[np.float32]
 Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 
+ANY_SHAPE = range(65)  # numbers of axes
 _BLOCK = 2**18  # values
 
 MEMORY_LIMIT = 4 * 2**30
-"""Bytes that a call may take for work that grows faster than its input."""
+"""Bytes that a call may take, where it needs many times the size of its input."""
 
 
 def real_array(values: Any, name: str, ndim: Collection[int]) -> Floats:
@@ -110,7 +111,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
+        package = {"sklearn": "scikit-learn"}.get(extra, module.partition(".")[0])
         raise ImportError(
-            f"this needs {module.partition('.')[0]}; install rhofast's {extra!r} extra: "
-            f"pip install '.[{extra}]' in a clone."
+            f"this needs {package}, from rhofast's {extra!r} extra; run pip install {package}"
         ) from error

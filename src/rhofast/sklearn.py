@@ -5,12 +5,13 @@ from typing import Any, Literal
 
 import numpy as np
 
+from rhofast import MultiIndex, Regression
 from rhofast._multi_index import multi_index
 from rhofast._oracle.growth import NAMES
 from rhofast._regression.regress import fit_table
 from rhofast._smoothing.arrays import read_norm, read_structures
 from rhofast._tables import Encoder, Table, read_table
-from rhofast._validation import Floats, import_extra
+from rhofast._validation import Flags, Floats, import_extra
 from rhofast.families import ErrorLaw
 
 import_extra("sklearn", "sklearn")
@@ -22,7 +23,7 @@ __all__ = ["MultiIndexRegressor", "RhoRegressor"]
 
 
 class _Regressor(RegressorMixin, BaseEstimator):
-    result_: Any
+    result_: Regression | MultiIndex
 
     def _table(self, X: Any, y: Any, intercept: bool, least_rows: int) -> Table:
         X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=least_rows)
@@ -32,7 +33,7 @@ class _Regressor(RegressorMixin, BaseEstimator):
         return table
 
     @property
-    def outliers_(self) -> Any:
+    def outliers_(self) -> Flags:
         check_is_fitted(self)
         return self.result_.outliers
 
@@ -71,6 +72,8 @@ class RhoRegressor(_Regressor):
     >>> RhoRegressor().fit(X, y).predict([[10]]).round(6).tolist()
     [21.0]
     """
+
+    result_: Regression
 
     def __init__(
         self,
@@ -116,6 +119,8 @@ class MultiIndexRegressor(_Regressor):
     outliers_ : ndarray of bool, shape (n_samples,)
     result_ : rhofast.MultiIndex
     """
+
+    result_: MultiIndex
 
     def __init__(self, *, p: float = 2, structure: str | Sequence[str] = "auto") -> None:
         self.p = p

@@ -32,6 +32,7 @@ def count(text: str) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="rhofast", description="Inspect and time rhofast.")
+    parser.add_argument("--version", action="version", version=version("rhofast"))
     commands = parser.add_subparsers(dest="command", required=True)
     info = commands.add_parser("info", help="show the version and the instruction set in use")
     bench = commands.add_parser("bench", help="time simulated problems, with their answers")
@@ -61,9 +62,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         saved = read_saved(options.compare) if options.compare else {}
         results = run(options.cases or list(CASES), sizes, options.workers, options.repeat)
+        if options.compare:
+            compare(results, saved)
     except (ValueError, MemoryError) as error:
         parser.exit(2, f"rhofast bench: {error}\n")
-    compare(results, saved)
     if options.json:
         print(json.dumps({**machine, "results": results}, indent=2))
     else:

@@ -21,7 +21,7 @@ def run(
     names: list[str], sizes: dict[str, list[int]], workers: int, repeat: int
 ) -> list[dict[str, Any]]:
     """Time each case at every combination of the sizes that it has."""
-    workers = count_workers(workers)
+    most = count_workers(workers)
     for name in names:
         require_choice(name, "a case", CASES)
     for option in sizes:
@@ -29,7 +29,8 @@ def run(
             raise ValueError(f"--{option} is not a size of {', '.join(names)}; leave it out.")
     results, peaks = [], limits() if any(CASES[name].work for name in names) else {}
     for name in names:
-        build, defaults, work = CASES[name]
+        build, defaults, work, threaded = CASES[name]
+        workers = most if threaded else 1
         for values in itertools.product(*(sizes.get(key, [one]) for key, one in defaults.items())):
             size = dict(zip(defaults, values, strict=True))
             call, answer = build(np.random.default_rng(0), workers, **size)
@@ -66,6 +67,8 @@ def read_saved(path: str) -> dict[tuple[Any, ...], float]:
 
 
 def compare(results: list[dict[str, Any]], saved: dict[tuple[Any, ...], float]) -> None:
+    if not any(_key(result) in saved for result in results):
+        raise ValueError("--compare has none of these cases; run the sizes and workers it saved.")
     for result in results:
         if _key(result) in saved:
             result["speed_up"] = saved[_key(result)] / result["seconds"]

@@ -18,6 +18,7 @@ class Case(NamedTuple):
     build: Callable[..., Job]
     sizes: dict[str, int]  # the defaults
     work: Callable[..., tuple[float, float]] | None = None  # a loop's operations and bytes, roughly
+    threaded: bool = False  # whether it uses more than one worker
 
 
 def check_size(n_values: int) -> None:
@@ -168,19 +169,23 @@ def _multi_index(rng: np.random.Generator, workers: int, n: int, p: int) -> Job:
 
 
 CASES = {
-    "pairwise": Case(_pairwise, {"m": 500, "n": 2000}, lambda m, n: (7 * m * m * n, 8 * m * n)),
-    "select": Case(_select, {"m": 2000, "n": 2000}, lambda m, n: (0, 8 * m * n)),
-    "select-outliers": Case(partial(_select, outliers=0.05), {"m": 2000, "n": 2000}),
-    "regress": Case(_regress, {"n": 10_000, "p": 5}),
-    "regress-uniform": Case(partial(_regress, uniform=True), {"n": 10_000, "p": 5}),
+    "pairwise": Case(
+        _pairwise, {"m": 500, "n": 2000}, lambda m, n: (7 * m * m * n, 8 * m * n), True
+    ),
+    "select": Case(_select, {"m": 2000, "n": 2000}, lambda m, n: (0, 8 * m * n), True),
+    "select-outliers": Case(partial(_select, outliers=0.05), {"m": 2000, "n": 2000}, threaded=True),
+    "regress": Case(_regress, {"n": 10_000, "p": 5}, threaded=True),
+    "regress-uniform": Case(partial(_regress, uniform=True), {"n": 10_000, "p": 5}, threaded=True),
     "fit": Case(_fit, {"n": 10_000}),
     "histogram": Case(_histogram, {"n": 10_000}),
-    "glm": Case(_glm, {"n": 10_000, "p": 5}),
+    "glm": Case(_glm, {"n": 10_000, "p": 5}, threaded=True),
     "curve_fit": Case(_curve_fit, {"n": 10_000}),
-    "select_model": Case(_select_model, {"n": 1000}),
+    "select_model": Case(_select_model, {"n": 1000}, threaded=True),
     "select_features": Case(_select_features, {"n": 200, "p": 1000}),
-    "select_kernel": Case(partial(_select_kernel, p=2), {"m": 196, "n": 16_384}),
-    "select_kernel-sup": Case(partial(_select_kernel, p=np.inf), {"m": 196, "n": 16_384}),
+    "select_kernel": Case(partial(_select_kernel, p=2), {"m": 196, "n": 16_384}, threaded=True),
+    "select_kernel-sup": Case(
+        partial(_select_kernel, p=np.inf), {"m": 196, "n": 16_384}, threaded=True
+    ),
     "smooth": Case(_smooth, {"n": 16_384}),
     "multi_index": Case(_multi_index, {"n": 2500, "p": 7}),
 }

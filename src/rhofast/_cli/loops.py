@@ -68,7 +68,7 @@ def _spectra(rng: np.random.Generator, workers: int, m: int, n: int) -> Job:
 
     def sums() -> Floats:
         out = np.empty((m, 1))
-        core.spectral_sums(stored, np.arange(m), 0.0, weights, True, out)
+        core.spectral_sums(stored, np.arange(m, dtype=np.intp), 0.0, weights, True, out)
         return out
 
     return sums, _against(stored[:, 0] ** 2 @ weights.T.astype(float))
@@ -79,6 +79,7 @@ LOOPS = {
         _newton_pass,
         {"n": 100_000, "p": 20},
         lambda n, p: (n * (p + 4) * (p + 6) / 2, 8 * n * (p + 1)),
+        threaded=True,
     ),
     "loop-sort": Case(_sort, {"n": 1_000_000}, lambda n: (0, 48 * n)),
     "loop-density": Case(_density, {"n": 10_000}, lambda n: (25 * n, 0)),

@@ -9,6 +9,7 @@ from rhofast._distributions.partitions import Partition, Proposer
 from rhofast._distributions.sample import find_lattice, read_resolution, sort_values
 from rhofast._nets import affinity, select
 from rhofast._validation import (
+    ANY_SHAPE,
     Floats,
     finite_array,
     real_array,
@@ -16,8 +17,6 @@ from rhofast._validation import (
     require_finite,
     weight_array,
 )
-
-_ARRAYS = tuple(range(33))
 
 
 def histogram(
@@ -80,10 +79,10 @@ def histogram(
 
 
 def _read(x: Any, weights: Any, range: Any) -> tuple[Floats, Floats | None, Sequence[float]]:
-    values = real_array(x, "x", _ARRAYS).ravel()
+    values = real_array(x, "x", ANY_SHAPE).ravel()
     counts = None
     if weights is not None:
-        flat = real_array(weights, "weights", _ARRAYS).ravel()
+        flat = real_array(weights, "weights", ANY_SHAPE).ravel()
         counts = weight_array(flat, "weights", len(values), "observation")
     limits = [] if range is None else finite_array(range, "range", (2,), "end").tolist()
     if limits:

@@ -11,7 +11,7 @@ from rhofast._distributions.sample import Sample
 from rhofast._distributions.search import Climber, Setting, Solution, score_of
 from rhofast._validation import Floats
 
-MAX_COMPONENTS = 10
+MAX_COMPONENTS = core.MOST_COMPONENTS
 _LEAST_SUPPORT = 2.5  # distinct values under a component
 
 

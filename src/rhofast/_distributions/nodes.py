@@ -10,6 +10,7 @@ from math import isqrt, lgamma, log, pi
 
 import numpy as np
 
+from rhofast._densities import log_broad_density
 from rhofast._dispatch import core
 from rhofast._distributions import tuning
 from rhofast._distributions.sample import Sample, column_units
@@ -49,8 +50,8 @@ class Nodes:
         # The pilot's outliers have very heavy tails. Next to none lie in the middle, which
         # therefore pulls on the worst of starts.
         distances = np.abs(stretched)
-        level = log(tuning.PILOT_CHANCE * tuning.BIN_WIDTH * 1.5)
-        self.broad = self.log_heights - 2 * np.log(3 + distances) + level
+        level = log(tuning.PILOT_CHANCE * tuning.BIN_WIDTH)
+        self.broad = self.log_heights + log_broad_density(distances) + level
         self.pilot = self.broad - 1000 * (distances < 0.6)
 
     @cached_property

@@ -46,7 +46,7 @@ def plain_estimate(robust: Solution) -> tuple[Solution, float]:
     point, upsilon, _ = grow_net(model, starts, len(weights), weights=weights)
     parameters = model.objective.parameters(point)
     score = float(weights @ model.log_density(point))
-    return Solution(robust.setting, parameters, point, robust.basis, None, 0, 0, score), upsilon
+    return Solution(robust.setting, parameters, point, robust.basis, None, 0, score), upsilon
 
 
 def best_response(solution: Solution) -> float:

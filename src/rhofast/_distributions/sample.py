@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rhofast._densities import GAUSSIAN_MAD
 from rhofast._dispatch import core
 from rhofast._distributions import tuning
 from rhofast._validation import (
@@ -79,7 +80,7 @@ def centre_and_spread(quantiles: Floats) -> tuple[float, float]:
     middle = len(quantiles) // 2
     distances = np.abs(quantiles - quantiles[middle])
     distances.sort()
-    return float(quantiles[middle]), 1.4826 * float(distances[middle])
+    return float(quantiles[middle]), float(distances[middle]) / GAUSSIAN_MAD
 
 
 def _summarise(x: Floats, weights: Floats, observed: Floats, plain: bool = False) -> Sample:

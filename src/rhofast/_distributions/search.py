@@ -63,7 +63,7 @@ class Setting(NamedTuple):
 
 
 class Solution(NamedTuple):
-    """A fit. `score` is its log-likelihood less the `cost` of its outliers."""
+    """A fit. `score` is its log-likelihood less the cost of its outliers."""
 
     setting: Setting
     parameters: Shapes
@@ -71,7 +71,6 @@ class Solution(NamedTuple):
     basis: Floats
     background: Floats | None
     n_outliers: float
-    cost: float
     score: float
 
 
@@ -127,7 +126,7 @@ class Climber:
         score = -inf
         if number < total / 2 or self.setting.nodes.weights @ (log_density > -inf) >= total / 2:
             score = objective.values(point[None])[0] + total * log(1 - number / total) - cost
-        return Solution(self.setting, parameters, point, basis, background, number, cost, score)
+        return Solution(self.setting, parameters, point, basis, background, number, score)
 
     def rounds(self, point: Floats, basis: Floats) -> Solution:
         """Climb over the objective's background and top up, in turn."""

@@ -1,4 +1,4 @@
-"""The calibrated constants of `fit`, set with `bench/distributions.py --seed 0`.
+"""The calibrated constants of `fit`, set with `bench/distributions.py loss --seed 0`.
 
 Costs are in units of log-likelihood.
 """

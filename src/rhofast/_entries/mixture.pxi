@@ -4,6 +4,8 @@
 cdef enum:
     MAX_COMPONENTS = 10
 
+MOST_COMPONENTS = MAX_COMPONENTS
+
 
 cdef class NormalMixture(Family):
     name = "normal_mixture"
@@ -36,11 +38,12 @@ cdef class NormalMixture(Family):
 
     cdef int terms(self, const double* shape, const double* z, int n, double* out) except -1:
         cdef double[BLOCK] own
-        cdef int start, k
+        cdef int start = 0, k
         fill(out, 0.0, n)
-        for start in range(0, n, 256):
+        while start < n:
             for k in range(self.count):
-                self.add_component(shape, k, z + start, min(256, n - start), own, out + start)
+                self.add_component(shape, k, z + start, <int>block_size(start, n), own, out + start)
+            start += BLOCK
         for start in range(n):
             out[start] = fast_log(out[start])
 

@@ -4,6 +4,9 @@ POWER, STUDENT, LOG_GAMMA = laws.POWER, laws.STUDENT, laws.LOG_GAMMA
 LOG_LINEAR, LOGISTIC = laws.LOG_LINEAR, laws.LOGISTIC
 MIXTURE, PLAIN, DUEL = likelihood.MIXTURE, likelihood.PLAIN, likelihood.DUEL
 
+cdef double FAR = 16.0  # a row's mean square, in squared MADs, from which it is shrunk
+FAR_ROW = FAR
+
 cdef double[BLOCK] ONES
 fill(ONES, 1.0, BLOCK)
 
@@ -159,7 +162,7 @@ cdef class Rows:
                 loading.fetch(&reader.table, start)
                 squared_norms(&reader.table, start, count, block.weight)
                 for i in range(count):
-                    block.weight[i] = 16.0 / greater(block.weight[i], 16.0)
+                    block.weight[i] = FAR / greater(block.weight[i], FAR)
                 add_moments(&reader.table, start, count, self.n_params, block, &moments[0, 0])
                 start += BLOCK
                 breathe(start)

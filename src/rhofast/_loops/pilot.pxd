@@ -1,7 +1,7 @@
 # cython: cdivision=True, wraparound=False
 """The pilot fit: a bisquare S-estimate, by random elemental fits and reweighting.
 
-The S-estimate minimises the scale s that solves sum rho(r / (1.5476 s)) = (n - p) / 2.
+The S-estimate minimises the scale s that solves sum rho(r / s_reach(s)) = (n - p) / 2.
 """
 
 from libc.math cimport INFINITY, exp, fabs, sqrt
@@ -25,11 +25,16 @@ cdef struct Pilot:
     double floor  # a scale this small is an exact fit
 
 
+cdef inline double s_reach(double scale) noexcept nogil:
+    """Return where the bisquare with a breakdown point of one half turns flat."""
+    return 1.5476 * scale
+
+
 cdef inline double bisquare_sum(const Pilot* pilot, double scale, double* slope) noexcept nogil:
     """Return sum rho, and write minus its derivative in log(scale)."""
     cdef double* inside = pilot.block.weight
     cdef double* square = pilot.block.first
-    cdef double u, squares = 0.0, cubes = 0.0, inverse = 1.0 / (1.5476 * scale)
+    cdef double u, squares = 0.0, cubes = 0.0, inverse = 1.0 / s_reach(scale)
     cdef Py_ssize_t i, count, start = 0
     while start < pilot.table.n_rows:
         count = block_size(start, pilot.table.n_rows)
@@ -183,7 +188,7 @@ cdef inline double refine(
     update_residuals(pilot, coefficients)
     scale = m_scale(pilot, scale, 0.3)
     for _ in range(n_steps):
-        moved = reweight(pilot, coefficients, 1.5476 * greater(scale, pilot.floor), absolute)
+        moved = reweight(pilot, coefficients, s_reach(greater(scale, pilot.floor)), absolute)
         scale = m_scale(pilot, scale, 0.1)
         if moved < tolerance:
             break

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rhofast._densities import log_broad_density
 from rhofast._dispatch import core
 from rhofast._models import tuning
 from rhofast._regression.estimate import Estimate
@@ -38,18 +39,17 @@ def log_outlier_density(residuals: Floats, scale: float) -> Floats:
     """Return the log of the outliers' share times a density with very heavy tails."""
     with np.errstate(over="ignore"):
         z = np.abs(residuals / scale).clip(max=1e150)
-    level = log(1.5 * tuning.OUTLIER_SHARE) - log(scale)
-    return level - 2 * np.log(3 + np.arcsinh(z)) - np.log(np.hypot(1, z))
+    level = log(tuning.OUTLIER_SHARE) - log(scale)
+    return level + log_broad_density(np.arcsinh(z)) - np.log(np.hypot(1, z))
 
 
 def _own_terms(fit: Estimate, floor: float) -> Floats:
     """Return each row's log density under the fitted law alone, in the units of y."""
-    roots = 1.0 if fit.design.root_weights is None else fit.design.root_weights
     if fit.outcome is None:
         return np.where(fit.rows.response == 0, -log(floor), -np.inf)
     winner, out = fit.outcome.winner, np.empty((1, fit.rows.n_rows))
     fit.rows.terms(winner.rung.kernel, core.PLAIN, winner.theta, 0, out)
-    return out[0] + np.log(roots) - log(fit.unit)
+    return out[0] + np.log(fit.design.roots) - log(fit.unit)
 
 
 def _extra_cost(fit: Estimate) -> float:
@@ -63,8 +63,8 @@ def _upsilons(fits: Sequence[Estimate], penalties: Floats, votes: Floats | None)
     # The outlier density is centred on the fit whose scale, with its penalty, is least.
     count = fits[0].rows.n_rows
     centre = fits[int(np.argmin([log(one.unit) for one in fits] + 4 * penalties / count))]
-    roots = 1.0 if centre.design.root_weights is None else centre.design.root_weights
-    outliers = log_outlier_density(centre.residuals(), 3.0) + np.log(roots) - log(centre.unit)
+    outliers = log_outlier_density(centre.residuals(), 3.0)
+    outliers += np.log(centre.design.roots) - log(centre.unit)
     floor = min(one.unit for one in fits)
     terms = np.logaddexp([_own_terms(one, floor) for one in fits], outliers)
     return criterion(

@@ -10,10 +10,10 @@ import numpy as np
 from rhofast._models.curve_result import CurveRegression
 from rhofast._models.function import Function, read_x
 from rhofast._models.nonlinear import Curve, fit_curve
-from rhofast._regression.regress import read_laws
+from rhofast._regression.checks import read_laws
 from rhofast._results import frozen
-from rhofast._tables.columns import is_frame
-from rhofast._tables.rows import read_column, usable_rows
+from rhofast._tables.columns import column_names, is_frame, read_columns
+from rhofast._tables.rows import read_column, require_aligned, usable_rows
 from rhofast._validation import (
     Flags,
     Floats,
@@ -73,12 +73,14 @@ def curve_fit(
     if not callable(f) or not (jac is None or callable(jac)):
         raise TypeError("f and jac must be functions, called as f(x, *params).")
     names, start, low, high = _parameters(f, p0, bounds)
-    x, response, weights, kept = _data(x, y, sigma, nan_policy == "omit")
+    function = Function(f, jac, np.abs(start), high)
+    x, response, weights, kept = _data(
+        x, y, sigma, nan_policy == "omit", lambda x: function.mean(x, start)
+    )
     if len(response) <= len(start):
         raise ValueError(
             f"y has too few values: {len(response)} for {len(start)} parameters and a scale."
         )
-    function = Function(f, jac, np.abs(start), high)
     first = function.mean(x, start)
     if first.shape != response.shape:
         raise ValueError(f"f returned shape {first.shape}; it must be that of y, {response.shape}.")
@@ -139,8 +141,9 @@ def _parameters(
 
 
 def _data(
-    x: Any, y: Any, sigma: Any, omit: bool
+    x: Any, y: Any, sigma: Any, omit: bool, first_mean: Callable[[Any], Floats]
 ) -> tuple[Any, Floats, Floats | None, Flags | None]:
+    require_aligned(x=x, y=y, sigma=sigma)
     x, response = read_x(x), real_array(y, "y", (1,))
     # SciPy's convention has the observations last, but a table has them first.
     axis = -1 if x.shape[-1:] == response.shape and not is_frame(x) else 0
@@ -151,6 +154,11 @@ def _data(
     parts = {"y": response}
     if not is_frame(x):
         parts["x"] = np.moveaxis(x, axis, 0).reshape(len(response), -1)
+    elif omit and (mean := first_mean(x)).shape == response.shape:
+        # Only f knows which of a frame's columns count.
+        columns = read_columns(x, column_names(x, "x"))[0].values()
+        missing = np.any([np.isnan(column.values) for column in columns], axis=0)
+        parts["x"] = np.where(missing & np.isnan(mean), np.nan, 0.0)
     if sigma is not None:
         parts["sigma"] = read_column(sigma, "sigma", None, len(response))
         invalid = (parts["sigma"] < 1e-150) | (parts["sigma"] > 1e150)

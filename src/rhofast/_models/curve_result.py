@@ -37,8 +37,6 @@ class NonlinearRegression(Regression):
             "params": frozen(found.params.copy()), "names": names, "_kept": kept, "_curve": found,
             "not_estimable": tuple(names[j] for j in np.flatnonzero(lost)),
         }  # fmt: skip
-        if found.noise is not None:
-            own["_weighted"] = False
         return cls.build(found.fit, found.table, False, **own | fields)
 
     @cached_property
@@ -64,7 +62,7 @@ class NonlinearRegression(Regression):
         if self._curve.noise is None:
             return super().prediction_interval(X, level, weights=weights)
         mean, limits = np.atleast_1d(self.predict(X)), self.mean_interval(X, level)
-        deviations = self._curve.noise.at(mean) / np.sqrt(1.0 if weights is None else weights)
+        deviations = self._curve.noise.at(mean) / np.sqrt(self._new_weights(weights, X, len(mean)))
         halves = np.hypot(t_quantile(self.n_samples, level) * deviations, limits[:, 1] - mean)
         return mean[:, None] + np.outer(halves, [-1, 1])
 
@@ -91,6 +89,9 @@ class CurveRegression(NonlinearRegression):
 
     def __iter__(self) -> Iterator[Floats]:
         return iter((self.params.copy(), self.covariance.copy()))
+
+    def __getitem__(self, position: int) -> Floats:
+        return tuple(self)[position]
 
     def predict(self, X: Any) -> Floats:
         """Return f at new values of x."""

@@ -8,6 +8,7 @@ import numpy as np
 from rhofast._results import frozen
 from rhofast._tables.columns import is_frame
 from rhofast._validation import (
+    ANY_SHAPE,
     Floats,
     real_array,
     require_finite,
@@ -20,7 +21,7 @@ def read_x(x: Any) -> Any:
     """Return a copy that f cannot write to. A frame stays a frame."""
     if is_frame(x):
         return x.copy() if hasattr(x, "iloc") else x
-    return frozen(np.array(real_array(x, "x", range(33)), order="C"))
+    return frozen(np.array(real_array(x, "x", ANY_SHAPE), order="C"))
 
 
 class Function(NamedTuple):
@@ -33,7 +34,7 @@ class Function(NamedTuple):
 
     def mean(self, x: Any, params: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            return np.array(real_array(self.f(x, *params), "the value of f", range(33)))
+            return np.array(real_array(self.f(x, *params), "the value of f", ANY_SHAPE))
 
     def jacobian(self, x: Any, params: Floats, mean: Floats) -> Floats:
         if self.jac is not None:

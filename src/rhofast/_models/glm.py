@@ -1,31 +1,22 @@
 """`glm`: check the arguments, estimate, and build the result."""
 
 import warnings
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from rhofast._models import tuning
 from rhofast._models.generalised import Model, Outcome
-from rhofast._models.responses import FAMILIES, Response, ResponseLaw
-from rhofast._regression import inference
+from rhofast._models.glm_result import GeneralisedRegression
+from rhofast._models.responses import FAMILIES, Response
+from rhofast._regression.checks import require_size, warn_if_aliased
 from rhofast._regression.design import make_design
 from rhofast._regression.estimate import Estimate, Search
-from rhofast._regression.regress import require_size, warn_if_aliased
-from rhofast._regression.residuals import discoveries
-from rhofast._regression.result import Regression
-from rhofast._results import by_input_row, read_level
+from rhofast._results import by_input_row, listed_rows
 from rhofast._tables import Table, read_table, response_or_frame
-from rhofast._tables.rows import read_column, usable_rows
+from rhofast._tables.rows import read_column, require_aligned, usable_rows
 from rhofast._threads import count_workers
-from rhofast._validation import Flags, Floats, refuse, require_choice
-from rhofast.families._laws import special
-
-if TYPE_CHECKING:
-    from rhofast._regression.plot import Picture
+from rhofast._validation import Floats, refuse, require_choice
 
 
 def glm(
@@ -39,7 +30,7 @@ def glm(
     nan_policy: Literal["raise", "omit"] = "raise",
     data: Any = None,
     workers: int = 1,
-) -> "GeneralisedRegression":
+) -> GeneralisedRegression:
     """Fit a generalised linear model that resists outliers.
 
     The link is the log, or the logit for "binomial". Counts may be overdispersed: the plain law
@@ -75,6 +66,7 @@ def glm(
     table = read_table(X, source, None, intercept, nan_policy)
     n_rows = len(table.y if table.kept is None else table.kept)
     given = {"offset": offset, "trials": trials}
+    require_aligned(X=X, y=source, **given)
     extras = {
         name: read_column(one, name, source, n_rows)
         for name, one in given.items()
@@ -84,9 +76,9 @@ def glm(
     table = table if kept is None else table.restricted(kept)
     extras = {name: one if table.kept is None else one[table.kept] for name, one in extras.items()}
     require_size(table)
-    _check_response(
-        family, _by_input_row(table, table.y), _by_input_row(table, extras.get("trials"))
-    )
+    # Omitted rows are ones, which suit every family, so that an error names the caller's row.
+    parts = (table.y, extras["trials"]) if "trials" in extras else (table.y,)
+    _check_response(family, *(by_input_row(one.view(), table.kept, 1.0) for one in parts))
     if family != "gamma" and np.mean(table.y > tuning.LARGEST_COUNT / 100) > 0.3:
         raise ValueError("y has counts over 1e13, too large to be exact; use family='gamma'.")
     sizes = extras.get("trials", np.ones(len(table.y))).copy()
@@ -99,7 +91,7 @@ def glm(
     return result
 
 
-def _check_response(family: str, y: Floats, trials: Floats | None) -> None:
+def _check_response(family: str, y: Floats, trials: Floats | None = None) -> None:
     if family == "gamma":
         refuse(y <= 0, "y", "nonpositive", "a gamma response must be positive")
         return
@@ -115,18 +107,9 @@ def _check_response(family: str, y: Floats, trials: Floats | None) -> None:
         refuse(y > 1, "y", "too large", "pass 0 and 1, or counts with trials")
 
 
-def _by_input_row(table: Table, values: Any) -> Any:
-    """Pad with ones, which suit every family, so that an error names the caller's row."""
-    if values is None or table.kept is None:
-        return values
-    result = np.ones(len(table.kept))
-    result[table.kept] = values
-    return result
-
-
 def _fit(
     table: Table, kind: type[Response], trials: Floats, offset: Floats, workers: int, omit: bool
-) -> "GeneralisedRegression":
+) -> GeneralisedRegression:
     design, rows = make_design(table.X, np.zeros(len(offset)), table.intercept, None)
     design.spreads[-1], rows.workers = 1.0, workers
     unit = float(np.median(table.y[:: 1 + len(offset) // 500])) if kind.always_dispersed else 1.0
@@ -163,107 +146,7 @@ def _separation(
     if outcome.overlap is None or not len(outcome.overlap):
         return None
     rows = outcome.overlap if table.kept is None else np.flatnonzero(table.kept)[outcome.overlap]
-    listed = ", ".join(map(str, rows[:12])) + ", ..." * (len(rows) > 12)
     return (
-        f"near separation: the classes overlap mainly through rows {listed} (counting from 0). The "
+        f"near separation: the classes overlap mainly through {listed_rows(rows)}. The "
         "size of the coefficients rests on them, so they were kept."
     )
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class GeneralisedRegression(Regression):
-    """A fitted generalised linear model, with the members of `Regression`.
-
-    Attributes
-    ----------
-    errors : ResponseLaw
-        The chosen law's `name` and `dispersion`.
-    separation : str or None
-        A message, if the columns predict some of y perfectly, or would but for a few rows.
-    """
-
-    errors: ResponseLaw  # type: ignore[assignment]
-    separation: str | None
-    _outcome: Outcome = field(repr=False)
-    _response: Response = field(repr=False)
-    _means: Floats = field(repr=False)  # over the unit, as the response is
-    _observed: Floats = field(repr=False)
-    _unit: float = field(repr=False)
-    _chances: tuple[Any, Floats] = field(repr=False)
-
-    @cached_property
-    def scale(self) -> float:
-        """For gamma, the coefficient of variation. For counts, the excess deviation, from 1 up."""
-        response, dispersion = self._response, self.errors.dispersion
-        if response.always_dispersed:
-            return dispersion**0.5
-        ratios = response.variance(self._means, dispersion) / response.variance(self._means, 0.0)
-        return float(np.median(ratios)) ** 0.5
-
-    @property
-    def law_scale(self) -> float:
-        return self.scale
-
-    @cached_property
-    def _flags(self) -> Flags:
-        return discoveries(*self._chances, self.n_samples) | self._outcome.aside
-
-    @cached_property
-    def residuals(self) -> Floats:
-        """y minus its fitted mean, for each input row. Omitted rows are NaN."""
-        return by_input_row(self._observed - self._unit * self._means, self._kept, np.nan)
-
-    @cached_property
-    def _uncertainty(self) -> inference.Uncertainty:
-        _, shares, scores, curvatures = self._outcome.terms
-        dispersed = bool(self.errors.dispersion)
-        return inference.from_likelihood(self._fit, shares, scores * dispersed, curvatures)
-
-    def _extra(self, values: ArrayLike, name: str, X: Any, n_rows: int) -> Floats:
-        column = read_column(values, name, X, n_rows)
-        usable_rows({name: column}, None, n_rows, self._omit)
-        return column
-
-    def predict(self, X: Any, *, offset: ArrayLike = 0.0, trials: ArrayLike = 1) -> Floats:
-        """Return the mean at each row: for "binomial" without `trials`, the chance of success."""
-        eta = self._line(self._coordinates(X))
-        rates = self._response.rate(eta + self._extra(offset, "offset", X, len(eta)))
-        return rates * self._extra(trials, "trials", X, len(eta))
-
-    def mean_interval(
-        self, X: Any, level: float = 0.95, *, offset: ArrayLike = 0.0, trials: ArrayLike = 1
-    ) -> Floats:
-        """Return a confidence interval for `predict` at each row, with shape (rows, 2)."""
-        z = self._coordinates(X)
-        eta = self._line(z) + self._extra(offset, "offset", X, len(z))
-        limits = eta[:, None] + np.outer(self._half_widths(z, read_level(level)), [-1, 1])
-        return self._response.rate(limits) * self._extra(trials, "trials", X, len(z))[:, None]
-
-    def prediction_interval(  # type: ignore[override]
-        self, X: Any, level: float = 0.95, *, offset: ArrayLike = 0.0, trials: ArrayLike = 1
-    ) -> Floats:
-        """Return the fitted law's central interval at each row, as if the fit were exact."""
-        levels = 0.5 + read_level(level) * np.array([-0.5, 0.5])
-        means = self.predict(X, offset=offset, trials=trials)[:, None]
-        sizes = self._extra(trials, "trials", X, len(means))[:, None]
-        return self._response.quantiles(levels, means, sizes, self.errors.dispersion)
-
-    def _title(self) -> str:
-        return f"Robust {self._response.names[0]} regression of {self._response_name}"
-
-    def _notes(self) -> list[str]:
-        return ["", self.separation] if self.separation else []
-
-    def _picture(self) -> "Picture":
-        """Residuals are the normal quantiles of a seeded draw within each row's probability."""
-        from rhofast._regression.plot import Picture
-
-        response, ndtri = self._response, special().ndtri
-        below, above = response.tails(
-            np.arange(self.n_samples), self._means, self.errors.dispersion
-        )
-        share = np.random.default_rng(0).uniform(0.02, 0.98, self.n_samples)
-        scores = ndtri((share * below + (1 - share) * (1 - above)).clip(1e-15, 1 - 1e-15))
-        return Picture(
-            self._unit * self._means, self._observed, scores, 1.0, ndtri, "the normal law"
-        )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rhofast._models.nonlinear import Curve, least_size
-from rhofast._validation import Floats, real_array
+from rhofast._validation import ANY_SHAPE, Floats, real_array
 
 _GRID = np.sinh(np.linspace(-7, 7, 561))
 
@@ -35,7 +35,7 @@ class Link(NamedTuple):
         if self.function is None:
             return eta
         with np.errstate(all="ignore"):
-            values = real_array(self.function(eta), f"the value of link {self.name}", range(33))
+            values = real_array(self.function(eta), f"the value of link {self.name}", ANY_SHAPE)
         if values.shape != eta.shape:
             raise ValueError(f"link {self.name} must return an array of its argument's shape.")
         return values

@@ -60,7 +60,7 @@ class Noise(NamedTuple):
         return np.interp(np.abs(mean - self.base), self.distances, self.deviations)
 
     def flags(self, curve: Curve, mean: Floats) -> Flags:
-        return np.abs(curve.misfit(mean)) > 5.5 * self.at(mean)
+        return np.abs(curve.misfit(mean)) > tuning.UNEVEN_REACH * self.at(mean)
 
 
 def robust_size(residuals: Floats, n_params: int) -> float:
@@ -220,14 +220,16 @@ def settle(
     residuals = curve.misfit(curve.mean(params))
     noisy = size > 1e-11 * np.abs(curve.mean(params)).max()
     if curve.least_size or (noisy and size > tuning.UNEVEN * robust_size(residuals, len(params))):
-        return _finish_uneven(curve, params, size)
+        return _finish_uneven(curve, params, size, laws)
     if len(curve.y) - len(params) < tuning.FEW_ROWS:
         curve = curve._replace(trusted=_screen(curve, params))
     return finish(curve, params, laws)
 
 
-def _finish_uneven(curve: Curve, params: Floats, size: float) -> CurveFit:
-    """Finish by weighted least squares, where most rows have far less noise than the rest."""
+def _finish_uneven(
+    curve: Curve, params: Floats, size: float, laws: tuple[ErrorLaw, ...] | None
+) -> CurveFit:
+    """Finish where most rows have far less noise than the rest: by default, by least squares."""
     precisions, everything = (
         1.0 if curve.weights is None else curve.weights,
         np.ones(len(curve.y), bool),
@@ -238,8 +240,9 @@ def _finish_uneven(curve: Curve, params: Floats, size: float) -> CurveFit:
         weights = precisions / (noise.at(mean) / size) ** 2
         flags = noise.flags(curve, mean)
         tamed = curve._replace(y=np.where(flags, mean, curve.y), trusted=everything)
-        found = finish(tamed._replace(weights=np.where(flags, 1e-9, 1) * weights), params, None)
+        found = finish(tamed._replace(weights=np.where(flags, 1e-9, 1) * weights), params, laws)
         params = found.params
+    found = found._replace(table=found.table._replace(weights=curve.weights))
     return found._replace(noise=noise, flags=flags, residuals=curve.y - found.mean)
 
 

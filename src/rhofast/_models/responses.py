@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from rhofast._densities import log_broad_density
 from rhofast._dispatch import core
 from rhofast._validation import Floats, Indices
 from rhofast.families._laws import Kernel, special
@@ -63,7 +64,7 @@ class Response(ABC):
     def log_outlier_density(self) -> Floats:
         """Return a density with very heavy tails on the scale of the link."""
         distances = np.abs(self.anchors - np.median(self.anchors[:: 1 + len(self.y) // 500]))
-        return -self.anchors - 2 * np.log(3 + distances) + log(1.5)
+        return log_broad_density(distances) - self.anchors
 
     def tamed(self) -> "Response":
         """Return the response with its largest values drawn in, for a first fit."""

@@ -13,8 +13,8 @@ from rhofast._models.curve_result import NonlinearRegression
 from rhofast._models.feature_search import Columns, FeatureSearch, Visit
 from rhofast._models.links import Link, read_links
 from rhofast._models.nonlinear import CurveFit, descend, settle
+from rhofast._regression.checks import read_laws
 from rhofast._regression.estimate import Estimate, estimate
-from rhofast._regression.regress import read_laws
 from rhofast._regression.result import Regression
 from rhofast._results import frozen
 from rhofast._tables import Table, read_table, response_or_frame

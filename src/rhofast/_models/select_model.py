@@ -8,11 +8,11 @@ from typing import Any, Literal
 import numpy as np
 
 from rhofast._models.comparison import Ranked, compete, price, ranking_lines, reporter
+from rhofast._regression.checks import read_laws, require_size, warn_if_aliased
 from rhofast._regression.design import constant_column
 from rhofast._regression.estimate import Estimate, estimate
-from rhofast._regression.regress import read_laws, require_size, warn_if_aliased
 from rhofast._regression.result import Regression
-from rhofast._tables import Table, read_table
+from rhofast._tables import Table, read_table, response_or_frame
 from rhofast._threads import count_workers, ordered_map
 from rhofast._validation import Floats, finite_array, require_choice
 from rhofast.families import ErrorLaw
@@ -84,9 +84,7 @@ def select_model(
     3
     """
     report, laws, workers = reporter(progress), read_laws(errors), count_workers(workers)
-    if data is not None and y is not None:
-        raise TypeError("data goes with formulas and no y; pass one of them.")
-    labels, tables = _read(designs, y if data is None else data, weights, intercept, nan_policy)
+    labels, tables = _read(designs, y, data, weights, intercept, nan_policy)
     count = len(tables)
     given = None if penalty is None else finite_array(penalty, "penalty", (count,), "design")
     fits, deltas = list[Estimate](), _read_prior(prior, count)
@@ -117,7 +115,7 @@ def select_model(
 
 
 def _read(
-    designs: Any, y: Any, weights: Any, intercept: bool, nan_policy: str
+    designs: Any, y: Any, data: Any, weights: Any, intercept: bool, nan_policy: str
 ) -> tuple[list[str], list[Table]]:
     """Return the designs' labels, and their tables on the rows that all of them can use."""
     if not isinstance(designs, (list, tuple, Mapping)) or not designs:
@@ -126,7 +124,9 @@ def _read(
     labels, tables = [], []
     for key, design in named.items():
         try:
-            table = read_table(design, y, weights, intercept, nan_policy)
+            table = read_table(
+                design, response_or_frame(design, y, data), weights, intercept, nan_policy
+            )
             require_size(table._replace(intercept=table.intercept and not table.X.shape[1]))
             if table.intercept and constant_column(table.X) is not None:
                 table = table._replace(intercept=False)

@@ -1,4 +1,4 @@
-"""The calibrated constants of the other models, set with `bench/models.py --seed 0`.
+"""The calibrated constants of the other models, set with `bench/models.py JOB --seed 0`.
 
 Costs are in units of log-likelihood, which is about four times T.
 """
@@ -17,6 +17,7 @@ TOLERANCE = 0.01
 FEW_ROWS = 45  # spare rows under which outliers are screened, and the rest taken as Gaussian
 SCREEN_COST = 0.5  # of each outlier, before an allowance for few rows
 UNEVEN = 3.0  # how far the noise where f responds must exceed the rest's, for a model of it
+UNEVEN_REACH = 5.5  # deviations of that model from which a row is an outlier
 
 # select_model and select_features
 EXTRA_PRICE = 0.5  # for each coefficient, on top of Schwarz's half log n

@@ -1,11 +1,12 @@
 """A fitted model apart from its data: its values, its components and their variance."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from rhofast._oracle.scattered import Model, loading_slopes, splines_at, values_at
 from rhofast._oracle.terms import Piece
+from rhofast._regression.inference import covariance_root
 from rhofast._threads import spans
 from rhofast._validation import Floats
 
@@ -27,11 +28,11 @@ class Surface(NamedTuple):
         response, turn_root = np.zeros((len(model.gram), 0)), np.zeros((0, 0))
         if any(term.free.any() for term in model.terms):
             _, hessian, modal = model.curvature()
-            response, turn_root = model.basis @ modal, _root(np.linalg.inv(hessian))
+            response, turn_root = model.basis @ modal, covariance_root(np.linalg.inv(hessian))
         return cls(
             [piece.detached() for piece in model.pieces],
             [model.coefficients[span] for span in model.spans],
-            list(model.alive), model.basis @ _root(model.inverse), response, turn_root,
+            list(model.alive), model.basis @ covariance_root(model.inverse), response, turn_root,
         )  # fmt: skip
 
     @property
@@ -51,8 +52,3 @@ class Surface(NamedTuple):
             parts[:, size:] -= loading_slopes(self.live, columns[:, span]).T @ self.turn_root
             result[span] = np.einsum("ij,ij->i", parts, parts)
         return result
-
-
-def _root(covariance: Any) -> Floats:
-    values, vectors = np.linalg.eigh(covariance)
-    return vectors * np.sqrt(np.maximum(values, 0))

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rhofast._densities import GAUSSIAN_MAD
 from rhofast._multi_index.surface import Surface
 from rhofast._oracle.pursuit import Pursuit
 from rhofast._oracle.scattered import Model, Points
@@ -41,7 +42,7 @@ def _scales(model: Model, z: Floats) -> Floats | None:
         for term in model.terms
     ]
     sizes, count = np.abs(z), len(z)
-    scales = np.full(count, np.median(sizes) / 0.6745 + 1e-300)
+    scales = np.full(count, np.median(sizes) / GAUSSIAN_MAD + 1e-300)
     for turn in range(3 if terms else 0):
         relative = sizes / scales
         # A log link's working response. Rows this far out are left to the outlier component.
@@ -87,7 +88,7 @@ def reweigh(base: Points, model: Model) -> Weighting:
     spoiled = np.mean(model.residuals**2 * base.weights > 30 * model.variance) > 0.005
     doubts = np.minimum(base.weights * variances / free, _MOST_DOUBT[bool(spoiled)])
     z = model.residuals / free * np.sqrt(base.weights / (1 + doubts))
-    typical = float(np.median(np.abs(z))) / 0.6745
+    typical = float(np.median(np.abs(z))) / GAUSSIAN_MAD
     if typical < base.least_scale:
         return _keeping(base, np.abs(z) <= 16 * base.least_scale, z)
     scales = _scales(model, z)
@@ -106,6 +107,6 @@ def reweigh(base: Points, model: Model) -> Weighting:
     weights, noise = weights * shares, unit * 0.5**0.5
     if isinstance(law, Student):
         weights *= (law.df + 1) / (law.df + np.minimum((z / unit) ** 2, 1e100))
-        noise = unit * float(law.ppf(0.75)) / 0.6745
+        noise = unit * float(law.ppf(0.75)) / GAUSSIAN_MAD
     points = base._replace(weights=weights, n_sound=float(shares.sum()))
     return Weighting(points, flag_outliers(fit.rows, winner), law, scales is not None, noise)

@@ -10,6 +10,7 @@ from math import inf
 
 import numpy as np
 
+from rhofast._densities import GAUSSIAN_MAD
 from rhofast._oracle.pursuit import Pursuit
 from rhofast._oracle.scattered import Model, Points, values_at
 from rhofast._oracle.shrinkage import CP_COST
@@ -43,7 +44,7 @@ def tempered(base: Points, residuals: Floats) -> tuple[Points, Floats]:
     """Return weights under which no row's square passes a bound, and the clipped residuals."""
     sizes = np.abs(residuals) * np.sqrt(base.weights)
     middle, high = np.quantile(sizes[:: 1 + len(sizes) // 1000], [0.5, 0.75])
-    bound = 3 * max(middle / 0.6745, min(high / 1.3, 2.5 * middle), base.least_scale)
+    bound = 3 * max(middle / GAUSSIAN_MAD, min(high / 1.3, 2.5 * middle), base.least_scale)
     shares = bound / np.maximum(sizes, bound)
     fading = np.minimum(3 * shares, 1)  # or many far rows would drown the signal between them
     weights, count = base.weights * (shares * fading) ** 2, float(fading @ fading)
@@ -54,7 +55,7 @@ class Growth:
     """The search on one sample. `pool` keeps the terms of every model worth a second look."""
 
     def __init__(self, base: Points, allowed: Collection[str]) -> None:
-        self.base, self.allowed = base, allowed
+        self.base = base
         self.width, self.pursuit = len(base.columns), Pursuit(base.columns)
         ends = base.columns.min(axis=1, keepdims=True), base.columns.max(axis=1, keepdims=True)
         self.binary = ((base.columns == ends[0]) | (base.columns == ends[1])).all(axis=1).tolist()

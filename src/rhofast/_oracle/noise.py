@@ -6,6 +6,7 @@ from math import comb, log, prod, sqrt
 
 import numpy as np
 
+from rhofast._densities import GAUSSIAN_MAD
 from rhofast._validation import Floats
 
 _ORDERS = {1: 5, 2: 3, 3: 2, 4: 2}  # of the difference along each axis, by dimension
@@ -36,7 +37,7 @@ def estimate_noise(values: Floats) -> float:
         # chi-squared, with fewer degrees of freedom than cells since differences overlap.
         overlap = prod(comb(4 * k, 2 * k) / comb(2 * k, k) ** 2 for k in orders)
         ninth = 2 / 9 * overlap / patches.shape[1]
-        quartile = (1 - ninth - 0.6745 * sqrt(ninth)) ** 3
+        quartile = (1 - ninth - GAUSSIAN_MAD * sqrt(ninth)) ** 3
         quiet = float(np.quantile(patches.mean(axis=1), 0.25)) / quartile
         variance = min(variance, quiet * (1 + 10 * sqrt(ninth / len(patches))))
     return sqrt(min(variance, _spectral_floor(values)))

@@ -8,6 +8,7 @@ Norms are means over the cells. `deviation` is the noise that a smoother lets th
 and `freedom` is (tr S²)² / tr S⁴, the number of independent values in its output.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import exp, inf, lgamma, log, pi
 from typing import Protocol
@@ -19,6 +20,9 @@ from rhofast._validation import Flags, Floats, Indices
 # Calibrated with `bench/smoothing.py risk --seed 0`. Each pair is for p = 2 and for p = ∞.
 MARGIN = (1.15, 1.4)  # of a threshold over the noise's typical norm
 PENALTY = (0.58, 0.38)  # of the penalty over the same
+SHARPEST_NORM = 6.0  # in which a penalty takes a deviation that varies over cells
+
+Norm = Callable[[Floats, float], float]
 
 
 def _typical_norm(p: float, freedom: Floats) -> Floats:
@@ -51,6 +55,17 @@ class Rule:
             return self.kappa * deviation
         share = PENALTY[1] + (PENALTY[0] - PENALTY[1]) * 2 / self.p
         return share * _typical_norm(self.p, freedom) * deviation
+
+    def excess(self, field: Floats, deviations: Floats, factor: float, norm: Norm) -> float:
+        """Return ‖D‖ less its threshold, which is `factor` times a rival's `deviations`."""
+        if self.p < inf:
+            return norm(field, self.p) - factor * norm(deviations, self.p)
+        # Corners are several times noisier than the middle, so the threshold varies over cells.
+        return float(norm(np.maximum(np.abs(field) - factor * deviations, 0), inf))
+
+    def deviation(self, deviations: Floats, norm: Norm) -> float:
+        """Sum up a smoother's deviations. The few noisiest cells seldom hold the largest error."""
+        return norm(deviations, min(self.p, SHARPEST_NORM))
 
     @property
     def least_bias(self) -> float:

@@ -107,8 +107,8 @@ class Smoothers:
             ]
         )
 
-    def _norm(self, values: Floats) -> float:
-        return core.norm(values.astype(np.float32).ravel(), self.mask, self.grid.count, self.rule.p)
+    def _norm(self, values: Floats, p: float) -> float:
+        return core.norm(values.astype(np.float32).ravel(), self.mask, self.grid.count, p)
 
     def _pointwise(self, index: int) -> Floats:
         return np.sqrt(self.members[index].variances())
@@ -116,11 +116,7 @@ class Smoothers:
     def _deviation(self, index: int) -> float:
         if self.rule.p == 2:
             return sqrt(self.members[index].trace2 / self.grid.count)
-        deviations = self._deviations(index)
-        if self.rule.p < inf:
-            return self._norm(deviations)
-        # The few noisiest cells, at the corners, seldom hold the largest error.
-        return core.norm(deviations.astype(np.float32).ravel(), self.mask, self.grid.count, 6.0)
+        return self.rule.deviation(self._deviations(index), self._norm)
 
     def _penalty(self, index: int) -> float:
         member = self.members[index]
@@ -137,11 +133,7 @@ class Smoothers:
         factor = float(self.rule.threshold(share, self.freedom[index]))
         if self.rule.p == 2:
             return sqrt(rival.energy(analysis) / self.grid.count) - factor * self._deviation(index)
-        field = rival.apply(analysis)
-        if self.rule.p < inf:
-            return self._norm(field) - factor * self._deviation(index)
-        # Corners are several times noisier than the middle, so the threshold varies over cells.
-        return self._norm(np.maximum(np.abs(field) - factor * self._deviations(index), 0))
+        return self.rule.excess(rival.apply(analysis), self._deviations(index), factor, self._norm)
 
     def lower_bounds(self, own: int, rival: int, others: Indices) -> None:
         return None

@@ -1,11 +1,12 @@
 """The smoothers of a table, as a family for the oracle rule."""
 
 from collections.abc import Sequence
-from math import inf, sqrt
+from math import sqrt
 from typing import Any
 
 import numpy as np
 
+from rhofast._dispatch import core
 from rhofast._oracle.rule import Rule, minimise
 from rhofast._oracle.scattered import Model, splines_of
 from rhofast._threads import spans
@@ -15,12 +16,16 @@ _LADDER = (0.5, 1.0, 2.5, 10.0)  # bandwidths on offer: the waves' variances ove
 _PROBES = 3000  # rows on which norms other than the second are taken
 
 
+def _norm(values: Floats, p: float) -> float:
+    return core.norm(values.astype(np.float32), np.ones(len(values), np.float32), len(values), p)
+
+
 class Smoothers:
     """Each is a matrix from the data's coordinates to the fit's, in a basis orthonormal for all."""
 
     def __init__(self, models: Sequence[Model], rule: Rule) -> None:
         self.rule, points = rule, models[0].points
-        self.count, self.models = points.n_sound, models
+        self.count = points.n_sound
 
         def values(span: slice) -> Floats:
             parts = [
@@ -62,9 +67,6 @@ class Smoothers:
             deviations * np.sqrt(1 + self.searched / self.traces), self.freedom
         )
 
-    def _norm(self, values: Floats, p: float) -> float:
-        return float(np.linalg.norm(values, p) / len(values) ** (1 / p))
-
     def _pointwise(self, matrix: Floats) -> Floats:
         assert self.probes is not None
         return np.linalg.norm(self.probes @ matrix, axis=1)
@@ -72,7 +74,7 @@ class Smoothers:
     def _deviation(self, matrix: Floats) -> float:
         if self.probes is None:
             return float(np.linalg.norm(matrix)) / sqrt(self.count)
-        return self._norm(self._pointwise(matrix), min(self.rule.p, 6.0))
+        return self.rule.deviation(self._pointwise(matrix), _norm)
 
     def excesses(self, own: int, rivals: Indices, floor: float) -> Floats:
         return np.array([self._excess(own, rival) for rival in rivals.tolist()])
@@ -87,12 +89,8 @@ class Smoothers:
             return float(np.linalg.norm(field)) / sqrt(self.count) - factor * sqrt(
                 self.traces[rival] / self.count
             )
-        field, deviations = self.probes @ field, self._pointwise(self.matrices[rival])
-        if self.rule.p < inf:
-            return self._norm(field, min(self.rule.p, 50)) - factor * self._norm(
-                deviations, min(self.rule.p, 50)
-            )
-        return float((np.abs(field) - factor * deviations).max())
+        deviations = self._pointwise(self.matrices[rival])
+        return self.rule.excess(self.probes @ field, deviations, factor, _norm)
 
     def lower_bounds(self, own: int, rival: int, others: Indices) -> None:
         return None

@@ -31,6 +31,10 @@ class Design(NamedTuple):
     correlated: bool  # whether earlier columns explain most of some dense column
     support: float  # rows behind the rarest level of a sparse column; inf if there is none
 
+    @property
+    def roots(self) -> Floats | float:
+        return 1.0 if self.root_weights is None else self.root_weights
+
     def coordinates(self, X: Floats) -> Floats:
         z = (X - self.centres[:-1]) / self.spreads[:-1]
         if self.intercept:
@@ -115,6 +119,11 @@ def make_design(
     return design, rows
 
 
+def far_weights(remoteness: Floats) -> Floats:
+    """Return the weights that shrink far rows to a common length, as in `Rows.gram`."""
+    return core.FAR_ROW / np.maximum(remoteness, core.FAR_ROW)
+
+
 def constant_column(X: Floats) -> tuple[int, float] | None:
     """Find an intercept that the caller has put in X, as statsmodels' users do."""
     for j in np.flatnonzero((X[0] == X[-1]) & (X[0] != 0)):
@@ -127,7 +136,7 @@ def _orthogonalise(rows: "core.Rows", offsets: Floats) -> tuple[Floats, Flags]:
     """Replace each weak column by its residual on the earlier ones, until none is weak."""
     size, skip = rows.n_params, rows.n_implicit
     mixing, aliased = np.eye(size), np.zeros(size, bool)
-    weight = 16 / np.maximum(rows.remoteness(), 16)
+    weight = far_weights(rows.remoteness())
     for _ in range(2 * size):
         upper, ratios = rows.gram(_WEAK_PIVOT)
         strong = ratios > _WEAK_PIVOT

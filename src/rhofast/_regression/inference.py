@@ -5,7 +5,7 @@ a rate up to 1/n where no sandwich holds, so its whole search is run again on si
 """
 
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,7 +57,7 @@ def _inverse(matrix: Floats) -> Floats:
     return vectors / np.maximum(np.abs(values), 1e-14) @ vectors.T
 
 
-def _root(covariance: Floats) -> Floats:
+def covariance_root(covariance: Any) -> Floats:
     sizes = np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
     values, vectors = np.linalg.eigh(covariance / sizes / sizes[:, None])
     return sizes[:, None] * vectors * np.sqrt(np.maximum(values, 0))
@@ -126,7 +126,7 @@ def _sandwich(fit: Estimate, outcome: Outcome, flags: Flags) -> Uncertainty:
     if fit.variance is not None:
         covariance *= 1 + tuning.WEIGHT_COST * len(fit.variance.chosen) / count
     covariance += _choice_variance(fit, outcome)
-    return Uncertainty(_root(covariance), freedom, "sandwich")
+    return Uncertainty(covariance_root(covariance), freedom, "sandwich")
 
 
 def from_likelihood(
@@ -137,7 +137,9 @@ def from_likelihood(
     pieces = ((design_block(fit, span), curvatures[span]) for span in blocks)
     bread = _inverse(reduce(np.add, (block * weights @ block.T for block, weights in pieces)))
     if not scores.any():
-        return Uncertainty(_root(bread), np.full(len(fit.design.aliased), 1e9), "likelihood")
+        return Uncertainty(
+            covariance_root(bread), np.full(len(fit.design.aliased), 1e9), "likelihood"
+        )
     covariance = np.zeros((size, size))
     for span in blocks:
         block = design_block(fit, span)
@@ -147,7 +149,7 @@ def from_likelihood(
         variances = scores[span] ** 2 + 1.5 * leverages * np.maximum(curvatures[span], 0)
         covariance += pull * variances @ pull.T
     freedom = np.full(len(fit.design.aliased), max((shares.sum() - size) / 2, 1.0))
-    return Uncertainty(_root(covariance), freedom, "sandwich")
+    return Uncertainty(covariance_root(covariance), freedom, "sandwich")
 
 
 def _choice_variance(fit: Estimate, outcome: Outcome) -> Floats | float:
@@ -165,7 +167,7 @@ def _choice_variance(fit: Estimate, outcome: Outcome) -> Floats | float:
 def _median_influence(fit: Estimate, flags: Flags) -> tuple[Floats, Floats]:
     """Return each row's pull on the median residual, and the mean row that the median refers to."""
     values, kept = fit.residuals(), ~flags
-    roots = np.ones(len(values)) if fit.design.root_weights is None else fit.design.root_weights
+    roots = np.broadcast_to(fit.design.roots, len(values))
     count = np.count_nonzero(kept)
     reach = min(0.4, 0.97 * count ** (-1 / 3))  # Hall and Sheather's bandwidth at the median
     low, high = np.quantile((values / roots)[kept], [0.5 - reach, 0.5 + reach])
@@ -217,7 +219,7 @@ def _bootstrap(fit: Estimate, outcome: Outcome, flags: Flags) -> Uncertainty:
     parts = (draws @ _contrasts(fit)) ** 2
     kurtosis = (parts**2).mean(axis=0) / np.maximum(parts.mean(axis=0) ** 2, 1e-300)
     freedom = 4 + 6 / np.maximum(kurtosis - 3, 0.1)
-    return Uncertainty(_root(draws.T @ draws / len(draws)), freedom, "bootstrap")
+    return Uncertainty(covariance_root(draws.T @ draws / len(draws)), freedom, "bootstrap")
 
 
 def _width(candidate: Candidate) -> float:

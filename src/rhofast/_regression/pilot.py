@@ -7,7 +7,7 @@ import numpy as np
 
 from rhofast._dispatch import core
 from rhofast._regression import tuning
-from rhofast._regression.design import Design
+from rhofast._regression.design import Design, far_weights
 from rhofast._regression.residuals import residuals
 from rhofast._validation import Flags, Floats
 
@@ -110,7 +110,7 @@ def _remoteness_on_axes(rows: "core.Rows", remoteness: Floats) -> Floats:
     It finds rows that break the correlation of the columns while within the range of each.
     """
     columns = rows.data[:-1]
-    shrunk = columns * np.sqrt(16 / np.maximum(remoteness, 16))
+    shrunk = columns * np.sqrt(far_weights(remoteness))
     shrunk -= shrunk.mean(axis=1, keepdims=True)
     scores = np.linalg.eigh(shrunk @ shrunk.T)[1].T @ columns
     middle = rows.n_rows // 2

@@ -33,7 +33,7 @@ class Picture(NamedTuple):
 
 def linear_picture(result: "Regression") -> Picture:
     fit, design, law = result._fit, result._fit.design, result.errors
-    roots = 1.0 if design.root_weights is None else design.root_weights
+    roots = design.roots
     z, residuals = inference.design_block(fit, slice(None)).T / np.c_[roots], fit.residuals()
     residuals *= fit.unit
     fitted = result._line(z)

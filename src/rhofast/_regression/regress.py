@@ -1,15 +1,16 @@
 """`regress`: check the arguments, estimate, and build the result."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from rhofast._regression.checks import read_laws, require_size, warn_if_aliased
 from rhofast._regression.estimate import estimate
 from rhofast._regression.result import Regression
+from rhofast._rho.search import require_room
 from rhofast._tables import Table, read_table, response_or_frame
 from rhofast._threads import count_workers
-from rhofast._validation import require_choice, require_memory
-from rhofast.families._laws import NAMED, ErrorLaw
+from rhofast._validation import require_choice
+from rhofast.families._laws import ErrorLaw
 
 
 def regress(
@@ -75,46 +76,13 @@ def regress(
     return result
 
 
-def warn_if_aliased(result: Regression) -> None:
-    if result.not_estimable:
-        warnings.warn(
-            f"not estimable: {', '.join(result.not_estimable)}. Each is zero or a combination of "
-            "earlier columns, so its coefficient is NaN; drop it from X.",
-            stacklevel=3,
-        )
-
-
 def fit_table(
     table: Table, errors: Any, contamination: str | None, workers: int, omit: bool = False
 ) -> Regression:
     require_choice(contamination, "contamination", ("auto", None))
     laws, workers = read_laws(errors), count_workers(workers)
     require_size(table)
+    if contamination is None:
+        require_room(len(table.y))
     fit = estimate(table, laws, contamination is not None, workers)
     return Regression.build(fit, table, omit)
-
-
-def read_laws(errors: Any) -> tuple[ErrorLaw, ...] | None:
-    if isinstance(errors, str) and errors == "auto":
-        return None
-    listed = errors if isinstance(errors, (list, tuple)) and errors else [errors]
-    laws = [NAMED.get(law.lower()) if isinstance(law, str) else law for law in listed]
-    if not all(isinstance(law, ErrorLaw) for law in laws):
-        raise ValueError(
-            f"errors is {errors!r}; pass 'auto', or one or a list of "
-            f"{', '.join(map(repr, NAMED))} and the laws in rhofast.families."
-        )
-    return tuple(law for law in dict.fromkeys(laws) if law is not None)
-
-
-def require_size(table: Table) -> None:
-    n_rows, size = len(table.y), table.X.shape[1] + table.intercept
-    if not size:
-        raise ValueError("X has no columns and there is no intercept; there is nothing to fit.")
-    if n_rows <= size:
-        usable = "" if table.kept is None else " usable"
-        raise ValueError(
-            f"X has too few rows: {n_rows}{usable} for {size} coefficients and a scale; "
-            f"pass at least {size + 1} rows, or fewer columns."
-        )
-    require_memory(64 * size**2, f"X with {size} coefficients", "use fewer columns")

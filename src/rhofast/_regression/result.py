@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rhofast._densities import GAUSSIAN_MAD
 from rhofast._regression import inference, tuning
 from rhofast._regression.estimate import Estimate
 from rhofast._regression.residuals import flag_outliers
 from rhofast._results import Frozen, by_input_row, frozen, named_values, read_level
 from rhofast._tables import Encoder, Table
-from rhofast._validation import Flags, Floats, refuse, weight_array
+from rhofast._tables.rows import read_column, require_aligned
+from rhofast._validation import Flags, Floats, refuse, require_finite
 from rhofast.families._laws import GAUSSIAN, ErrorLaw
 
 if TYPE_CHECKING:
@@ -27,7 +29,7 @@ def _quartile_scale(law: ErrorLaw) -> float:
     if law == GAUSSIAN:
         return sqrt(0.5)
     low, high = law.ppf([0.25, 0.75])
-    return float(high - low) / 1.3489795003921634
+    return float(high - low) / (2 * GAUSSIAN_MAD)
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,8 +131,7 @@ class Regression(Frozen):
         """y minus the fit, for each input row. Omitted rows are NaN; sizes stop at 1e100 scales."""
         fit = self._fit
         values = fit.residuals()
-        if fit.design.root_weights is not None:
-            values /= fit.design.root_weights
+        values /= fit.design.roots
         return by_input_row(values * fit.unit, self._kept, np.nan)
 
     @cached_property
@@ -209,6 +210,15 @@ class Regression(Frozen):
         level, z = read_level(level), self._coordinates(X)
         return np.c_[self.predict(X)] + np.outer(self._half_widths(z, level), [-1, 1])
 
+    def _new_weights(self, weights: ArrayLike | None, X: Any, n_rows: int) -> Floats:
+        if weights is None and self._weighted:
+            raise ValueError("weights is missing; a weighted fit needs one for each new row.")
+        require_aligned(X=X, weights=weights)
+        values = read_column(1.0 if weights is None else weights, "weights", X, n_rows)
+        require_finite(values, "weights")
+        refuse(values <= 0, "weights", "nonpositive", "a new row's weight must be positive")
+        return values
+
     def prediction_interval(
         self, X: Any, level: float = 0.95, *, weights: ArrayLike | None = None
     ) -> Floats:
@@ -217,14 +227,7 @@ class Regression(Frozen):
         A weighted fit needs the new observations' `weights`.
         """
         level, z, fit = read_level(level), self._coordinates(X), self._fit
-        if weights is None and self._weighted:
-            raise ValueError("weights is missing; a weighted fit needs one for each new row.")
-        relative = np.full(len(z), 1 / fit.design.unit_weight)
-        if weights is not None:
-            weights = X[weights] if isinstance(weights, str) else weights
-            weights = np.full(len(z), weights) if np.ndim(weights) == 0 else weights
-            relative *= weight_array(weights, "weights", len(z), "row")
-            refuse(relative == 0, "weights", "zero", "a new row's weight must be positive")
+        relative = self._new_weights(weights, X, len(z)) / fit.design.unit_weight
         if fit.variance is not None:
             relative *= fit.variance.weights(self._matrix(X))
         limits = inference.error_quantiles(fit, self._flags, level) * fit.unit

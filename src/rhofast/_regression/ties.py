@@ -65,7 +65,7 @@ def rounding_step(
     flat = levels.coarse and np.mean(y[~off] == levels.mode) > 0.95
     with np.errstate(over="ignore"):
         step = float(np.diff(np.unique(y)).min() / design.spreads[-1])
-    plain = misfit if design.root_weights is None else misfit / design.root_weights
+    plain = misfit / design.roots
     steps = plain[off & (np.abs(plain) < 2.5 * step)] / step
     neighbours = np.round(steps[np.abs(steps - np.round(steps)) < 1e-6])
     # One other level beside a constant is no lattice: it is what outliers of one value look like.
@@ -73,6 +73,8 @@ def rounding_step(
         return step
     if not flat or count < 3:
         return 0.0
+    if ((y == 0) | (y == 1)).all():  # codes of an event, however rare, and no measurements
+        return step
     plenty = count >= _MANY_ROWS
     common = share > (_BINARY_SHARE if plenty and len(neighbours) == count else _COARSE)
     if common or ((plenty or share > _BINARY_SHARE) and _has_trend(rows, off)):

@@ -35,17 +35,21 @@ class Model(Protocol[Point]):
         """Return a point that lies `share` of the way from the winner to its rival."""
 
 
+def require_room(n_samples: int) -> None:
+    require_memory(
+        8 * MAX_NET * n_samples,
+        f"contamination=None on {n_samples} rows",
+        "use the default contamination, or fewer rows",
+    )
+
+
 class GrowingNet(Generic[Point]):
     """Points of a model, with T for all their pairs."""
 
     def __init__(
         self, model: Model[Point], n_samples: int, workers: int, weights: Floats | None
     ) -> None:
-        require_memory(
-            8 * MAX_NET * n_samples,
-            f"contamination=None on {n_samples} rows",
-            "use the default contamination, or fewer rows",
-        )
+        require_room(n_samples)
         self.model, self.workers, self.weights = model, workers, weights
         self.points: list[Point] = []
         self.log_density = np.empty((MAX_NET, n_samples))

@@ -77,6 +77,8 @@ class Net:
 
         An entry under `floor` may be only an upper bound.
         """
+        # NumPy 1's default integer has 32 bits on Windows.
+        own, rivals = np.asarray(own, np.intp), np.asarray(rivals, np.intp)
         offsets = self._margins(own, rivals, penalty)
         floors = (floor - offsets) / self.factor - 1.0  # the margin is for rounding
         sums = np.empty(len(own))

@@ -4,25 +4,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rhofast._validation import Floats, import_extra
+from rhofast._plotting import FLAGGED, KEPT, LINE, panels
+from rhofast._validation import Floats
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from rhofast._smoothing.result import Smoothing
 
-_COLOURS = ("#c8402f", "#e08a00", "#b23fb0", "#222222")
+_COLOURS = (FLAGGED, "#e08a00", "#b23fb0", LINE)
 _MAX_POINTS = 6000
 
 
 def draw(result: "Smoothing") -> "Figure":
-    pyplot = import_extra("matplotlib.pyplot", "plot")
     ndim = result.data.squeeze().ndim
     blocks = [k for k, block in enumerate(result.partition) if len(block) < ndim]
-    count = 1 if ndim == 1 else 2 + len(blocks)
-    figure, (axes,) = pyplot.subplots(
-        1, count, figsize=(max(4.2 * count, 8), 4), layout="constrained", squeeze=False
-    )
+    figure, axes = panels(1 if ndim == 1 else 2 + len(blocks))
     rng, size = np.random.default_rng(0), result.data.size
     cells = np.sort(rng.choice(size, min(size, _MAX_POINTS), replace=False))
     points = np.column_stack(np.unravel_index(cells, result.data.shape)) * result.spacing
@@ -53,7 +50,7 @@ def _index_name(direction: Floats) -> str:
 
 def _draw_curve(axis: Any, x: Floats, data: Floats, fit: Floats, colour: str) -> None:
     order = np.argsort(x)
-    axis.scatter(x, data, s=4, color="#3b6ea5", alpha=0.3 if len(x) > 500 else 0.8, linewidths=0)
+    axis.scatter(x, data, s=4, color=KEPT, alpha=0.3 if len(x) > 500 else 0.8, linewidths=0)
     axis.plot(x[order], fit[order], color=colour, linewidth=2)
 
 

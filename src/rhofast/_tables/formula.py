@@ -2,7 +2,6 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,14 +10,14 @@ import numpy as np
 
 from rhofast._tables.columns import Column, Columns
 from rhofast._validation import Floats, import_extra
+from rhofast._warnings import filtered
 
 
 @contextmanager
 def _formulaic() -> Iterator[Any]:
     module = import_extra("formulaic", "formula")
     try:
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.simplefilter("error", module.errors.DataMismatchWarning)
+        with filtered("error", module.errors.DataMismatchWarning), np.errstate(all="ignore"):
             yield module
     except (module.errors.FormulaicError, module.errors.DataMismatchWarning, SyntaxError) as error:
         reason = str(error).partition("\n")[0]

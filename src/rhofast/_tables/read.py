@@ -17,7 +17,7 @@ from rhofast._tables.columns import (
     read_columns,
 )
 from rhofast._tables.encoder import Encoder, as_matrix
-from rhofast._tables.rows import require_aligned, usable_rows
+from rhofast._tables.rows import named_column, require_aligned, usable_rows
 from rhofast._validation import Flags, Floats, real_array, require_choice, require_finite
 
 _STREAMED_ROWS = 50_000
@@ -61,7 +61,7 @@ def read_table(
 ) -> Table:
     """Check and convert the input. With a formula for X, y is the frame that it refers to.
 
-    If `in_place`, a float32 or memory-mapped X stays as it is, for a caller that reads it in blocks.
+    If `in_place`, a float32 or memory-mapped X stays as it is, to be read in blocks.
     """
     require_choice(nan_policy, "nan_policy", ("raise", "omit"))
     if not isinstance(intercept, (bool, np.bool_)):
@@ -125,10 +125,7 @@ def _read_formula(text: str, data: Any, weights: Any, intercept: bool, omit: boo
     if not (is_frame(data) or isinstance(data, dict)):
         raise TypeError("X is a formula, so the second argument must be a frame or a dict.")
     available = column_names(data, "data")
-    if isinstance(weights, str):
-        if weights not in available:
-            raise ValueError(f"weights is {weights!r}; pass one of the columns {available}.")
-        weights = data[weights]
+    weights = named_column(weights, "weights", data)
     require_aligned(data=data, weights=weights)
     parsed = formula.parse(text + ("" if intercept else " - 1"), available)
     left, right = formula.variables(parsed.lhs), formula.variables(parsed.rhs)

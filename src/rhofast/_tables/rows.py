@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rhofast._tables.columns import column_names
+from rhofast._tables.columns import column_names, is_frame
 from rhofast._validation import Flags, Floats, real_array, refuse, require_finite, weight_array
 
 _NAN_REMEDY = "drop those rows or pass nan_policy='omit'"
@@ -32,17 +32,21 @@ def usable_rows(
     return kept, None if weights is None else weights[kept]
 
 
+def named_column(values: Any, name: str, frame: Any) -> Any:
+    """Return the column of a frame that `values` names, or else `values`."""
+    if not isinstance(values, str):
+        return values
+    if not is_frame(frame) and not isinstance(frame, dict):
+        raise TypeError(f"{name} is a name, which needs a formula and a frame; pass its values.")
+    available = column_names(frame, "data")
+    if values not in available:
+        raise ValueError(f"{name} is {values!r}; pass one of the columns {available}.")
+    return frame[values]
+
+
 def read_column(values: Any, name: str, frame: Any, n_rows: int) -> Floats:
     """Read a number, one for each row, or the name of a column of a frame."""
-    if isinstance(values, str):
-        if not hasattr(frame, "columns") and not isinstance(frame, dict):
-            raise TypeError(
-                f"{name} is a name, which needs a formula and a frame; pass its values."
-            )
-        if values not in column_names(frame, "data"):
-            raise ValueError(f"{name} is {values!r}; pass the name of a column of the frame.")
-        values = frame[values]
-    array = real_array(values, name, (0, 1))
+    array = real_array(named_column(values, name, frame), name, (0, 1))
     if array.ndim and len(array) != n_rows:
         raise ValueError(f"{name} has {len(array)} values; pass one for each of {n_rows} rows.")
     return np.broadcast_to(array, n_rows)

@@ -1,7 +1,6 @@
-"""The one module that knows `scipy.stats`, which is slow to import and has private parts."""
+"""The adapter to `scipy.stats`, which is slow to import and has private parts."""
 
 import sys
-import warnings
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from difflib import get_close_matches
@@ -13,6 +12,7 @@ import numpy as np
 
 from rhofast._dispatch import core
 from rhofast._validation import Floats
+from rhofast._warnings import filtered
 
 
 def generator(name: str) -> Any:
@@ -108,7 +108,7 @@ class ScipyFamily(core.Foreign):
 def hushed(family: "core.Family") -> AbstractContextManager[object]:
     """Silence the warnings that SciPy's densities give at the extreme shapes of a search."""
     if isinstance(family, ScipyFamily):
-        return warnings.catch_warnings(action="ignore")
+        return filtered("ignore", module=r"(scipy|numpy|rhofast)\b")
     return nullcontext()
 
 
