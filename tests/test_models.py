@@ -1,91 +1,19 @@
-"""`glm`, `curve_fit`, `select_model` and `select_features`."""
+"""`curve_fit`, `select_model` and `select_features`."""
 
 import itertools
-import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib import pyplot
-from scipy import optimize, special, stats
+from checks import check_result
+from scipy import optimize
 
 import rhofast
 from rhofast._models.stepwise import Subsets
 
-TRUTH = np.array([1.0, 0.5, -0.4])
-LAWS = {
-    "poisson": lambda eta: stats.poisson(np.exp(eta)),
-    "binomial": lambda eta: stats.binom(30, special.expit(eta)),
-    "gamma": lambda eta: stats.gamma(5, scale=np.exp(eta) / 5),
-}
-
-
-def glm_data(family, rng, n=600):
-    X = rng.normal(size=(n, 2))
-    y = LAWS[family](TRUTH[0] + X @ TRUTH[1:]).rvs(random_state=rng)
-    return X, y, {"family": family, "trials": 30 if family == "binomial" else None}
-
 
 def decay(x, a, b, c):
     return a * np.exp(-b * x) + c
-
-
-def check_result(result, X):
-    copy = pickle.loads(pickle.dumps(result))
-    np.testing.assert_array_equal(copy.predict(X), result.predict(X))
-    low, high = copy.mean_interval(X).T
-    assert (low < copy.predict(X)).all() and (copy.predict(X) < high).all()
-    assert copy.prediction_interval(X).shape == (len(X), 2) and "std error" in copy.summary()
-    pyplot.close(copy.plot())
-
-
-@pytest.mark.parametrize("family", LAWS)
-def test_glm_is_maximum_likelihood_on_clean_data(family, rng):
-    X, y, options = glm_data(family, rng)
-    result = rhofast.glm(X, y, **options)
-
-    def loss(b):
-        law = LAWS[family](b[0] + X @ b[1:])
-        return -(law.logpdf(y) if family == "gamma" else law.logpmf(y)).sum()
-
-    likeliest = optimize.minimize(loss, TRUTH)
-    np.testing.assert_allclose(result.params, likeliest.x, atol=2e-3)
-    design = np.column_stack([np.ones(len(X)), X])
-    weights = 5 if family == "gamma" else LAWS[family](design @ likeliest.x).var()
-    covariance = np.linalg.inv(design.T * weights @ design)
-    np.testing.assert_allclose(result.standard_errors, np.sqrt(covariance.diagonal()), 0.15)
-    assert result.outliers.sum() <= 1
-    assert result.scale == pytest.approx(5**-0.5 if family == "gamma" else 1, rel=0.1)
-    check_result(result, X[:9])
-
-
-@pytest.mark.parametrize("family", LAWS)
-def test_glm_resists_bad_responses_and_leverage(family, rng):
-    X, y, options = glm_data(family, rng)
-    clean = rhofast.glm(X[60:], y[60:], **options)
-    X[:30], y[:30] = X[:30] + np.array([8, -8]), family == "gamma"
-    y[30:60] = 0 if family == "binomial" else 1e12
-    result = rhofast.glm(X, y, **options)
-    assert (np.abs(result.params - clean.params) < 0.6 * clean.standard_errors).all()
-    assert result.outliers[:60].mean() > 0.9
-
-
-def test_overdispersed_counts_are_fitted_as_such(rng):
-    x, exposure = rng.normal(size=500), rng.uniform(1, 9, 500)
-    y = rng.poisson(exposure * np.exp(1 + 0.5 * x) * rng.gamma(2, 0.5, 500))
-    frame = pd.DataFrame({"x": x, "y": y, "time": np.log(exposure)})
-    result = rhofast.glm("y ~ x", frame, family="poisson", offset="time")
-    assert result.errors.name == "negative binomial" and 0.38 < result.errors.dispersion < 0.65
-    assert (np.abs(result.params - [1, 0.5]) < 3.5 * result.standard_errors).all()
-    assert result.outliers.sum() <= 2
-    np.testing.assert_allclose(result.predict(frame, offset="time"), y - result.residuals)
-
-
-def test_separation_is_named(rng):
-    X = pd.DataFrame(rng.normal(size=(80, 2)), columns=["dose", "age"])
-    with pytest.warns(UserWarning, match="separation: dose"):
-        result = rhofast.glm(X, X.dose > 0, family="binomial")
-    assert 2 < result.params[1] < 30 and "separation" in result.summary()
 
 
 def test_curve_fit(rng):
@@ -233,26 +161,3 @@ def test_features_of_a_response_that_is_mostly_zero(rng):
     y = rng.poisson(np.exp(X[:, 0] - 1))
     assert 0 in rhofast.select_features(X, y).selected
     assert 0 in rhofast.select_features(X, y, links=["exp"]).selected
-
-
-@pytest.mark.parametrize("value", [30, 9999])
-def test_glm_resists_a_large_cluster(value, rng):
-    x = rng.normal(size=300)
-    y = np.where(np.arange(300) < 90, value, rng.poisson(np.exp(1 + 0.5 * x)))
-    np.testing.assert_allclose(rhofast.glm(x, y, family="poisson").params, [1, 0.5], atol=0.15)
-
-
-def test_glm_resists_a_leverage_cluster_that_is_only_unusual(rng):
-    X = rng.normal(size=(500, 3))
-    y = rng.binomial(1, special.expit(0.5 + X @ [0.5, -0.5, 0.3]))
-    X[:25, 0], y[:25] = 8, 0
-    assert rhofast.glm(X, y, family="binomial").params[1] == pytest.approx(0.5, abs=0.3)
-
-
-def test_remote_labels_that_are_barely_possible_are_set_aside(rng):
-    X = rng.normal(size=(500, 3))
-    y = rng.binomial(1, special.expit(X @ [1, -0.8, 0.6]))
-    clean = rhofast.glm(X[3:], y[3:], family="binomial")
-    X[:3], y[:3] = [6, -1, 1], 0
-    result = rhofast.glm(X, y, family="binomial")
-    np.testing.assert_allclose(result.params, clean.params, atol=0.01)

@@ -11,6 +11,17 @@ cdef double[BLOCK] ONES
 fill(ONES, 1.0, BLOCK)
 
 
+def spread_rows(Py_ssize_t count, Py_ssize_t n_rows):
+    """Return the rows that `Rows.sample` takes."""
+    require(0 < count <= n_rows)
+    result = np.empty(count, np.intp)
+    cdef Py_ssize_t[::1] out = result
+    cdef Py_ssize_t i
+    for i in range(count):
+        out[i] = loading.spread_row(i, count, n_rows)
+    return result
+
+
 cdef class Rows:
     """A regression's design and response, laid out for the loops.
 
@@ -330,11 +341,11 @@ cdef class Rows:
     ):
         """Write the log densities of the rows from `start` to out[0].
 
-        Three more rows of `out` get their shares, scores and curvatures.
+        A second row of `out` gets their shares, and two more their scores and curvatures.
         """
-        cdef Py_ssize_t i, count, done = 0
+        cdef Py_ssize_t count, done = 0
         require(0 <= start and start + out.shape[1] <= self.n_rows and link != likelihood.DUEL)
-        require(out.shape[0] == 1 or out.shape[0] == 4)
+        require(out.shape[0] in (1, 2, 4))
         cdef likelihood.Objective objective = self.objective(law, link, theta)
         cdef BlockSpace space
         cdef Block* block = <Block*>aligned(&space)
@@ -346,11 +357,12 @@ cdef class Rows:
                 count = block_size(done, out.shape[1])
                 likelihood.link_terms(&objective, start + done, count, block)
                 likelihood.log_densities(&objective, block, count, &out[0, done])
+                if out.shape[0] > 1:
+                    memcpy(&out[1, done], block.share, 8 * count)
                 if out.shape[0] == 4:
                     likelihood.differentiate(block, count, False)
-                    for i in range(count):
-                        out[1, done + i], out[2, done + i] = block.share[i], block.first[i]
-                        out[3, done + i] = block.weight[i]
+                    memcpy(&out[2, done], block.first, 8 * count)
+                    memcpy(&out[3, done], block.weight, 8 * count)
                 done += count
                 breathe(done)
         reader.close()

@@ -6,9 +6,10 @@ from typing import Any, Literal
 import numpy as np
 
 from rhofast._models import tuning
-from rhofast._models.generalised import Model, Outcome
+from rhofast._models.generalised import Outcome, estimate
 from rhofast._models.glm_result import GeneralisedRegression
-from rhofast._models.responses import FAMILIES, Response
+from rhofast._models.likelihood import Likelihood
+from rhofast._models.responses import FAMILIES, Response, rough_quantile
 from rhofast._regression.checks import require_size, warn_if_aliased
 from rhofast._regression.design import make_design
 from rhofast._regression.estimate import Estimate, Search
@@ -112,11 +113,11 @@ def _fit(
 ) -> GeneralisedRegression:
     design, rows = make_design(table.X, np.zeros(len(offset)), table.intercept, None)
     design.spreads[-1], rows.workers = 1.0, workers
-    unit = float(np.median(table.y[:: 1 + len(offset) // 500])) if kind.always_dispersed else 1.0
+    unit = rough_quantile(table.y) if kind.always_dispersed else 1.0
     limits = (1e-100, 1e100) if kind.always_dispersed else (0, tuning.LARGEST_COUNT)
     response = kind((table.y / unit).clip(*limits), trials)
-    model = Model(design, rows, response, offset - np.log(unit))
-    outcome = model.estimate()
+    model = Likelihood(rows, response, offset - np.log(unit))
+    outcome = estimate(model, design)
     winner = outcome.winner
     fit = Estimate(design, rows, Search(None, True), winner.coefficients, 1.0)
     names = ("intercept",) * table.intercept + table.encoder.names
@@ -124,8 +125,7 @@ def _fit(
         fit, table, omit, errors=response.law(winner.dispersion), upsilon=outcome.upsilon,
         net=tuple(response.law(one.dispersion) for one in outcome.net),
         separation=_separation(outcome, fit, table, names), _outcome=outcome, _response=response,
-        _means=model.mean(winner.theta), _chances=model.chances(winner),
-        _observed=table.y.copy(), _unit=unit,
+        _means=model.mean(winner), _observed=table.y.copy(), _unit=unit,
     )  # fmt: skip
 
 

@@ -40,7 +40,6 @@ class GeneralisedRegression(Regression):
     _means: Floats = field(repr=False)  # over the unit, as the response is
     _observed: Floats = field(repr=False)
     _unit: float = field(repr=False)
-    _chances: tuple[Any, Floats] = field(repr=False)
 
     @cached_property
     def scale(self) -> float:
@@ -57,7 +56,9 @@ class GeneralisedRegression(Regression):
 
     @cached_property
     def _flags(self) -> Flags:
-        return discoveries(*self._chances, self.n_samples) | self._outcome.aside
+        with np.errstate(over="ignore", under="ignore", invalid="ignore"):
+            chances = self._response.chances(self._means, self.errors.dispersion)
+        return discoveries(*chances, self.n_samples) | self._outcome.aside
 
     @cached_property
     def residuals(self) -> Floats:
@@ -111,8 +112,8 @@ class GeneralisedRegression(Regression):
         from rhofast._regression.plot import Picture
 
         response, ndtri = self._response, special().ndtri
-        below, above = response.tails(
-            np.arange(self.n_samples), self._means, self.errors.dispersion
+        below, above = (
+            response.tail(self._means, self.errors.dispersion, upper) for upper in (False, True)
         )
         share = np.random.default_rng(0).uniform(0.02, 0.98, self.n_samples)
         scores = ndtri((share * below + (1 - share) * (1 - above)).clip(1e-15, 1 - 1e-15))

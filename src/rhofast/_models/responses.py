@@ -13,8 +13,22 @@ import numpy as np
 
 from rhofast._densities import log_broad_density
 from rhofast._dispatch import core
-from rhofast._validation import Floats, Indices
+from rhofast._models import tuning
+from rhofast._validation import Flags, Floats, Indices
 from rhofast.families._laws import Kernel, special
+
+Terms = tuple[Kernel, Floats | float, Floats | float, Floats | float, Floats]
+"""The kernel, the z of η = 0, and the rows' sizes, counts and levels."""
+
+
+def probes(values: Floats) -> Floats:
+    """Return a few hundred of the values."""
+    return values if len(values) <= 500 else values[core.spread_rows(500, len(values))]
+
+
+def rough_quantile(values: Floats, level: float = 0.5) -> float:
+    ordered = np.sort(probes(values))
+    return float(ordered[int(level * (len(ordered) - 1))])
 
 
 @dataclass(frozen=True)
@@ -32,15 +46,15 @@ class Response(ABC):
     """Observations of one family. Any dispersion of 0 stands for the family's plain law."""
 
     names: tuple[str, str]  # plain and dispersed
-    always_dispersed, can_disperse = False, True
+    always_dispersed, can_disperse, unbounded = False, True, True
     anchors: Floats
+    centre: float  # of the anchors
 
     def __init__(self, y: Floats, trials: Floats) -> None:
         self.y, self.trials = y, trials
 
     @abstractmethod
-    def terms(self, dispersion: float) -> tuple[Kernel, Floats | float, Floats]:
-        """Return the kernel, the z of η = 0, and the rows of sizes, counts and levels."""
+    def terms(self, dispersion: float) -> Terms: ...
 
     @abstractmethod
     def estimate_dispersion(self, mean: Floats, shares: Floats, old: float, spent: int) -> float:
@@ -50,8 +64,8 @@ class Response(ABC):
     def variance(self, mean: Floats, dispersion: float) -> Floats: ...
 
     @abstractmethod
-    def tails(self, rows: Indices, mean: Floats, dispersion: float) -> tuple[Floats, Floats]:
-        """Return, for some rows and their means, the chances of at most y and of at least y."""
+    def tail(self, mean: Floats, dispersion: float, upper: bool) -> Floats:
+        """Return the chance of at least y, or of at most y."""
 
     @staticmethod
     @abstractmethod
@@ -61,14 +75,60 @@ class Response(ABC):
     def rate(eta: Floats) -> Floats:
         return np.exp(np.minimum(eta, 700))
 
+    def mean(self, eta: Floats) -> Floats:
+        return self.trials * self.rate(eta) + 1e-300
+
+    def subset(self, index: Indices | slice) -> "Response":
+        """Return some rows, under the same laws."""
+        if isinstance(index, slice) and index == slice(0, len(self.y)):
+            return self
+        result = object.__new__(type(self))
+        for name, values in vars(self).items():
+            setattr(result, name, values[index] if type(values) is np.ndarray else values)
+        return result
+
+    def classes(self) -> list[Flags]:
+        """Return the rows that are off each end of the range of y, where the information is."""
+        return [self.y > 0]
+
+    @property
+    def n_events(self) -> int:
+        return int(min(map(np.count_nonzero, self.classes())))
+
+    def swamped(self, doubtful: Flags, unused: Flags | bool = False) -> bool:
+        """Return whether some rows are too many of the events, or of the zeros, to be outliers."""
+        return any(
+            2 * np.count_nonzero(doubtful & events) > np.count_nonzero(events & ~np.asarray(unused))
+            or np.count_nonzero(doubtful & ~events) > tuning.MOST_ZEROS * len(doubtful)
+            for events in self.classes()
+        )
+
+    def chances(self, mean: Floats, dispersion: float) -> tuple[Indices, Floats]:
+        """Return the rows that may be outliers, and their two-sided p-values."""
+        far = (self.y - mean) ** 2 > 4 * self.variance(mean, dispersion)
+        if self.always_dispersed:
+            far |= self.y < 0.2 * mean
+        high = self.y > mean
+        sides = (far & ~high).nonzero()[0], (far & high).nonzero()[0]
+        tails = [
+            self.subset(index).tail(mean[index], dispersion, bool(upper))
+            for upper, index in enumerate(sides)
+        ]
+        return np.concatenate(sides), 2 * np.concatenate(tails)
+
+    def gross(self, mean: Floats, dispersion: float, n_rows: int) -> Flags:
+        """Return the rows that are out of all reach in a table of so many."""
+        result, (index, chances) = np.zeros(len(mean), bool), self.chances(mean, dispersion)
+        result[index[chances < tuning.GROSS_CHANCE / n_rows]] = True
+        return result
+
     def log_outlier_density(self) -> Floats:
         """Return a density with very heavy tails on the scale of the link."""
-        distances = np.abs(self.anchors - np.median(self.anchors[:: 1 + len(self.y) // 500]))
-        return log_broad_density(distances) - self.anchors
+        return log_broad_density(np.abs(self.anchors - self.centre)) - self.anchors
 
     def tamed(self) -> "Response":
         """Return the response with its largest values drawn in, for a first fit."""
-        high = np.quantile(self.y[:: 1 + len(self.y) // 500], 0.8, method="lower")
+        high = rough_quantile(self.y, 0.8)
         return type(self)(
             np.minimum(self.y, 2 * high + 3 * (not self.always_dispersed)), self.trials
         )
@@ -97,15 +157,16 @@ class Counts(Response):
     def __init__(self, y: Floats, trials: Floats) -> None:
         super().__init__(y, trials)
         self.anchors, self.log_factorials = np.log(y + 0.5), special().gammaln(y + 1)
+        self.centre = rough_quantile(self.anchors)
 
-    def terms(self, dispersion: float) -> tuple[Kernel, Floats | float, Floats]:
+    def terms(self, dispersion: float) -> Terms:
         y = self.y
         if not dispersion:
-            rows = np.array([y + 0.5, y, y * self.anchors - self.log_factorials])
-            return _kernel(core.LOG_LINEAR), self.anchors, rows
+            levels = y * self.anchors - self.log_factorials
+            return _kernel(core.LOG_LINEAR), self.anchors, y + 0.5, y, levels
         size = 1 / dispersion
         levels = special().gammaln(y + size) - self.log_factorials - lgamma(size)
-        return _kernel(core.LOGISTIC), log(size), np.array([y + size, y, levels])
+        return _kernel(core.LOGISTIC), log(size), y + size, y, levels
 
     def estimate_dispersion(self, mean: Floats, shares: Floats, old: float, spent: int) -> float:
         excess = (self.y - mean) ** 2 / max(1 - spent / shares.sum(), 0.3) - mean
@@ -117,12 +178,16 @@ class Counts(Response):
     def variance(self, mean: Floats, dispersion: float) -> Floats:
         return mean * (1 + dispersion * mean)
 
-    def tails(self, rows: Indices, mean: Floats, dispersion: float) -> tuple[Floats, Floats]:
-        y, beta = self.y[rows], special().betainc
+    def tail(self, mean: Floats, dispersion: float, upper: bool) -> Floats:
+        y, functions = self.y, special()
         if not dispersion:
-            return special().gammaincc(y + 1, mean), special().gammainc(y + 1e-100, mean)
+            return (
+                functions.gammainc(y + 1e-100, mean) if upper else functions.gammaincc(y + 1, mean)
+            )
         size, chance = 1 / dispersion, 1 / (1 + dispersion * mean)
-        return beta(size, y + 1, chance), beta(y + 1e-100, size, dispersion * mean * chance)
+        if upper:
+            return functions.betainc(y + 1e-100, size, dispersion * mean * chance)
+        return functions.betainc(size, y + 1, chance)
 
     @staticmethod
     def quantiles(levels: Floats, mean: Floats, trials: Floats, dispersion: float) -> Floats:
@@ -135,6 +200,7 @@ class Proportions(Response):
     """Binomial or, with 1 + dispersion times its variance, Efron's (1986) double binomial."""
 
     names = ("binomial", "overdispersed binomial")
+    unbounded = False
 
     def __init__(self, y: Floats, trials: Floats) -> None:
         super().__init__(y, trials)
@@ -147,10 +213,10 @@ class Proportions(Response):
             self.choices = gammaln(trials + 1) - gammaln(y + 1) - gammaln(trials - y + 1)
             self.best = xlogy(y, y / trials) + xlogy(trials - y, 1 - y / trials)
 
-    def terms(self, dispersion: float) -> tuple[Kernel, Floats | float, Floats]:
+    def terms(self, dispersion: float) -> Terms:
         share = 1 / (1 + dispersion)
         levels = self.choices + (1 - share) * self.best + log(share) / 2
-        return _kernel(core.LOGISTIC), 0.0, np.array([share * self.trials, share * self.y, levels])
+        return _kernel(core.LOGISTIC), 0.0, share * self.trials, share * self.y, levels
 
     def estimate_dispersion(self, mean: Floats, shares: Floats, old: float, spent: int) -> float:
         variance = self.variance(mean, 0.0)
@@ -161,13 +227,14 @@ class Proportions(Response):
     def variance(self, mean: Floats, dispersion: float) -> Floats:
         return (1 + dispersion) * mean * (1 - mean / self.trials) + 1e-100
 
-    def tails(self, rows: Indices, mean: Floats, dispersion: float) -> tuple[Floats, Floats]:
+    def tail(self, mean: Floats, dispersion: float, upper: bool) -> Floats:
+        hits, misses, chance = self.y, self.trials - self.y, mean / self.trials
+        if not upper:
+            hits, misses, chance = misses, hits, 1 - chance
         if self.binary:
-            return np.where(self.y[rows], 1, 1 - mean), np.where(self.y[rows], mean, 1)
-        trials, beta = self.trials[rows], special().betainc
-        hits, misses = self.y[rows] / (1 + dispersion), (trials - self.y[rows]) / (1 + dispersion)
-        chance = mean / trials
-        return beta(misses + 1e-100, hits + 1, 1 - chance), beta(hits + 1e-100, misses + 1, chance)
+            return np.where(hits, chance, 1)
+        fewer = 1 + dispersion
+        return special().betainc(hits / fewer + 1e-100, misses / fewer + 1, chance)
 
     @staticmethod
     def quantiles(levels: Floats, mean: Floats, trials: Floats, dispersion: float) -> Floats:
@@ -182,6 +249,9 @@ class Proportions(Response):
         """Spread half evenly, and give half to the two extremes."""
         extreme = (self.y == 0) | (self.y == self.trials)
         return np.log(0.5 / (self.trials + 1) + 0.25 * extreme)
+
+    def classes(self) -> list[Flags]:
+        return [self.y > 0, self.y < self.trials]
 
     def tamed(self) -> Response:
         return self
@@ -198,11 +268,12 @@ class Amounts(Response):
     def __init__(self, y: Floats, trials: Floats) -> None:
         super().__init__(y, trials)
         self.anchors = np.log(y)
+        self.centre = rough_quantile(self.anchors)
 
-    def terms(self, dispersion: float) -> tuple[Kernel, Floats | float, Floats]:
-        shape, rows = 1 / dispersion, np.empty((3, len(self.y)))
-        rows[:2], rows[2] = shape, shape * log(shape) - lgamma(shape) - self.anchors
-        return _kernel(core.LOG_LINEAR, -1.0), self.anchors, rows
+    def terms(self, dispersion: float) -> Terms:
+        shape = 1 / dispersion
+        levels = shape * log(shape) - lgamma(shape) - self.anchors
+        return _kernel(core.LOG_LINEAR, -1.0), self.anchors, shape, shape, levels
 
     def estimate_dispersion(self, mean: Floats, shares: Floats, old: float, spent: int) -> float:
         logs = (self.anchors - np.log(mean)).clip(-700, 200)
@@ -213,14 +284,15 @@ class Amounts(Response):
     def variance(self, mean: Floats, dispersion: float) -> Floats:
         return dispersion * mean**2
 
+    def swamped(self, doubtful: Flags, unused: Flags | bool = False) -> bool:
+        return False
+
     def misfits(self, mean: Floats) -> Floats:
         return np.abs(self.anchors - np.log(mean))
 
-    def tails(self, rows: Indices, mean: Floats, dispersion: float) -> tuple[Floats, Floats]:
-        scaled = self.y[rows] / mean / dispersion
-        return special().gammainc(1 / dispersion, scaled), special().gammaincc(
-            1 / dispersion, scaled
-        )
+    def tail(self, mean: Floats, dispersion: float, upper: bool) -> Floats:
+        function = special().gammaincc if upper else special().gammainc
+        return function(1 / dispersion, self.y / mean / dispersion)
 
     @staticmethod
     def quantiles(levels: Floats, mean: Floats, trials: Floats, dispersion: float) -> Floats:

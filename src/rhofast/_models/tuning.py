@@ -5,12 +5,21 @@ Costs are in units of log-likelihood, which is about four times T.
 
 # glm
 GROSS_CHANCE = 0.02  # over n: the p-value under which a row is set aside
-REMOTE_CHANCE = 0.005  # the same for a remote row, whatever n
+PILOT_ROWS = 5000  # of a sample for the pilot, which also holds a tenth as many events
+DISPERSION_ROWS = 100_000  # and of one for a dispersion
+PILOT_TOLERANCE = 1e-3  # for each row, when that pilot is moved to all of them
 REMOTE_VALUE = 6.5  # MADs in one column from which a row is remote
 REMOTE_TRUST = 0.02  # and the trust under which it is
+REMOTE_DOUBT = 4.0  # standard errors of the fit by which a remote row may be missed
+GROUP_DEPTH = 2.5  # a group of remote rows reaches this many times as far as its nearest
+GROUP_COSINE = 0.9  # and lies within this of its direction
+GROUP_COST = 7.0  # of an intercept for a group alone: one that is worth more shuts the group out
+LEAST_MISFIT = 0.12  # and so much for each row, so that a slight misfit at large n does not
+MOST_ZEROS = 0.4  # share of the rows that may be zeros and outliers
 LARGEST_COUNT = 1e15  # past which a count is taken as that
 DISPERSION_COST = 3.0
 MIXTURE_COST = (3.0, 7.0)  # the second for binary y, where a false mixture inflates every slope
+HOPELESS = 100.0  # a candidate this far under the best stays out of the contest
 TOLERANCE = 0.01
 
 # curve_fit

@@ -1,0 +1,140 @@
+"""Decide which rows of high leverage a generalised linear model may rest on.
+
+The long tail of a skewed column holds most of the information, and a bad cluster can look the
+same. So the fit grows outward from the central rows, and meets the remote ones in groups that lie
+in one direction at one distance. A group comes in or stays out as a whole: choosing among its rows
+by their responses would bias the fit, most of all for rare events.
+"""
+
+from collections.abc import Iterator
+from math import inf
+
+import numpy as np
+
+from rhofast._dispatch import core
+from rhofast._models import leverage, tuning
+from rhofast._models.likelihood import Candidate, Likelihood
+from rhofast._models.responses import probes, rough_quantile
+from rhofast._validation import Flags, Floats, Indices
+
+
+def remote_rows(rows: "core.Rows") -> tuple[Flags, Floats]:
+    """Return the rows that are far out in one column or in many, and each row's trust."""
+    trust = leverage.trust(rows.remoteness(), rows.n_params)
+    remote = trust < tuning.REMOTE_TRUST
+    for column in rows.data[:-1]:
+        # Its unit is a MAD from fewer rows still, which is too rough for a threshold.
+        limit = tuning.REMOTE_VALUE * (rough_quantile(np.abs(probes(column))) or 1.0)
+        remote |= (column > limit) | (column < -limit)
+    remote &= np.count_nonzero(remote) < min(0.4 * rows.n_rows, rows.n_rows - 5 * rows.n_params)
+    return remote, trust
+
+
+class Frontier:
+    """The remote rows that are still to be met, nearest first, each as its far coordinates."""
+
+    def __init__(self, rows: "core.Rows", index: Indices) -> None:
+        points = rows.data[:-1, index]
+        sizes = np.abs(points)
+        points *= sizes >= np.minimum(sizes.max(axis=0) / 2, tuning.REMOTE_VALUE / 2)
+        distances = np.linalg.norm(points, axis=0) + 1e-300
+        order = distances.argsort(kind="stable")
+        self.index, self.points, self.distances = index[order], points.T[order], distances[order]
+        self.waiting = np.ones(len(index), bool)
+
+    def groups(self) -> Iterator[Indices]:
+        """Yield places in `index`: the nearest row that waits, with those that lie beside it."""
+        first = 0
+        while self.waiting[first := first + int(self.waiting[first:].argmax())]:
+            nearest = self.distances[first]
+            shell = slice(first, self.distances.searchsorted(tuning.GROUP_DEPTH * nearest, "right"))
+            along = self.points[shell] @ (self.points[first] / nearest)
+            group = first + np.flatnonzero(
+                self.waiting[shell] & (along >= tuning.GROUP_COSINE * self.distances[shell])
+            )
+            self.waiting[first] = self.waiting[group] = False
+            yield group if len(group) else np.array([first])
+
+    def bar(self, group: Indices) -> None:
+        """Drop the rest of a bad cluster, whose rows are far out in some other column as well."""
+        along = self.points @ np.sort(self.points[group], axis=0)[len(group) // 2]
+        low, high = rough_quantile(along[group], 0.1), rough_quantile(along[group], 0.9)
+        self.waiting &= np.abs(along - (low + high) / 2) > 1.5 * (high - low)
+
+
+class Growth:
+    """A plain fit to the rows that have been kept so far. It is `stale` if it lacks the latest."""
+
+    def __init__(self, model: Likelihood, kept: Flags, start: Candidate) -> None:
+        self.model, self.kept = model, kept
+        self._refit(start._replace(link=core.PLAIN))
+
+    def _refit(self, start: Candidate) -> None:
+        size = self.model.rows.n_params
+        upper = np.zeros((size, size))
+        self.model.weigh(self.kept)
+        self.fit, self.stale = self.model.climb(start, tuning.TOLERANCE, upper), False
+        values, vectors = np.linalg.eigh(upper, "U")
+        self.root = vectors.T / np.sqrt(np.maximum(values, 1e-9 + 1e-15 * values[-1]))[:, None]
+
+    def update(self) -> Candidate:
+        if self.stale:
+            self._refit(self.fit)
+        return self.fit
+
+    def _sound(self, group: Indices) -> tuple[Flags, Floats]:
+        """Return the rows that some likely fit explains, and the linear predictor."""
+        model = self.model
+        design, response = model.design(group), model.response.subset(group)
+        eta = self.fit.coefficients @ design + model.offset[group]
+        doubts = tuning.REMOTE_DOUBT * np.linalg.norm(self.root @ design, axis=0)
+        kindest = response.y.clip(response.mean(eta - doubts), response.mean(eta + doubts))
+        return ~response.gross(kindest, self.fit.dispersion, model.rows.n_rows), eta
+
+    def _alone(self, group: Indices, eta: Floats) -> tuple[float, float]:
+        """Return a group's log-likelihood with an intercept of its own, and what that gains."""
+        alone = Likelihood(core.Rows(0, len(group), 1), self.model.response.subset(group), eta)
+        start = alone.flat(self.fit.dispersion)
+        best = alone.climb(start, tuning.TOLERANCE).value
+        gain = best - alone.terms(start._replace(theta=start.theta * [0, 1, 1]), 1).sum()
+        return best, gain
+
+    def offer(self, group: Indices) -> bool:
+        """Keep a group, but for its gross outliers, if it agrees with the rest. Say if it does."""
+        sound, eta = self._sound(group)
+        if 2 * np.count_nonzero(sound) <= len(group):  # the rest are a bad cluster's luckiest
+            return False
+        group = group[sound]
+        best, gain = self._alone(group, eta[sound])
+        if gain <= max(tuning.GROUP_COST, tuning.LEAST_MISFIT * len(group)):
+            self.kept[group], self.stale = True, True
+            return True
+        self.update()
+        before, self.kept[group] = (self.fit, self.root), True
+        # Newton's method crawls down an exponential, so a wild extrapolation is a poor start.
+        self._refit(self.fit if gain < 100 * len(group) else self.model.flat(self.fit.dispersion))
+        sound = self._sound(group)[0]
+        own = self.model.terms(self.fit, 1)[0, group].sum()
+        cost = before[0].value - (self.fit.value - own) + max(best - own, 0)
+        if sound.all() and cost <= tuning.GROUP_COST:
+            return True
+        self.kept[group], (self.fit, self.root) = False, before
+        return len(group) > int(sound.sum()) > len(group) / 2 and self.offer(group[sound])
+
+
+def admit(
+    model: Likelihood, start: Candidate, central: Flags, remote: Flags
+) -> tuple[Flags, Candidate]:
+    """Return the central rows with the remote ones that agree with them, and their plain fit."""
+    growth, reach = Growth(model, central.copy(), start), inf
+    frontier = Frontier(model.rows, np.flatnonzero(remote))
+    for group in frontier.groups():
+        distance = frontier.distances[group[0]]
+        if distance > reach:
+            growth.update()
+        if not growth.stale:
+            reach = tuning.GROUP_DEPTH * distance
+        if not growth.offer(frontier.index[group]) and len(group) > 4:
+            frontier.bar(group)
+    fit = growth.update()
+    return growth.kept, fit
