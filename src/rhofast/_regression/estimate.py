@@ -47,11 +47,12 @@ class Search(NamedTuple):
     sharp: bool = True  # whether laws with an edge may enter
     coarse: bool = False  # y is on a few levels, so that only the Gaussian law enters
     least_width: float = 0.1  # in pilot scales: stops a law from collapsing onto tied rows
+    lattice: float = 0.0  # the step of y, in pilot scales
     n_trusted: int = 0  # if the window holds no more rows than this, they get least squares
 
     def run(self, design: Design, rows: "core.Rows", window: Window) -> Outcome:
         """Estimate in an open window."""
-        ladder = Ladder(rows, window, self.least_width)
+        ladder = Ladder(rows, window, self.least_width, self.lattice)
         if self.laws is None:
             if self.coarse or window.n_inside <= self.n_trusted:
                 # An outlier component would trim the long tail of counts, and bias their mean.
@@ -87,10 +88,10 @@ class Search(NamedTuple):
         rows, shift, tilted = ladder.rows, 0.0, False
         if design.intercept and not self.coarse:
             suspect = self.robust and abs(ladder.skew_score) > 2
-            if winner.rung.skewed or (suspect and is_lopsided(rows, winner)):
+            if winner.rung.skewed or (suspect and is_lopsided(rows, winner, self.lattice)):
                 side = 1.0 if ladder.skewness > 0 else -1.0
                 kept = ~flag_outliers(rows, winner)
-                shift = median_residual(design, rows, winner, kept)
+                shift = median_residual(design, rows, winner, kept, self.lattice)
                 tilted = ladder.strayed or not rows.n_implicit
                 tilted = tilted or is_tilted(rows, winner, kept, shift, side)
         return Outcome(winner, upsilon, net, shift), tilted
@@ -197,6 +198,9 @@ def _pilot_fit(
         search = search._replace(sharp=False, coarse=True, least_width=0.7 * step / scale)
     elif levels.tied:
         search = search._replace(sharp=False)
+    if not step:
+        lattice = min(levels.step / float(design.spreads[-1]) / scale, tuning.COARSEST_LATTICE)
+        search = search._replace(lattice=lattice)
     n_steps = 1 if rows.n_rows > tuning.REFINE_ROWS and not step else 3
     coefficients = start.polish(rows, design, scale, n_steps)
     variance = None

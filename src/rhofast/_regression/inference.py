@@ -12,7 +12,7 @@ import numpy as np
 from rhofast._regression import tuning
 from rhofast._regression.estimate import Estimate, Outcome
 from rhofast._regression.ladder import Candidate, penalties
-from rhofast._regression.residuals import BLOCK_ROWS, row_terms
+from rhofast._regression.residuals import BLOCK_ROWS, row_terms, unrounded
 from rhofast._regression.window import open_window
 from rhofast._threads import spans
 from rhofast._validation import Flags, Floats
@@ -104,7 +104,7 @@ def _sandwich(fit: Estimate, outcome: Outcome, flags: Flags) -> Uncertainty:
     variances = scores**2 / (1 - np.minimum(leverages, 0.75)) + leverages * shares * mean_square
     signs, centre = np.zeros(rows.n_rows), np.zeros(size)
     if outcome.shift:
-        signs, centre = _median_influence(fit, flags)
+        signs, centre = _median_influence(fit, outcome, flags)
     contrasts = _contrasts(fit)
     covariance, squares, fourths = np.zeros((size, size)), 0.0, 0.0
     for span in blocks:
@@ -164,13 +164,13 @@ def _choice_variance(fit: Estimate, outcome: Outcome) -> Floats | float:
     return gaps.T * weights / weights.sum() @ gaps
 
 
-def _median_influence(fit: Estimate, flags: Flags) -> tuple[Floats, Floats]:
+def _median_influence(fit: Estimate, outcome: Outcome, flags: Flags) -> tuple[Floats, Floats]:
     """Return each row's pull on the median residual, and the mean row that the median refers to."""
-    values, kept = fit.residuals(), ~flags
+    values, kept = unrounded(fit.design, fit.rows, outcome.offsets, fit.search.lattice), ~flags
     roots = np.broadcast_to(fit.design.roots, len(values))
     count = np.count_nonzero(kept)
     reach = min(0.4, 0.97 * count ** (-1 / 3))  # Hall and Sheather's bandwidth at the median
-    low, high = np.quantile((values / roots)[kept], [0.5 - reach, 0.5 + reach])
+    low, high = np.quantile(values[kept], [0.5 - reach, 0.5 + reach])
     parts = (fit.rows.columns(span) @ kept[span] for span in spans(len(kept), BLOCK_ROWS))
     centre = reduce(np.add, parts) / (roots @ kept)
     centre = np.append([1.0] * fit.rows.n_implicit, centre)

@@ -41,6 +41,14 @@ class Rung(NamedTuple):
     def skewed(self) -> bool:
         return self.kernel[0] == core.LOG_GAMMA
 
+    def blurred(self, lattice: float) -> "Rung":
+        """Round a cusp over the step of y, or the fit would snap to it."""
+        kind, shape, smoothing, log_mass, truncated = self.kernel
+        least = tuning.BLUR * lattice * self.width
+        if not 0 < smoothing < least:
+            return self
+        return self._replace(kernel=(kind, shape, least, log_mass, truncated))
+
 
 @lru_cache(maxsize=1024)
 def rung(law: ErrorLaw, n_rows: int) -> Rung:
@@ -102,8 +110,8 @@ class Candidate(NamedTuple):
 class Ladder:
     """The candidates fitted so far in one window."""
 
-    def __init__(self, rows: "core.Rows", window: Window, least_width: float) -> None:
-        self.rows, self.window, self.least_width = rows, window, least_width
+    def __init__(self, rows: "core.Rows", window: Window, least_width: float, lattice: float) -> None:
+        self.rows, self.window, self.least_width, self.lattice = rows, window, least_width, lattice
         self.candidates: list[Candidate] = []
         self.strayed = False
         self.information = np.zeros((rows.n_params, rows.n_params))
@@ -132,6 +140,7 @@ class Ladder:
         max_chance: float = 0.5,
     ) -> Candidate:
         rows = self.rows
+        step = step.blurred(self.lattice) if self.lattice else step
         theta = start.moved_to(step, rows.n_implicit)
         # Beyond these the scale's correction, or a law collapsing onto ties, is unbounded.
         max_chance = min(max_chance, 0.5 - 0.5 * rows.n_params / rows.n_rows)
@@ -204,8 +213,10 @@ class Ladder:
                 fits = self.ascend(students[-1:], gaussian)
             if fits:
                 self.ascend([laplace], fits[0])
+        # An edge must span the step of a rounded y.
+        top = min(n_rows / 3, tuning.SHARPEST // self.lattice if self.lattice else inf)
         if sharp and kurtosis < tuning.LIGHT_KURTOSIS:
-            self.ascend(light_rungs(n_rows, max(8, n_rows / 3)), gaussian)
+            self.ascend(light_rungs(n_rows, max(8, top)), gaussian)
         if (
             sharp
             and self.rows.n_implicit
@@ -213,7 +224,7 @@ class Ladder:
             and abs(self.skew_score) > 1.5
         ):
             side = 1 if skewness > 0 else -1
-            self.ascend(skewed_rungs(n_rows, max(3, n_rows / 3), side), gaussian)
+            self.ascend(skewed_rungs(n_rows, max(3, top), side), gaussian)
 
     def drop_skewed(self) -> None:
         self.candidates = [one for one in self.candidates if not one.rung.skewed]

@@ -64,22 +64,41 @@ def discoveries(index: Indices, chances: Floats, n_rows: int) -> Flags:
     return flags
 
 
-def is_lopsided(rows: "core.Rows", fit: Candidate) -> bool:
+def is_lopsided(rows: "core.Rows", fit: Candidate, lattice: float) -> bool:
     """Return whether a sign test rejects that a symmetric law is centred on the errors' median."""
     balance = count = 0.0
     for span in spans(rows.n_rows, BLOCK_ROWS):
         share = row_terms(rows, fit, True, span)[0]
-        balance += (share * np.sign(_standardised(rows, fit, span))).sum()
+        z = _standardised(rows, fit, span)
+        if lattice:
+            z += lattice * fit.theta[-2] * _dither(span)
+        balance += share @ np.sign(z)
         count += share.sum()
     # A regular fit balances the signs in part by itself. One with an edge does not, and it has
     # far more precision to lose.
     return abs(balance) > (4.5 if fit.rung.sharpness else 2.8) * sqrt(count)
 
 
-def median_residual(design: Design, rows: "core.Rows", fit: Candidate, kept: Flags) -> float:
-    count, values = max(int(kept.sum()), 1), residuals(rows, fit.coefficients)
+def _dither(span: slice) -> Floats:
+    """Return a place in (-1/2, 1/2) for each row, spread evenly."""
+    turns = np.arange(span.start, span.stop) * 0.6180339887498949
+    return turns - np.rint(turns)
+
+
+def unrounded(design: Design, rows: "core.Rows", coefficients: Floats, lattice: float) -> Floats:
+    """Return the unweighted residuals, with rounded values spread evenly over their cells."""
+    values = residuals(rows, coefficients)
     if design.root_weights is not None:
         values /= design.root_weights
+    for span in spans(len(values), BLOCK_ROWS) if lattice else ():
+        values[span] += lattice * _dither(span)
+    return values
+
+
+def median_residual(
+    design: Design, rows: "core.Rows", fit: Candidate, kept: Flags, lattice: float
+) -> float:
+    count, values = max(int(kept.sum()), 1), unrounded(design, rows, fit.coefficients, lattice)
     np.putmask(values, ~kept, np.inf)  # moves the outliers past the median, without a copy
     middle = [(count - 1) // 2, count // 2]
     values.partition(middle)

@@ -20,10 +20,14 @@ _MANY_ROWS = 7
 
 
 class Levels(NamedTuple):
-    """The commonest value of y, and the share of rows at it (0 if ties are only chance)."""
+    """The commonest value of y, and the share of rows at it (0 if ties are only chance).
+
+    `step` is the gap between neighbouring values if many are tied, and else 0.
+    """
 
     mode: float
     share: float
+    step: float
 
     @property
     def tied(self) -> bool:
@@ -36,10 +40,14 @@ class Levels(NamedTuple):
 
 def find_levels(y: Floats) -> Levels:
     probes = np.sort(y if len(y) <= 2 * _PROBES else y[:: len(y) // _PROBES | 1])
-    if not (probes[3:] == probes[:-3]).any():
-        return Levels(0.0, 0.0)
+    if np.count_nonzero(probes[1:] == probes[:-1]) < 3:
+        return Levels(0.0, 0.0, 0.0)
     values, counts = np.unique(probes, return_counts=True)
-    return Levels(float(values[counts.argmax()]), counts.max() / len(probes))
+    gaps = np.sort(values[1:] / 2 - values[:-1] / 2)
+    step = 2 * float(gaps[len(gaps) // 10]) if len(gaps) else 0.0
+    if counts.max() < 4:
+        return Levels(0.0, 0.0, step)
+    return Levels(float(values[counts.argmax()]), counts.max() / len(probes), step)
 
 
 def level_gap(y: Floats, misfit: Floats, levels: Levels) -> float:

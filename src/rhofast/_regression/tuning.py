@@ -22,6 +22,10 @@ HEAVY_PENALTY = 0.25
 LIGHT_PENALTY = (0.5, 0.3)  # for the exponent 4, and for each doubling
 SKEW_PENALTY = (0.9, 0.15)  # for skew 1, and for each doubling
 
+BLUR = 1.3  # steps of a rounded y, over which a cusp is rounded
+SHARPEST = 0.6  # over that step in pilot scales: the sharpness that an edge may have
+COARSEST_LATTICE = 2.0  # in pilot scales
+
 FALSE_DISCOVERY_RATE = 0.025  # of the outlier flags
 
 N_RESAMPLES = 200
