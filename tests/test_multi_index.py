@@ -147,3 +147,23 @@ def test_copies_a_far_row_and_many_outliers(rng):
     X[-1, 0], y[:300] = 1e300, 9999
     fit = rhofast.multi_index(X, y)
     assert abs(fit.directions[0] @ E) > 0.999 and fit.outliers[:300].all()
+
+
+def test_counts_on_a_few_levels_are_not_taken_for_copies(rng):
+    X = rng.integers(0, 5, (20_000, 2))
+    mean = 1 + 0.5 * X[:, 0]
+    assert np.abs(rhofast.multi_index(X, rng.poisson(mean)).estimate - mean).max() < 0.15
+
+
+def test_a_line_holds_along_the_tail_of_a_skewed_column(rng):
+    x = rng.lognormal(0, 1.5, 20_000)
+    assert np.abs(rhofast.multi_index(x, rng.normal(x)).estimate - x).max() < 3
+
+
+def test_many_cycles_are_followed_or_reported(rng):
+    hours = np.arange(24 * 365)
+    truth = 10 * np.sin(2 * np.pi * hours / 24)
+    y = rng.normal(truth)
+    assert np.std(rhofast.multi_index(hours[:1200], y[:1200]).estimate - truth[:1200]) < 0.5
+    with pytest.warns(UserWarning, match="varies with x1 faster"):
+        rhofast.multi_index(hours, y)

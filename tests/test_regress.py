@@ -326,12 +326,12 @@ def test_rare_events_counts_and_rounded_lines_are_not_exact_fits(rng):
 )
 def test_slopes_do_not_snap_to_the_step_of_a_rounded_response(draw, rng):
     group = rng.integers(0, 2, 50_000)
-    result = rhofast.regress(group, draw(rng, 1.4 * group))
+    result = regress(group, draw(rng, 1.4 * group))
     assert abs(result.params[1] - 1.4) < 3.5 * result.standard_errors[1] < 0.4
 
 
 def test_a_rare_event_is_no_outlier(rng):
     group, events = rng.integers(0, 2, 5000), rng.random(5000) < 0.03
-    result = rhofast.regress(group, events)
+    result = regress(group, events)
     assert result.params[0] == pytest.approx(events[group == 0].mean(), rel=1e-3)
     assert not result.outliers.any()

@@ -206,3 +206,17 @@ def test_a_fine_texture_is_no_noise(rng):
     i, j = np.ogrid[:96, :128]
     truth = np.sin(2.2 * i + 2 * j)
     assert np.std(smooth(rng.normal(truth, 0.1)).estimate - truth) < 0.05
+
+
+@pytest.mark.parametrize("kind", ["events", "photons", "varying"])
+def test_uneven_noise_is_measured_and_removed(kind, rng):
+    i, j = np.ogrid[:100, :100]
+    truth = np.exp(-((i - 45) ** 2 + (j - 55) ** 2) / 400)
+    y = {
+        "events": lambda: (rng.random(truth.shape) < 0.02 + 0.1 * truth) / 0.1 - 0.2,
+        "photons": lambda: rng.poisson(20 * truth) / 20,
+        "varying": lambda: rng.normal(truth, 0.02 + 0.5 * truth),
+    }[kind]()
+    result, noise = smooth(y), np.std(y - truth)
+    assert result.noise == pytest.approx(noise, rel=0.2)
+    assert np.std(result.estimate - truth) < 0.2 * noise

@@ -28,10 +28,10 @@ def binned_gains(
 
     Each bin that is used costs 2, in units of the values' variance.
     """
-    require(indices.shape[1] == values.shape[0] == weights.shape[0] and 0 < n_bins <= 160)
+    require(indices.shape[1] == values.shape[0] == weights.shape[0] and 0 < n_bins <= 1024)
     result = np.zeros(indices.shape[0])
     cdef double[::1] out = result
-    cdef double[160][2] sums
+    cdef double[1024][2] sums
     cdef Py_ssize_t i, k
     cdef int place
     with nogil:

@@ -1,5 +1,6 @@
 """`multi_index`: check the arguments, search, reweigh, and let the oracle rule choose."""
 
+import warnings
 from collections.abc import Collection, Sequence
 from typing import Any, Literal
 
@@ -18,6 +19,7 @@ from rhofast._validation import require_memory
 
 MAX_COLUMNS = 30
 LEAST_ROWS = 10
+_NEIGHBOURS = 50_000  # rows in which detail that the fit has missed is looked for
 
 
 def multi_index(
@@ -79,7 +81,26 @@ def fit_table(table: Table, p: float, allowed: Collection[str], omit: bool = Fal
         base, places = points_of(table, units)
         model, weighting = _estimate(base, p, allowed)
         name = str(label(model, allowed))
+        if allowed == NAMES:
+            _warn_if_too_fine(model, np.array(table.encoder.names)[units.varies])
         return MultiIndex.build(model, name, weighting, table, units, places, omit)
+
+
+def _warn_if_too_fine(model: Model, names: Any) -> None:
+    """Warn if much of y is left over, and is the same in rows that are neighbours on a column."""
+    points, rows = model.points, slice(_NEIGHBOURS)
+    residuals = model.residuals[rows] * np.sqrt(points.weights[rows])
+    total = residuals @ residuals
+    if len(residuals) < 200 or total < 0.1 * (points.weights[rows] @ points.y[rows] ** 2):
+        return
+    for name, column in zip(names, points.columns[:, rows], strict=True):
+        ordered = residuals[column.argsort()]
+        if ordered[1:] @ ordered[:-1] > 0.6 * total:
+            warnings.warn(
+                f"y varies with {name} faster than the fit can follow, which is about 150 cycles; "
+                "if that is periodic, add its phase as a column.",
+                stacklevel=4,
+            )
 
 
 def _estimate(base: Points, p: float, allowed: Collection[str]) -> tuple[Model, Weighting]:

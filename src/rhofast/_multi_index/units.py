@@ -11,9 +11,8 @@ from rhofast._tables import Table
 from rhofast._validation import Flags, Floats, Indices
 
 _LEAST_NOISE = 2e-4  # of the spread of y: under it, the splines' own error would pass for structure
-_REACH = (
-    4.0  # a column is clipped at this many times its 99th percentile's distance from the centre
-)
+_REACH = 4.0  # a column's tail ends at a gap of this ratio, and values past it are clipped
+_FARTHEST = 1e5  # spreads
 
 
 class Units(NamedTuple):
@@ -38,7 +37,13 @@ class Units(NamedTuple):
         low, high = ordered[ranks] / 2 - centres / 2, ordered[-1 - ranks] / 2 - centres / 2
         # A column that is mostly one value, or skewed, has a MAD far under its useful range.
         spreads = np.maximum(spreads, (high[1] - low[1]) / 1.65)
-        limits = _REACH * np.maximum(2 * np.maximum(high[0], -low[0]) / spreads, 1)
+        tails = np.vstack([ordered[: ranks[0] + 1], ordered[-1 - ranks[0] :]])
+        sizes = np.sort(np.abs(tails / 2 - centres / 2) / (spreads / 2), axis=0)
+        # From the 99th percentile, follow the tail for as long as it has no gap.
+        sizes = np.maximum(sizes, np.maximum(2 * np.maximum(high[0], -low[0]) / spreads, 1))
+        gaps = np.vstack([sizes[1:] > _REACH * sizes[:-1], np.ones(len(spreads), bool)])
+        ends = sizes[gaps.argmax(axis=0), np.arange(len(spreads))]
+        limits = np.maximum(np.minimum(_REACH * ends, _FARTHEST), _REACH * sizes[0])
         (level,), (size,) = column_units(table.y[:, None])
         weight = 1.0 if table.weights is None else float(np.median(table.weights))
         return cls(varies, centres, spreads, limits, level, size, weight)
@@ -52,16 +57,17 @@ class Units(NamedTuple):
 def _distinct(columns: Floats, y: Floats) -> tuple[Indices, Indices]:
     """Return the rows to fit, and each row's place among them.
 
-    If rows that share their x nearly always share their y, they are copies, as in a bootstrap
-    sample. Counting them twice would make their noise look like signal.
+    If rows that share their x nearly always share their y, and other rows seldom do, they are
+    copies, as in a bootstrap sample. Counting them twice would make their noise look like signal.
     """
     keys = np.zeros(len(y))
     for column, factor in zip(columns, np.random.default_rng(0).random(len(columns)), strict=True):
         keys += (1 + factor) * column
-    n_sites = len(np.unique(keys))
-    if 8 < n_sites < len(y):
+    visits = np.unique(keys, return_counts=True)[1]
+    if 8 < len(visits) < len(y):
         _, first, places = np.unique(keys + 1j * y, return_index=True, return_inverse=True)
-        if len(first) - n_sites < 0.1 * (len(y) - n_sites) and len(np.unique(y)) > 8:
+        by_chance = np.sum((np.unique(y, return_counts=True)[1] / len(y)) ** 2)
+        if len(first) - len(visits) < 0.1 * np.count_nonzero(visits > 1) and by_chance < 0.2:
             return first, places
     return np.arange(len(y)), np.arange(len(y))
 

@@ -1,6 +1,7 @@
 """Structures on the axes. In a tensor basis each keeps the modes that lie within one block."""
 
 import itertools
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -187,13 +188,11 @@ class AlignedSmoother(Smoother):
             result = np.maximum(result, across / (1 + within))
         return result
 
-    def components(self) -> list[Floats]:
-        result = []
+    def components(self) -> Iterator[Floats]:
         for block in self.structure.parts:
             own = np.zeros_like(self.coefficients)
             own[_part(block)] = self.coefficients[_part(block)]
-            result.append(self.basis.inverse(own))
-        return result
+            yield self.basis.inverse(own)
 
 
 def isotropic(spectrum: Spectrum, extents: Floats) -> Aligned:

@@ -1,6 +1,7 @@
 """Structures on free directions: sums of penalised splines in linear indices, solved jointly."""
 
 import itertools
+from collections.abc import Iterator
 from functools import cached_property
 from math import inf, sqrt
 
@@ -230,10 +231,8 @@ class IndexedSmoother(Smoother):
             index += len(block)
         return result
 
-    def components(self) -> list[Floats]:
-        result = []
+    def components(self) -> Iterator[Floats]:
         for span in self.structure.spans:
             own = np.zeros_like(self.coefficients)
             own[span] = self.coefficients[span]
-            result.append(self.structure.evaluate(own))
-        return result
+            yield self.structure.evaluate(own)

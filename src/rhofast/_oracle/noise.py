@@ -15,13 +15,16 @@ _CROP = {1: 8192, 2: 128, 3: 32, 4: 16}  # cells along each axis, for the spectr
 _ENOUGH = 30
 _CUT = 3.5  # differences past this many deviations are taken for jumps in the signal
 _KEPT_VARIANCE = 0.9939  # of a Gaussian, inside that cut
-_MEDIAN_SQUARE = 0.4549
+_MEDIAN_SQUARE = GAUSSIAN_MAD**2
+_UNEVEN = 1.25  # the mean square over the trimmed one, from which the noise may be uneven
+_MOST_ERROR = 0.1  # of that mean square; with more, it rests on a few spikes, which may be signal
+_GROWTH = 2.5  # the least factor by which a signal's differences grow as the resolution halves
 
 
 def estimate_noise(values: Floats) -> float:
     """Return the trimmed root mean square of tensor differences. NaN marks a missing cell."""
     squares, orders = _squared_differences(values)
-    patches = _patches(squares)
+    everything, patches = squares, _patches(squares)
     # A flat background or a saturated part has lost its noise, and says nothing of the rest.
     lively = (patches > 0).mean(axis=1) > 0.6
     if lively.sum() > 0.15 * len(patches):
@@ -40,7 +43,33 @@ def estimate_noise(values: Floats) -> float:
         quartile = (1 - ninth - GAUSSIAN_MAD * sqrt(ninth)) ** 3
         quiet = float(np.quantile(patches.mean(axis=1), 0.25)) / quartile
         variance = min(variance, quiet * (1 + 10 * sqrt(ninth / len(patches))))
+    variance = max(variance, _uneven_variance(values, everything, variance))
     return sqrt(min(variance, _spectral_floor(values)))
+
+
+def _uneven_variance(values: Floats, squares: Floats, trimmed: float) -> float:
+    """Return the variance of noise that trimming would miss, such as that of sparse counts, or 0.
+
+    Noise of any law, and of any variance from cell to cell, is as strong on a copy with half the
+    resolution. Edges and texture are several times stronger there.
+    """
+    fine, error = _mean_and_error(squares)
+    if not (fine > _UNEVEN * trimmed and error < _MOST_ERROR * fine):
+        return 0.0
+    halved = values
+    for axis in (axis for axis, length in enumerate(values.shape) if length >= 16):
+        pairs = np.moveaxis(halved, axis, 0)
+        halved = np.moveaxis((pairs[:-1:2] + pairs[1::2]) * sqrt(0.5), 0, axis)
+    if halved is values or np.isnan(halved).mean() > 0.5:
+        return 0.0
+    coarse = _mean_and_error(_squared_differences(halved)[0])[0]
+    white = min(fine - (coarse - fine) / (_GROWTH - 1), fine, 1.5 * coarse)
+    return white if white > max(_UNEVEN * trimmed, fine / 2) else 0.0
+
+
+def _mean_and_error(squares: Floats) -> tuple[float, float]:
+    known = squares[~np.isnan(squares)]
+    return float(known.mean()), sqrt(known @ known) / len(known)
 
 
 def _spectral_floor(values: Floats) -> float:

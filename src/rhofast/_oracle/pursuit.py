@@ -13,6 +13,7 @@ from rhofast._validation import Floats
 
 _FAR = 5.0  # standardised values are clipped here
 _BINS = (8, 24, 60, 150)  # over five deviations of an index
+_FINE_BINS = (350, 800)  # for a column that shows little in those
 _SLICES = 8
 _FOURIER_ROWS = 2500
 
@@ -75,15 +76,22 @@ class Pursuit:
             waves = waves[np.argsort(-promise)[: max(len(waves) // 2, 6)]]
         return waves
 
-    def _gains(self, found: Floats, residuals: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    def _gains(
+        self, found: Floats, residuals: Floats, weights: Floats, bins: tuple[int, ...] = _BINS
+    ) -> tuple[Floats, Floats]:
         """Return what each direction explains at its best number of bins, and that number."""
-        indices, counts = found @ self.z, [k for k in _BINS if k <= max(len(weights) / 2, 8)]
+        indices, counts = found @ self.z, [k for k in bins if k <= max(len(weights) / 2, bins[0])]
         gains = np.array([core.binned_gains(indices, residuals, weights, k) for k in counts])
         return gains.max(axis=0), np.array(counts, float)[gains.argmax(axis=0)]
 
     def fineness(self, residuals: Floats, weights: Floats) -> Floats:
         """Return the number of bins that best suits each column."""
-        return self._gains(_unit(self.axes), _standardised(residuals, weights), weights)[1]
+        arguments = _unit(self.axes), _standardised(residuals, weights), weights
+        gains, bins = self._gains(*arguments)
+        if len(weights) < _FINE_BINS[0]:
+            return bins
+        finer, more = self._gains(*arguments, _FINE_BINS)
+        return np.where(finer > 1.25 * np.maximum(gains, 20), more, bins)
 
     def directions(
         self, residuals: Floats, weights: Floats, count: int

@@ -6,7 +6,7 @@ structure; the oracle rule then chooses among structures and their bandwidths.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from math import inf, log2, sqrt
 from typing import Any, NamedTuple
@@ -142,8 +142,8 @@ class Smoother(ABC):
         """Return about how much is kept of a plane wave at each frequency."""
 
     @abstractmethod
-    def components(self) -> list[Floats]:
-        """Return each block's function, up to a constant, on every cell."""
+    def components(self) -> Iterator[Floats]:
+        """Yield each block's function, up to a constant, on every cell."""
 
 
 class Structure(ABC):

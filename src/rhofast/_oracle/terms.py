@@ -19,6 +19,7 @@ from rhofast._validation import Flags, Floats
 
 MARGIN = 0.12  # of an index's warped range, by which the splines reach past the data
 _WIDEST = 300.0  # units of a warp that the knots may span on each side
+_USUAL_SPLINES, _MOST_SPLINES = 100, 600  # of one index
 _PADDING = 1.4  # the waves' interval over the splines'
 _SMOOTHNESS = {1: (1.5, 3.0, 15.0), 2: (2.5, 15.0)}
 _RAISES = 4.0 ** np.array([-3, -1.7, -0.8, -0.3, 0, 0.3, 0.8, 1.7, 3])
@@ -81,7 +82,12 @@ class Term(NamedTuple):
         if not self.power:
             return [4] * self.width
         wanted = (int(2 * one + 7 if self.width == 1 else 1.4 * one + 4) for one in self.cutoffs)
-        most = int(min(count / 3, 100) if self.width == 1 else min(3.1 * count**0.25, 24))
+        if self.width == 1:  # a kink asks for any number, but only fast waves get over the usual
+            most = int(
+                min(count / 3, max(_USUAL_SPLINES, 5 * self.corners[0] - 130), _MOST_SPLINES)
+            )
+        else:
+            most = int(min(3.1 * count**0.25, 24))
         return [max(min(size + size % 2, most), 6) for size in wanted]
 
 
@@ -183,7 +189,7 @@ class Piece:
             return
         frequencies = self.frequencies[used[self.n_monomials :]]
         corners = _stretches(term.width) * term.corners
-        corners = corners.clip(0.7, 60)
+        corners = corners.clip(0.7, _MOST_SPLINES / 2)
         smoothness = np.array(_SMOOTHNESS[term.width])[:, None, None]
         spectra = _spectrum(corners**-2 @ frequencies.T**2, smoothness, term.width)
         # Pivot each trial at the waves that the data can just resolve, where the evidence lies.

@@ -110,7 +110,9 @@ class Candidate(NamedTuple):
 class Ladder:
     """The candidates fitted so far in one window."""
 
-    def __init__(self, rows: "core.Rows", window: Window, least_width: float, lattice: float) -> None:
+    def __init__(
+        self, rows: "core.Rows", window: Window, least_width: float, lattice: float
+    ) -> None:
         self.rows, self.window, self.least_width, self.lattice = rows, window, least_width, lattice
         self.candidates: list[Candidate] = []
         self.strayed = False

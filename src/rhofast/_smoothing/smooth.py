@@ -1,7 +1,7 @@
 """`smooth`: check the arguments, choose a smoother, and put it in the caller's units."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -80,8 +80,12 @@ def smooth(
     spans = np.cumsum([0, *map(len, smoother.structure.blocks)]).tolist()
     placed = np.zeros((len(directions), array.ndim))
     placed[:, axes] = directions
-    parts = (part.reshape(array.shape) * (unit * data.unit) for part in smoother.components())
-    components = [part - part.mean() for part in ([estimate] if len(spans) == 2 else parts)]
+    # The last component is what the others leave, so that they sum to the estimate.
+    others = islice(smoother.components(), max(len(spans) - 2, 0))
+    components = [part.reshape(array.shape) * (unit * data.unit) for part in others]
+    components += [estimate - sum(components)] * (len(spans) > 1)
+    for part in components:
+        part -= part.mean()
     return Smoothing(
         estimate,
         smoother.structure.name,
