@@ -78,3 +78,16 @@ def test_a_file_that_changes_under_a_result_is_noticed(name, tmp_path):
     X[[N - 2, N - 1]] = X[[N - 1, N - 2]]
     with pytest.raises(RuntimeError, match="X is memory-mapped, and has changed"):
         getattr(result, name)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_fit_keeps_one_sorted_copy_of_a_mapped_sample(dtype, tmp_path):
+    x = np.random.default_rng(0).gamma(3, size=500_000).astype(dtype)
+    x[::50] += 500
+    expected, x = rhofast.fit(["gamma", "norm"], x), mapped(tmp_path, x)
+    result, peak = traced(lambda: rhofast.fit(["gamma", "norm"], x))
+    assert peak < (2.7 if dtype == "f4" else 1.7) * 8 * len(x)  # single precision has ties to count
+    x[:] = 0
+    np.testing.assert_array_equal(result.params, expected.params)
+    np.testing.assert_array_equal(result.outliers, np.arange(len(x)) % 50 == 0)
+    assert result.fits and result.summary() == expected.summary()

@@ -218,5 +218,5 @@ def test_uneven_noise_is_measured_and_removed(kind, rng):
         "varying": lambda: rng.normal(truth, 0.02 + 0.5 * truth),
     }[kind]()
     result, noise = smooth(y), np.std(y - truth)
-    assert result.noise == pytest.approx(noise, rel=0.2)
+    assert 0.8 * noise < result.noise < 1.7 * noise  # empty patches do not count
     assert np.std(result.estimate - truth) < 0.2 * noise

@@ -16,6 +16,7 @@ Indices = NDArray[np.intp]
 
 ANY_SHAPE = range(65)  # numbers of axes
 _BLOCK = 2**18  # values
+_MAPPED_ROWS = 50_000
 
 MEMORY_LIMIT = 4 * 2**30
 """Bytes that a call may take, where it needs many times the size of its input."""
@@ -29,6 +30,18 @@ def real_array(values: Any, name: str, ndim: Collection[int]) -> Floats:
         wanted = " or ".join(f"{count}-D" for count in ndim)
         raise ValueError(f"{name} has shape {values.shape}; pass a {wanted} array.")
     return values if values.flags.aligned else values.copy()
+
+
+def is_mapped(values: Any) -> bool:
+    """Return whether a vector or matrix of floats is in a file, and long enough to leave there."""
+    return (
+        isinstance(values, np.memmap)
+        and values.mode is not None  # or it is a copy in memory
+        and values.ndim in (1, 2)
+        and len(values) >= _MAPPED_ROWS
+        and values.dtype in (np.float32, np.float64)
+        and values.flags.aligned
+    )
 
 
 def _convert(values: Any, name: str) -> Floats:

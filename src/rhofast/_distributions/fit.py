@@ -147,8 +147,9 @@ def _with_resolution(sample: Sample, families: list["core.Family"], resolution: 
     if any(one.discrete for one in families):
         if sample.intervals is not None or step not in (None, 1):
             raise ValueError("a discrete family takes neither censored x nor a resolution.")
-        fractional = (sample.x != np.rint(sample.x))[sample.places()]
-        refuse(fractional, "x", "fractional", "a discrete family needs whole numbers")
+        if (fractional := sample.x != np.rint(sample.x)).any():
+            remedy = "a discrete family needs whole numbers"
+            refuse(sample.by_row(sample.x, fractional), "x", "fractional", remedy)
         sample = sample._replace(spread=max(sample.spread, 1.0))
         return sample._replace(resolution=1.0, intervals=(sample.x - 0.5, sample.x + 0.5))
     if not sample.spread:

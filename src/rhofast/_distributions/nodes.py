@@ -32,6 +32,7 @@ class Nodes:
         most = min(size // 24, max(isqrt(size) // 2, 24))
         if foci is not None and most > 3 and self.intervals is None and sample.rows is None:
             self.x, self.weights = core.compress(self.x, self.weights, foci, most)
+        self.weights = np.ascontiguousarray(self.weights)
         z = self.x - self.centre
         stretched = np.arcsinh((z / self.spread).clip(-1e300, 1e300))
         self.bins = np.floor(stretched * (1 / tuning.BIN_WIDTH) + 1e-7)

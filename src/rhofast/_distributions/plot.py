@@ -22,12 +22,15 @@ def draw(result: "DistributionFit") -> "Figure":
         raise ValueError("plot() draws univariate fits; this one has several columns.")
     figure, (left, right) = panels(2)
     flagged = result._shares < 0.5
+    if len(flagged) < len(sample.x):
+        flagged = sample._replace(observed=sample.x).by_row(result._nodes.x, flagged)
     weights = sample.weights * ~flagged
     with result._quietly():
         if sample.censored:
             _draw_censored(left, right, result)
         else:
-            _draw_density(left, result, weights, sample.x[flagged])
+            far = sample.x[flagged]
+            _draw_density(left, result, weights, far[:: 1 + len(far) // _MAX_POINTS])
             ranks = (weights.cumsum() - weights / 2)[~flagged] / weights.sum()
             _draw_quantiles(right, result, sample.x[~flagged], ranks)
     return figure

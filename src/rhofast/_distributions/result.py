@@ -61,12 +61,17 @@ class DistributionFit(Frozen):
         cls, entries: Sequence[Entry], failures: Sequence[str], sample: Sample
     ) -> "DistributionFit":
         entry, family = entries[0], entries[0].solution.setting.family
-        return cls(
+        result = cls(
             family.name, frozen(published(family, entry.solution.parameters)),
             parameter_names(family), 0.0 if family.discrete else sample.resolution,
             describe_limit(entry), tuple(cls.build([one], (), sample) for one in entries[1:]),
             entry, sample, tuple(failures),
         )  # fmt: skip
+        if isinstance(sample.observed, np.memmap):  # flag the rows now, and let the file go
+            vars(result).update(
+                outliers=result.outliers, _sample=sample._replace(observed=sample.x)
+            )
+        return result
 
     def __repr__(self) -> str:
         return f"DistributionFit({self.family}: {named_values(self.names, self.params)})"
@@ -102,38 +107,48 @@ class DistributionFit(Frozen):
         with self._quietly():
             return best_response(self._entry.solution)
 
+    @property
+    def n_samples(self) -> float:
+        """The number of observations, each counted by its weight."""
+        return self._sample.total
+
+    @cached_property
+    def _nodes(self) -> Nodes:
+        """The distinct values or, if they are very many, the nodes that stood for them."""
+        if len(self._sample.x) > tuning.EXACT_VALUES:
+            return self._entry.solution.setting.nodes
+        with self._quietly():
+            return Nodes(self._sample, None)
+
     @cached_property
     def _shares(self) -> Floats:
-        """The chance that each distinct value is no outlier."""
+        """The chance that each node is no outlier."""
         with self._quietly():
-            own, outliers, _ = split_density(self._entry.solution, Nodes(self._sample, None))
+            own, outliers, _ = split_density(self._entry.solution, self._nodes)
             return np.nan_to_num(1 / (1 + np.exp(outliers - own)))
 
     @cached_property
     def outliers(self) -> Flags:
         """For each input row, whether it more likely came from the outliers than the family."""
-        flags = self._shares < 0.5
-        if not flags.any():
-            return frozen(np.zeros(len(self._sample.observed), bool))
-        return frozen(flags[self._sample.places()])
+        return frozen(self._sample.by_row(self._nodes.x, self._shares < 0.5))
 
     @cached_property
     def distance(self) -> float | None:
         """Kolmogorov's distance to the sample without its outliers; None for a log density."""
         if self.distribution is None:
             return None
-        sample, weights = self._sample, self._sample.weights * self._shares
+        nodes, weights = self._nodes, self._nodes.weights * self._shares
         with self._quietly():
-            if sample.intervals is None:
-                picked = np.unique(np.linspace(0, len(sample.x) - 1, 1000).astype(int))
+            if nodes.intervals is None:
+                picked = np.unique(np.linspace(0, len(nodes.x) - 1, 1000).astype(int))
                 ranks = (weights.cumsum() - weights / 2)[picked] / weights.sum()
-                return float(np.abs(self.distribution.cdf(sample.x[picked]) - ranks).max())
+                return float(np.abs(self.distribution.cdf(nodes.x[picked]) - ranks).max())
             levels = np.linspace(0, 1, 201)[1:-1]
             return float(np.abs(self._imputed_cdf(levels) - levels).max())
 
     def _imputed_cdf(self, levels: Floats) -> Floats:
         """Return the sample's share under some quantiles, with each interval spread as fitted."""
-        weights = self._sample.weights * self._shares
+        weights = self._nodes.weights * self._shares
         low, high = self.distribution.cdf(self._sample.intervals)
         below = [weights @ ((p - low) / (high - low + 1e-12)).clip(0, 1) for p in levels]
         return np.array(below) / weights.sum()
@@ -143,7 +158,7 @@ class DistributionFit(Frozen):
         """Whether `distance` is small enough for chance, with under 30% of outliers."""
         if self.distance is None:
             return None
-        count = float(self._sample.weights @ self._shares)
+        count = float(self._nodes.weights @ self._shares)
         sound = count > (1 - tuning.SUSPECT_SHARE) * self._sample.total
         return sound and self.distance**2 * count < tuning.WORST_DISTANCE**2
 

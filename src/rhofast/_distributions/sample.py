@@ -8,9 +8,12 @@ import numpy as np
 from rhofast._densities import GAUSSIAN_MAD
 from rhofast._dispatch import core
 from rhofast._distributions import tuning
+from rhofast._threads import spans
 from rhofast._validation import (
+    Flags,
     Floats,
     Indices,
+    is_mapped,
     real_array,
     require_between,
     require_finite,
@@ -19,6 +22,8 @@ from rhofast._validation import (
 from rhofast.families._scipy import censored_intervals
 
 _LEVELS = (np.arange(101) + 0.5) / 101
+_ONE = np.ones(1).tobytes()  # the weight of every value in a sample without ties
+_BLOCK = 2**16
 _LARGEST = 4e307  # differences stay finite
 
 
@@ -31,7 +36,7 @@ class Sample(NamedTuple):
     middle: int  # the index of the median
     centre: float
     spread: float
-    observed: Floats  # each input row's x, or its index in x if there are intervals or rows
+    observed: Floats  # each input row's x, or its index in x if `indexed`
     resolution: float = 0.0
     intervals: tuple[Floats, Floats] | None = None  # the ends are equal for an exact value
     rows: Floats | None = None  # multivariate observations, in their units
@@ -48,11 +53,17 @@ class Sample(NamedTuple):
         kept = self.intervals[0] == self.intervals[1]
         return self._replace(x=self.x[kept], weights=self.weights[kept], total=self.weights @ kept)
 
-    def places(self) -> Indices:
-        """Return each input row's index in x. A row of weight zero gets a neighbour's."""
+    def by_row(self, x: Floats, flags: Flags) -> Flags:
+        """Give each input row the flag of the nearest of some rising points, such as self.x."""
         if self.indexed:
-            return self.observed.astype(np.intp)
-        return self.x.searchsorted(self.observed).clip(0, len(self.x) - 1)
+            return flags[self.observed.astype(np.intp)]
+        changes = np.flatnonzero(flags[1:] != flags[:-1])
+        middles = x[changes] / 2 + x[changes + 1] / 2
+        edges = np.maximum(middles, np.nextafter(x[changes], np.inf))
+        result, runs = np.empty(len(self.observed), bool), flags[np.append(0, changes + 1)]
+        for span in spans(len(result), _BLOCK):
+            result[span] = runs[edges.searchsorted(self.observed[span], "right")]
+        return result
 
     def cliffs(self, side: int) -> list[int]:
         """Return where the bulk may end, on the low (0) or high (1) side, from the middle out."""
@@ -83,12 +94,23 @@ def centre_and_spread(quantiles: Floats) -> tuple[float, float]:
     return float(quantiles[middle]), float(distances[middle]) / GAUSSIAN_MAD
 
 
+def _ranks(weights: Floats, targets: Floats) -> Indices:
+    """Return where the running total of the weights reaches each of some rising targets."""
+    found, before = [], 0.0
+    for span in spans(len(weights), _BLOCK):
+        cumulative = before + weights[span].cumsum()
+        inside = targets[(targets > before) & (targets <= cumulative[-1])]
+        found.append(span.start + cumulative.searchsorted(inside))
+        before = cumulative[-1]
+    return np.concatenate(found)
+
+
 def _summarise(x: Floats, weights: Floats, observed: Floats, plain: bool = False) -> Sample:
     if plain:
         total, ranks = float(len(x)), (_LEVELS * len(x)).astype(np.intp)
     else:
-        cumulative = weights.cumsum()
-        total, ranks = float(cumulative[-1]), cumulative.searchsorted(_LEVELS * cumulative[-1])
+        total = float(weights.sum())
+        ranks = _ranks(weights, _LEVELS * total)
     centre, spread = centre_and_spread(x[ranks])
     if not spread:
         distances = np.abs(x - centre)
@@ -100,17 +122,25 @@ def _summarise(x: Floats, weights: Floats, observed: Floats, plain: bool = False
 
 
 def sort_values(x: Floats, weights: Floats | None) -> Sample:
-    """Sort and count finite values."""
-    observed = x.clip(-_LARGEST, _LARGEST)
-    if weights is None:
-        values = core.sort(observed)
-    else:
+    """Sort and count finite values. Memory-mapped ones are not copied, but for the sorted array."""
+    observed = (
+        x if is_mapped(x) and weights is None else np.asarray(x, float).clip(-_LARGEST, _LARGEST)
+    )
+    if weights is not None:
         order = np.flatnonzero(weights)
         order = order[observed[order].argsort(kind="stable")]
         values, weights = observed[order], weights[order]
-    counts = np.empty(len(values))
-    size = core.merge_ties(values, weights, counts)
-    return _summarise(values[:size], counts[:size], observed, weights is None and size == len(x))
+    elif observed is x:
+        values = np.clip(x, -_LARGEST, _LARGEST, out=np.empty(len(x)), dtype=float)
+        values.sort()  # in place, which core.sort is not
+    else:
+        values = core.sort(observed)
+    size = 1 + np.count_nonzero(values[1:] != values[:-1])
+    if weights is None and size == len(x):
+        return _summarise(values, np.ndarray(size, float, _ONE, 0, (0,)), observed, True)
+    counts = np.empty(size)
+    core.merge_ties(values, weights, counts)
+    return _summarise(values[:size], counts, observed)
 
 
 def find_lattice(sample: Sample) -> float:
@@ -137,11 +167,11 @@ def _read_weights(weights: Any, n_rows: int) -> Floats | None:
 
 
 def read_values(x: Any, weights: Any) -> Sample:
-    values = real_array(x, "x", (1, 2))
+    values = x if is_mapped(x) else real_array(x, "x", (1, 2))
     if values.ndim == 2 and values.shape[1] != 1:
         raise ValueError(f"x has shape {values.shape}; pass a 1-D array.")
     require_finite(values, "x")
-    return sort_values(values.ravel(), _read_weights(weights, len(values)))
+    return sort_values(values.reshape(-1), _read_weights(weights, len(values)))
 
 
 def read_resolution(resolution: Any) -> float:

@@ -19,8 +19,13 @@ def _label(result: "DistributionFit") -> str:
 def _comparison(result: "DistributionFit") -> str:
     table = [["family", "upsilon", "parameters", "outliers", "distance", "fits"]]
     for one in (result, *result.alternatives):
-        flagged = one._sample.weights @ (one._shares < 0.5)
-        figures = f"{one.upsilon:.2f}", str(one._entry.size), f"{flagged:g}", f"{one.distance:.3f}"
+        flagged = one._nodes.weights @ (one._shares < 0.5)
+        figures = (
+            f"{one.upsilon:.2f}",
+            str(one._entry.size),
+            f"{flagged:.7g}",
+            f"{one.distance:.3f}",
+        )
         table.append([_label(one), *figures, "yes" if one.fits else "no"])
     return aligned_table(table + [[name, "no fit", "", "", "", "no"] for name in result._failures])
 

@@ -20,6 +20,7 @@ SUSPECT_SHARE = 0.3  # of outliers, over which a family is not said to fit
 WORST_DISTANCE = 1.25  # Kolmogorov's, times the root of n: rare once parameters are fitted
 CLUSTER = (3.3, 0.12)  # with over this share beyond so many spreads, the bulk is also fitted alone
 
+EXACT_VALUES = 50_000  # distinct values, past which flags and distances come from the nodes
 TOLERANCE = 0.002  # predicted gain at which a climb stops
 
 # Of `histogram`, for each bin.

@@ -15,38 +15,47 @@ def sort(const double[::1] x):
 
 
 def merge_ties(double[::1] x, const double[::1] weights, double[::1] out):
-    """Move the distinct values of sorted x to its front, with their weights in `out`."""
-    require(0 < x.shape[0] == out.shape[0])
+    """Move the distinct values of sorted x to its front, and their weights to `out`, which fits."""
+    require(x.shape[0] > 0 and out.shape[0] > 0)
     cdef const double* weight = optional(weights, x.shape[0])
-    cdef Py_ssize_t count
     with nogil:
-        count = samples.merge_ties(&x[0], weight, x.shape[0], &out[0])
-    return count
+        samples.merge_ties(&x[0], weight, x.shape[0], &out[0], out.shape[0])
 
 
-def compress(const double[::1] x, const double[::1] weights, foci, Py_ssize_t most):
+cdef Py_ssize_t weight_step(const double[:] weights) except -1:
+    """Return 0 for weights that are one number, broadcast, and 1 for contiguous ones."""
+    require(weights.strides[0] in (0, 8) or weights.shape[0] == 1)
+    return weights.strides[0] != 0
+
+
+def compress(const double[::1] x, const double[:] weights, foci, Py_ssize_t most):
     """Return nodes and weights over which smooth functions sum as they do over sorted x."""
     cdef Py_ssize_t count = x.shape[0]
     cdef Py_ssize_t[::1] marks = np.array(sorted({0, *foci, count - 1}), np.intp)
     require(count == weights.shape[0] and marks[0] == 0 and marks[marks.shape[0] - 1] == count - 1)
-    result = np.empty((2, count))
+    cdef Py_ssize_t step = weight_step(weights), n_nodes
+    cdef const double[::1] own = np.asarray(weights) if step else np.full(most + 1, weights[0])
+    with nogil:
+        n_nodes = samples.compress(&x[0], &own[0], step, count, &marks[0], most, NULL, NULL)
+    result = np.empty((2, n_nodes))
     cdef double[:, ::1] out = result
     with nogil:
-        count = samples.compress(&x[0], &weights[0], count, &marks[0], most, &out[0, 0], &out[1, 0])
-    return result[:, :count].copy()
+        samples.compress(&x[0], &own[0], step, count, &marks[0], most, &out[0, 0], &out[1, 0])
+    return result
 
 
 def find_cliffs(
-    const double[::1] x, const double[::1] weights, Py_ssize_t middle, int side, double level,
+    const double[::1] x, const double[:] weights, Py_ssize_t middle, int side, double level,
     double resolution, double surprise,
 ):
     """Return the indices at which the bulk may end on one side, from the middle outward."""
     require(0 <= middle < x.shape[0] == weights.shape[0])
     cdef Py_ssize_t length = x.shape[0] - 1 - middle if side else middle, step = 1 if side else -1
     cdef Py_ssize_t[3] out
+    cdef Py_ssize_t pace = step * weight_step(weights)
     with nogil:
         samples.find_cliffs(
-            &x[middle], &weights[middle], length, step, level, resolution, surprise, out
+            &x[middle], &weights[middle], length, step, pace, level, resolution, surprise, out
         )
     return [middle + step * i for i in sorted({out[0], out[1], out[2], length})]
 

@@ -6,19 +6,18 @@ from libc.math cimport INFINITY, exp, fabs, log, log1p, sqrt
 from rhofast._loops.vector cimport LANES, greater, lesser
 
 
-cdef inline Py_ssize_t merge_ties(
-    double* x, const double* weights, Py_ssize_t count, double* out
+cdef inline void merge_ties(
+    double* x, const double* weights, Py_ssize_t count, double* out, Py_ssize_t size
 ) noexcept nogil:
-    """Keep the distinct values in x, write their total weights, and return their number."""
+    """Keep the `size` distinct values in x, and write their total weights."""
     cdef Py_ssize_t i, last = 0
     cdef double previous = x[0], total = 0.0
     cdef bint new
     for i in range(count):
         new, previous = x[i] != previous, x[i]
-        last += new
+        last = min(last + new, size - 1)
         total = (0.0 if new else total) + (weights[i] if weights else 1.0)
         x[last], out[last] = previous, total
-    return last + 1
 
 
 cdef inline void gauss_pair(
@@ -58,13 +57,13 @@ cdef inline void gauss_pair(
 
 
 cdef inline Py_ssize_t compress(
-    const double* x, const double* weights, Py_ssize_t count, const Py_ssize_t* foci,
-    Py_ssize_t most, double* nodes, double* masses,
+    const double* x, const double* weights, Py_ssize_t pace, Py_ssize_t count,
+    const Py_ssize_t* foci, Py_ssize_t most, double* nodes, double* masses,
 ) noexcept nogil:
     """Replace runs of values by pairs of nodes, and return the number of nodes.
 
     `foci` rises from 0 to count - 1. Runs shrink to single values at each focus, and wherever
-    the values are unevenly spread.
+    the values are unevenly spread. Value i has weights[i * pace]. With no `nodes`, only count.
     """
     cdef Py_ssize_t start = 0, n_nodes = 0, size, behind = 0
     cdef double width
@@ -80,34 +79,34 @@ cdef inline Py_ssize_t compress(
             ):
                 break
             size //= 2
-        if size > 3:
-            gauss_pair(x + start, weights + start, size, nodes + n_nodes, masses + n_nodes)
-            start, n_nodes = start + size, n_nodes + 2
-        else:
-            nodes[n_nodes], masses[n_nodes] = x[start], weights[start]
-            start, n_nodes = start + 1, n_nodes + 1
+        if nodes and size > 3:
+            gauss_pair(x + start, weights + start * pace, size, nodes + n_nodes, masses + n_nodes)
+        elif nodes:
+            nodes[n_nodes], masses[n_nodes] = x[start], weights[start * pace]
+        start, n_nodes = start + (size if size > 3 else 1), n_nodes + 1 + (size > 3)
     return n_nodes
 
 
 cdef inline void find_cliffs(
-    const double* x, const double* weights, Py_ssize_t length, Py_ssize_t step, double level,
-    double resolution, double surprise, Py_ssize_t* out,
+    const double* x, const double* weights, Py_ssize_t length, Py_ssize_t step, Py_ssize_t pace,
+    double level, double resolution, double surprise, Py_ssize_t* out,
 ) noexcept nogil:
     """Walk `length` steps outward from x[0], and write three places where the bulk may end.
 
-    They are where the density falls under `level` for good, and before the first and the widest
-    of the gaps in which the density just behind would have put `surprise` observations.
+    The weights lie `pace` apart. The places are where the density falls under `level` for good,
+    and before the first and the widest of the gaps in which the density just behind would have
+    put `surprise` observations.
     """
     cdef Py_ssize_t i, back
     cdef double excess = 0.0, most = 0.0, behind = 0.0, widest = surprise, gap, span
     out[0], out[1], out[2] = 0, length, length
     for i in range(length):
         gap = fabs(x[(i + 1) * step] - x[i * step])
-        excess += weights[(i + 1) * step] - level * gap
+        excess += weights[(i + 1) * pace] - level * gap
         if excess > most:
             most, out[0] = excess, i + 1
         back = min(i, 12)
-        behind += weights[i * step] - (weights[(i - 12) * step] if i >= 12 else 0.0)
+        behind += weights[i * pace] - (weights[(i - 12) * pace] if i >= 12 else 0.0)
         span = fabs(x[i * step] - x[(i - back) * step]) + resolution
         if (
             (gap - resolution) * behind > surprise * span

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rhofast._dispatch import core
 from rhofast._models import tuning
 from rhofast._regression.estimate import Estimate, estimate
 from rhofast._regression.ties import find_levels
@@ -63,11 +64,23 @@ class Noise(NamedTuple):
         return np.abs(curve.misfit(mean)) > tuning.UNEVEN_REACH * self.at(mean)
 
 
+def _length(values: Floats) -> Floats:
+    """Return the Euclidean length along the last axis, whatever the units."""
+    if values.shape[-1] > 200:  # where the safe way is slow
+        squares = np.einsum("...i,...i", values, values)
+        if np.all((squares > 1e-250) & (squares < 1e300)):
+            return np.sqrt(squares)
+    return np.hypot.reduce(values, axis=-1)
+
+
 def robust_size(residuals: Floats, n_params: int) -> float:
     """Return the root mean square of the smallest residuals, more than a fit can pass through."""
+    if not np.isfinite(residuals).all():
+        return np.inf
+    if len(residuals) > 2 * tuning.SIZE_ROWS:
+        residuals = residuals[core.spread_rows(tuning.SIZE_ROWS, len(residuals))]
     count = min((3 * len(residuals) + n_params + 3) // 4, len(residuals))
-    smallest = np.partition(np.abs(residuals), count - 1)[:count]
-    return float(np.hypot.reduce(smallest)) / count**0.5 if np.isfinite(residuals).all() else np.inf
+    return float(_length(np.partition(np.abs(residuals), count - 1)[:count])) / count**0.5
 
 
 def _telling_rows(jacobian: Floats) -> Indices:
@@ -112,14 +125,14 @@ def descend(
         loss, keep = np.log1p(z * z).sum(), 1 / np.sqrt(1 + z * z)
         matrix = jacobian.T * (keep * roots / scale)
         gradient = matrix @ (z * keep)
-        lengths = np.maximum(0.5 * lengths, np.hypot.reduce(matrix, axis=1) * scale)
+        lengths = np.maximum(0.5 * lengths, _length(matrix) * scale)
         units = np.where(_blocked(curve, params, gradient), 0, scale / (lengths + 1e-300))
         units[lengths < 1e-200 * scale] = 0
         matrix *= units[:, None]
         values, vectors = np.linalg.eigh(matrix @ matrix.T)
         values, pulls = np.maximum(values, 0), (gradient * units) @ vectors
         # What is left to gain, in units of the residuals' variance.
-        if (pulls**2 / (values + 1e-13)).sum() * width**2 < patience:
+        if (pulls**2 / (values + 1e-13)).sum() * width**2 < patience * max(1, len(z) / 500):
             break
         for _ in range(30):
             step = vectors @ (pulls / (values + damping)) * units
@@ -169,7 +182,7 @@ def finish(curve: Curve, params: Floats, laws: tuple[ErrorLaw, ...] | None) -> C
             trial = (params + length * step).clip(curve.low, curve.high)
             mean = curve.mean(trial)
             bend = curve.misfit(mean) - curve.misfit(here.mean + length * change)
-            if np.isfinite(mean).all() and np.hypot.reduce(bend) <= 3 * size * len(params) ** 0.5:
+            if np.isfinite(mean).all() and _length(bend) <= 3 * size * len(params) ** 0.5:
                 break
             # A long way from the fit, the mean may bend and the step still gain.
             if robust_size(curve.misfit(mean), len(params)) < robust_size(
@@ -181,7 +194,7 @@ def finish(curve: Curve, params: Floats, laws: tuple[ErrorLaw, ...] | None) -> C
         slack = 0.1 * size + 1e-13 * np.abs(curve.y).max(
             where=np.abs(curve.y) < 1e3 * np.abs(mean), initial=0
         )
-        if length == reach and np.hypot.reduce(bend) <= slack:
+        if length == reach and _length(bend) <= slack:
             return here._replace(params=trial, mean=mean, converged=True)
         params = trial
         if turn == 2 and curve.trusted is None:  # two laws could take turns for ever
@@ -217,8 +230,8 @@ def settle(
     curve: Curve, params: Floats, size: float, laws: tuple[ErrorLaw, ...] | None
 ) -> CurveFit:
     """Finish a descent, whose errors had some size, in the way that its residuals call for."""
-    residuals = curve.misfit(curve.mean(params))
-    noisy = size > 1e-11 * np.abs(curve.mean(params)).max()
+    mean = curve.mean(params)
+    residuals, noisy = curve.misfit(mean), size > 1e-11 * np.abs(mean).max()
     if curve.least_size or (noisy and size > tuning.UNEVEN * robust_size(residuals, len(params))):
         return _finish_uneven(curve, params, size, laws)
     if len(curve.y) - len(params) < tuning.FEW_ROWS:

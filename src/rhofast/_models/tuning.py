@@ -24,6 +24,7 @@ TOLERANCE = 0.01
 
 # curve_fit
 FEW_ROWS = 45  # spare rows under which outliers are screened, and the rest taken as Gaussian
+SIZE_ROWS = 5000  # behind the size of the residuals
 SCREEN_COST = 0.5  # of each outlier, before an allowance for few rows
 UNEVEN = 3.0  # how far the noise where f responds must exceed the rest's, for a model of it
 UNEVEN_REACH = 5.5  # deviations of that model from which a row is an outlier

@@ -118,6 +118,11 @@ class MultiIndex(Frozen):
             max(model.points.n_sound - model.freedom, 2.0), weighting.varying, table.response_name,
         )  # fmt: skip
 
+    @property
+    def n_samples(self) -> int:
+        """The number of rows fitted."""
+        return len(self._indices)
+
     def _apply(self, function: Any, X: Any) -> Floats:
         matrix = self._encoder.transform(X, self._omit)
         usable, result = ~np.isnan(matrix).any(axis=1), np.full(len(matrix), np.nan)
@@ -141,7 +146,7 @@ class MultiIndex(Frozen):
 
     def summary(self) -> str:
         """Return the structure, the errors, the flagged rows, and a table of the indices."""
-        count = len(self._indices)
+        count = self.n_samples
         omitted = f" ({len(self.estimate) - count} omitted)" * (count < len(self.estimate))
         lines = [f"Multi-index fit of {self._response_name} on {count} rows{omitted}", ""]
         lines.append(f"Structure: {self.structure}")

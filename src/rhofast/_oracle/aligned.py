@@ -19,9 +19,11 @@ from rhofast._oracle.shrinkage import (
     structure_name,
     tune,
 )
+from rhofast._threads import spans
 from rhofast._validation import Floats
 
 Block = tuple[int, ...]
+_CACHED = 16_384  # modes at a time, so that temporaries stay in cache
 _BIN_WIDTH = {1: 0.03, 2: 0.08, 3: 0.2}  # relative, by dimension
 _MAX_ITERATIONS = 150
 
@@ -35,7 +37,10 @@ def _transfer(waves: list[Floats], block: Block, cutoffs: Floats, exponent: floa
     squares = np.zeros((1, 1, 1))
     for axis, cutoff in zip(block, cutoffs, strict=True):
         squares = squares + ((waves[axis] / cutoff) ** 2).reshape((-1,) + (1,) * (2 - axis))
-    return 1 / (1 + stiffness(squares, exponent))
+    flat = squares.reshape(-1)
+    for span in spans(len(flat), _CACHED):
+        np.divide(1, 1 + stiffness(flat[span], exponent), out=flat[span])
+    return squares
 
 
 class Spectrum:
@@ -113,9 +118,12 @@ class Aligned(Structure):
         ]
 
     def transfer(self, tuning: Tuning, waves: list[Floats]) -> Floats:
+        blocks = self.by_block(tuning)
+        if len(blocks) == 1 and len(blocks[0][0]) == self.grid.ndim:
+            return _transfer(waves, *blocks[0])
         result = np.zeros([len(axis) for axis in waves])
         result[0, 0, 0] = 1
-        for block, cutoffs, exponent in self.by_block(tuning):
+        for block, cutoffs, exponent in blocks:
             result[_part(block)] = _transfer(waves, block, cutoffs, exponent)
         return result
 
@@ -166,7 +174,8 @@ class AlignedSmoother(Smoother):
         return self.basis.inverse(self.coefficients)
 
     def energy(self, analysis: Floats) -> float:
-        kept = self._kept() * analysis
+        kept = self._kept()
+        kept *= analysis
         return float(np.vdot(kept, kept)) * self.structure.spectrum.share
 
     def apply(self, analysis: Floats) -> Floats:

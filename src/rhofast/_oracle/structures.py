@@ -99,13 +99,25 @@ class Smoothers:
             self.mask[grid.missing.ravel()] = 0
         self._deviations = lru_cache(8)(self._pointwise)
         self._residual = lru_cache(2)(lambda own: grid.residual(self.members[own].fit()))
-        self._analysis = lru_cache(8)(lambda own, structure: structure.analyse(self._residual(own)))
+        self._analysis = lru_cache(8)(self._analyse)
         self.penalties = np.array(
             [
                 self._penalty(index) if one.structure in contenders else inf
                 for index, one in enumerate(self.members)
             ]
         )
+
+    def _analyse(self, own: int, structure: Structure) -> Any:
+        """Return a member's residual in the modes of a structure."""
+        member = self.members[own]
+        if (
+            isinstance(member, aligned.AlignedSmoother)
+            and isinstance(structure, aligned.Aligned)
+            and member.basis is structure.basis
+            and self.grid.missing is None
+        ):
+            return structure.spectrum.coefficients - member.coefficients
+        return structure.analyse(self._residual(own))
 
     def _norm(self, values: Floats, p: float) -> float:
         return core.norm(values.astype(np.float32).ravel(), self.mask, self.grid.count, p)

@@ -19,7 +19,7 @@ from rhofast._regression.residuals import (
 from rhofast._regression.variance import VarianceModel, fit_variance, scale_varies
 from rhofast._regression.window import Window, open_window
 from rhofast._tables import Table
-from rhofast._validation import Flags, Floats
+from rhofast._validation import Flags, Floats, is_mapped
 from rhofast.families._laws import GAUSSIAN, LAPLACE, ErrorLaw, LogGamma
 
 
@@ -169,7 +169,7 @@ def _pilot_fit(
 ) -> Estimate:
     """Return the pilot, with the laws that it allows and, if `reweigh`, any variance model."""
     y = table.y
-    design, rows = make_design(table.X, y, table.intercept, weights, table.streamed)
+    design, rows = make_design(table.X, y, table.intercept, weights, is_mapped(table.X))
     skewed = any(isinstance(law, LogGamma) for law in search.laws or ())
     if skewed and not rows.n_implicit:
         raise ValueError(

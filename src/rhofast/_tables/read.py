@@ -20,8 +20,6 @@ from rhofast._tables.encoder import Encoder, as_matrix
 from rhofast._tables.rows import named_column, require_aligned, usable_rows
 from rhofast._validation import Flags, Floats, real_array, require_choice, require_finite
 
-_STREAMED_ROWS = 50_000
-
 
 class Table(NamedTuple):
     """Finite arrays, with positive weights, and where their rows were in the input."""
@@ -33,12 +31,6 @@ class Table(NamedTuple):
     encoder: Encoder
     intercept: bool
     response_name: str
-
-    @property
-    def streamed(self) -> bool:
-        """Whether X is in a file, and long enough for a copy of it to matter."""
-        X = self.X
-        return isinstance(X, np.memmap) and X.mode is not None and len(X) >= _STREAMED_ROWS
 
     def restricted(self, kept: Flags) -> "Table":
         """Return the table on those of its rows that are among some input rows."""

@@ -60,11 +60,15 @@ def _range(name: str, pair: Any) -> tuple[float, float]:
     return float(ends[0]), float(ends[1])
 
 
+_SYNONYMS = {"gaussian": "norm", "student": "t"}  # the names of the laws of `regress`
+
+
 def find_family(family: Any) -> "core.Family":
     """Return the family for a name or a SciPy distribution."""
     if isinstance(family, str):
         if family == MIXTURE:
             return core.NormalMixture(1)
+        family = _SYNONYMS.get(family, family)
         return COMPILED.get(family) or find_family(_scipy.generator(family))
     if not _scipy.is_generator(family):
         raise TypeError(

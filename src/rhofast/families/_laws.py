@@ -197,4 +197,6 @@ NAMED: dict[str, ErrorLaw] = {
     "student": Student(4),
     "cauchy": Student(1),
     "uniform": PowerExponential(0),
+    "norm": GAUSSIAN,  # SciPy's names, as in `fit`
+    "t": Student(4),
 }
