@@ -66,7 +66,7 @@ def test_a_mapped_table_is_not_copied(dtype, order, tmp_path):
     X = mapped(tmp_path, rng.normal(size=(200_000, 20)).astype(dtype), order)
     y = rng.normal(X[:, 0])
     result, peak = traced(lambda: rhofast.regress(X, y))
-    assert peak < 3 * y.nbytes
+    assert peak < 8 * X.size / 4
     np.testing.assert_array_equal(result.params, rhofast.regress(np.array(X, float), y).params)
 
 

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rhofast import regress
+from rhofast._regression import tuning
 from rhofast.families import LogGamma, PowerExponential, Student
 
 ERRORS = {
@@ -335,3 +336,14 @@ def test_a_rare_event_is_no_outlier(rng):
     result = regress(group, events)
     assert result.params[0] == pytest.approx(events[group == 0].mean(), rel=1e-3)
     assert not result.outliers.any()
+
+
+@pytest.mark.parametrize("law", ERRORS)
+def test_trying_the_laws_on_a_sample_first_changes_next_to_nothing(law, monkeypatch):
+    X, y = simulate(np.random.default_rng(0), 40_000, 2, law, 2000)
+    scouted = regress(X, y)
+    monkeypatch.setattr(tuning, "SCOUT_ROWS", 1e9)
+    whole = regress(X, y)
+    assert (np.abs(scouted.params - whole.params) < whole.standard_errors).all()
+    assert (np.abs(scouted.params - 1) < 4 * scouted.standard_errors).all()
+    assert np.mean(scouted.outliers != whole.outliers) < 1e-3

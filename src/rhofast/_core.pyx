@@ -21,8 +21,8 @@ cimport rhofast._loops.sorting as sorting
 cimport rhofast._loops.spectra as spectra
 cimport rhofast._loops.splines as splines
 from rhofast._loops.table cimport (
-    BLOCK, LINEAR, Block, BlockSpace, Source, Table, add_moments, block_size, factor, moment_size,
-    moment_stride, residuals, squared_norms,
+    BLOCK, LINEAR, Block, BlockSpace, Source, Table, add_moments, block_size, breathe, factor,
+    moment_size, moment_stride, residuals, squared_norms,
 )
 from rhofast._loops.vector cimport (
     WIDTH, add_scaled, aligned, clip, dot, fast_exp, fast_log, fill, greater, lesser, total,

@@ -122,7 +122,7 @@ def _summarise(x: Floats, weights: Floats, observed: Floats, plain: bool = False
 
 
 def sort_values(x: Floats, weights: Floats | None) -> Sample:
-    """Sort and count finite values. Memory-mapped ones are not copied, but for the sorted array."""
+    """Sort and count finite values. Memory-mapped ones are copied only once, to be sorted."""
     observed = (
         x if is_mapped(x) and weights is None else np.asarray(x, float).clip(-_LARGEST, _LARGEST)
     )

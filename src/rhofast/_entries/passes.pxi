@@ -4,14 +4,6 @@ cdef enum:
     SEGMENT = 32768  # rows summed as a unit, so that the number of threads changes no bit
 
 
-cdef inline int breathe(Py_ssize_t n_rows) except -1 nogil:
-    """Let Ctrl-C through after every so many rows of a pass."""
-    if n_rows % (8 * SEGMENT) == 0:
-        with gil:
-            PyErr_CheckSignals()
-    return 0
-
-
 cdef class Reader:
     """One thread's view of a table, from a row on. If it is streamed, there is room for a block."""
 

@@ -112,27 +112,28 @@ cdef class Rows:
                 for i in range(start, start + count):
                     response[i] = y[i]
                 loading.standardise(&self.source, width, start, count, response + start)
+                breathe(start // BLOCK, 20 * BLOCK * (width + 1))
                 start += BLOCK
-                breathe(start)
         return result
 
     def sample(self, Py_ssize_t count):
         """Return a stored table of `count` rows spread over this one, with the same window."""
         require(0 < count <= self.n_rows and (self.held is not None or not self.streamed))
-        cdef Py_ssize_t n_stored = self.n_params - self.n_implicit, i, j, row
+        cdef Py_ssize_t n_stored = self.n_params - self.n_implicit, i, j
         cdef Rows result = Rows(n_stored, count, self.n_implicit)
         result.window, result.rule, result.workers = self.window, self.rule, self.workers
+        cdef Py_ssize_t[::1] picked = spread_rows(count, self.n_rows)
+        cdef const double* source
+        cdef double* out
         with nogil:
-            for i in range(count):
-                row = loading.spread_row(i, count, self.n_rows)
-                if self.streamed:
-                    loading.load_block(
-                        &self.source, row, 1, result.stored(0) + i, result.table.stride
-                    )
-                else:
-                    for j in range(n_stored):
-                        result.stored(j)[i] = self.stored(j)[row]
-                result.stored(n_stored)[i] = self.source.response[row]
+            for i in range(count if self.streamed else 0):
+                out = result.stored(0) + i
+                loading.load_block(&self.source, picked[i], 1, out, result.table.stride)
+            for j in range(n_stored if self.streamed else 0, n_stored + 1):
+                source = <const double*>self.stored(j) if j < n_stored else self.source.response
+                out = result.stored(j)
+                for i in range(count):
+                    out[i] = source[picked[i]]
         return result
 
     def columns(self, span):
@@ -176,7 +177,6 @@ cdef class Rows:
                     block.weight[i] = FAR / greater(block.weight[i], FAR)
                 add_moments(&reader.table, start, count, self.n_params, block, &moments[0, 0])
                 start += BLOCK
-                breathe(start)
             for i in range(self.n_params):
                 moments[0, i] = moments[LINEAR + i, i] + 1e-100
             factor(&moments[LINEAR, 0], self.n_params, stride, tolerance, &moments[1, 0])
@@ -273,7 +273,7 @@ cdef class Rows:
                 for i in range(count):
                     out[done + i] = clip(buffer[i], 1e100)
                 done += count
-                breathe(done)
+                breathe(done // BLOCK, BLOCK * (10 * self.n_params + 100))
         reader.close()
 
     def explained(self, const double[::1] values):
@@ -294,7 +294,6 @@ cdef class Rows:
                 loading.fetch(&reader.table, start)
                 add_moments(&reader.table, start, count, self.n_params, block, &moments[0])
                 start += BLOCK
-                breathe(start)
         reader.close()
         return pilot.take_step(&self.table, &moments[0], &moments[size + stride])
 
@@ -364,7 +363,7 @@ cdef class Rows:
                     memcpy(&out[2, done], block.first, 8 * count)
                     memcpy(&out[3, done], block.weight, 8 * count)
                 done += count
-                breathe(done)
+                breathe(done // BLOCK, BLOCK * (10 * self.n_params + 100))
         reader.close()
 
     def shape_moments(self, tuple law, const double[::1] theta):

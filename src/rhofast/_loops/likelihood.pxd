@@ -159,9 +159,9 @@ cdef inline void differentiate(Block* block, Py_ssize_t count, bint cautious) no
         block.weight[i] = block.share[i] * block.bend[i] - block.second[i] * block.slope[i]
 
 
-cdef inline void sweep(
+cdef inline int sweep(
     const Objective* objective, Py_ssize_t start, Py_ssize_t stop, Block* block, double* out
-) noexcept nogil:
+) except -1 nogil:
     """Write the moments of rows start to stop, then the N_SUMS sums."""
     cdef const Table* table = objective.table
     cdef double* sums = out + moment_size(table)

@@ -80,7 +80,7 @@ cdef inline void assemble(
 cdef inline double newton_step(
     const Objective* objective, double* moments, const double* gradient, double* step,
     double* pivots,
-) noexcept nogil:
+) except? -9 nogil:
     """Solve an assembled system. Return the predicted gain, or -1 if it is indefinite."""
     cdef Py_ssize_t size = objective.table.n_params + 2, stride = moment_stride(objective.table)
     cdef Py_ssize_t j

@@ -9,8 +9,8 @@ from libc.stdint cimport uint64_t
 
 from rhofast._loops.loading cimport fetch
 from rhofast._loops.table cimport (
-    BLOCK, LINEAR, Block, Table, add_moments, block_size, column, factor, moment_size,
-    moment_stride, residuals, solve, solve_lower, squared_norms,
+    BLOCK, LINEAR, Block, Table, add_moments, block_size, breathe, column, factor,
+    moment_size, moment_stride, residuals, solve, solve_lower, squared_norms,
 )
 from rhofast._loops.vector cimport (
     add_scaled, add_scaled_vectors, clip, dot, fill, greater, lesser, to_bits, total,
@@ -107,11 +107,12 @@ cdef inline void weigh(
         block.second[i] = 0.0
 
 
-cdef inline double inverse_trace(const Table* table, double* solved) noexcept nogil:
+cdef inline double inverse_trace(const Table* table, double* solved) except? -9 nogil:
     """Return the trace of the inverse of normal equations that take_step has solved."""
     cdef Py_ssize_t stride = moment_stride(table), size = table.n_params, j
     cdef double result = 0.0
     for j in range(size):
+        breathe(j, 16 * size * size)
         fill(solved, 0.0, size)
         solved[j] = 1.0
         result += solve_lower(
@@ -145,7 +146,7 @@ cdef inline void readmit(
 
 cdef inline double take_step(
     const Table* table, double* moments, double* coefficients
-) noexcept nogil:
+) except? -9 nogil:
     """Solve the normal equations, move the coefficients, and return the fall in the squares."""
     cdef Py_ssize_t stride = moment_stride(table), size = table.n_params, j
     cdef double* pivots = moments + moment_size(table)
@@ -163,7 +164,7 @@ cdef inline double take_step(
 
 cdef inline double reweight(
     const Pilot* pilot, double* coefficients, double reach, bint absolute
-) noexcept nogil:
+) except? -9 nogil:
     """Take a reweighted least-squares step. Return its size in the fitted values, over reach."""
     cdef const Table* table = pilot.table
     cdef Py_ssize_t count, start = 0
@@ -181,7 +182,7 @@ cdef inline double reweight(
 cdef inline double refine(
     const Pilot* pilot, double* coefficients, double scale, bint absolute, int n_steps,
     double tolerance,
-) noexcept nogil:
+) except? -9 nogil:
     """Descend towards an S-estimate, or the least-absolute fit, and return its scale."""
     cdef int _
     cdef double moved
@@ -195,10 +196,10 @@ cdef inline double refine(
     return scale
 
 
-cdef inline void bisquare_step(
+cdef inline int bisquare_step(
     Table* table, double* coefficients, double reach, double* solved, Block* block,
     double* moments,
-) noexcept nogil:
+) except -1 nogil:
     """Take a step towards the bisquare M-estimate. `solved` is the last step's moments, or NULL."""
     cdef Py_ssize_t count, start = 0
     cdef double trace = inverse_trace(table, solved) if solved else 0.0
@@ -222,10 +223,10 @@ cdef inline uint64_t next_random(uint64_t* state) noexcept nogil:
     return state[0] >> 32
 
 
-cdef inline void elemental_fit(
+cdef inline int elemental_fit(
     const Table* table, Py_ssize_t* pool, Py_ssize_t pool_size, Py_ssize_t* leads,
     uint64_t* state, double* space, double* coefficients,
-) noexcept nogil:
+) except -1 nogil:
     """Fit through p random rows of the pool, passing over any that depend on those taken.
 
     Rows are eliminated as they are drawn, so a design of dummies costs no failed attempts.
@@ -237,6 +238,7 @@ cdef inline void elemental_fit(
     cdef uint64_t key
     for drawn in range(pool_size):
         j = drawn + <Py_ssize_t>((next_random(state) * <uint64_t>(pool_size - drawn)) >> 32)
+        breathe(drawn, 2 * size * size)
         pool[drawn], pool[j] = pool[j], pool[drawn]
         row, largest = space + taken * stride, 0.0
         for j in range(size + 1):

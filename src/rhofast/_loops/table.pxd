@@ -6,6 +6,7 @@ takes BLOCK rows at a time through a chain of short vector loops, so that the ta
 and everything else stays in the first-level cache.
 """
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport fabs
 
 from rhofast._loops.vector cimport WIDTH, add_scaled, add_scaled_vectors, fill
@@ -46,6 +47,13 @@ cdef struct Block:
 cdef struct BlockSpace:
     Block block
     char[64] slack  # for aligned()
+
+
+cdef inline int breathe(Py_ssize_t turn, Py_ssize_t work) except -1 nogil:
+    """Let Ctrl-C through about 20 times a second, in a loop with so many products to a turn."""
+    if (turn + 1) * work >> 29 != turn * work >> 29:
+        with gil:
+            PyErr_CheckSignals()
 
 
 cdef inline const double* column(const Table* table, Py_ssize_t j, Py_ssize_t start) noexcept nogil:
@@ -117,10 +125,10 @@ cdef inline void add_tile(
             out[j * stride + k] += result
 
 
-cdef inline void add_tiles(
+cdef inline int add_tiles(
     const Table* table, Py_ssize_t start, Py_ssize_t count, Py_ssize_t n_columns,
     Py_ssize_t n_products, Block* block, double* out,
-) noexcept nogil:
+) except -1 nogil:
     """As add_moments, but with only the first n_products rows of the second moments."""
     cdef const double* left[3]
     cdef const double* right[4]
@@ -129,6 +137,7 @@ cdef inline void add_tiles(
     cdef Py_ssize_t i, j, k, row = -LINEAR
     for i in range(count, padded):
         block.weight[i] = block.first[i] = block.second[i] = 0.0
+    breathe(start // BLOCK, BLOCK * (n_columns * n_columns + 100))
     left[0], left[1] = &block.first[0], &block.second[0]
     while row < n_products:
         for j in range(max(0, -row), 3):
@@ -145,10 +154,10 @@ cdef inline void add_tiles(
         row += 3
 
 
-cdef inline void add_moments(
+cdef inline int add_moments(
     const Table* table, Py_ssize_t start, Py_ssize_t count, Py_ssize_t n_columns, Block* block,
     double* out,
-) noexcept nogil:
+) except -1 nogil:
     """Add the sums of first * u, second * u and (upper triangle) weight * u u' over a block.
 
     u is a row's first n_columns entries.
@@ -156,18 +165,17 @@ cdef inline void add_moments(
     add_tiles(table, start, count, n_columns, n_columns, block, out)
 
 
-cdef inline void add_edge_moments(
+cdef inline int add_edge_moments(
     const Table* table, Py_ssize_t start, Py_ssize_t count, Py_ssize_t n_columns, Block* block,
     double* out,
-) noexcept nogil:
+) except -1 nogil:
     """As add_moments, skipping weights under 1e-6: nearly all, under a law with a sharp edge."""
     cdef Py_ssize_t stride = moment_stride(table), i, j, n_active = 0
     cdef double* row = block.left[0]
     for i in range(count):
         n_active += fabs(block.weight[i]) > 1e-6
     if 12 * n_active > count or not 8 < n_columns <= BLOCK:
-        add_moments(table, start, count, n_columns, block, out)
-        return
+        return add_moments(table, start, count, n_columns, block, out)
     add_tiles(table, start, count, n_columns, 1, block, out)
     for i in range(count):
         if fabs(block.weight[i]) > 1e-6:
@@ -181,7 +189,7 @@ cdef inline void add_edge_moments(
 
 cdef inline double factor(
     double* matrix, Py_ssize_t size, Py_ssize_t stride, double tolerance, double* inverse_pivots
-) noexcept nogil:
+) except? -9 nogil:
     """Reduce the upper triangle of a symmetric matrix to U, where matrix = U' diag(U)^-1 U.
 
     A column whose pivot is under `tolerance` times its diagonal entry is left out, and gets an
@@ -193,6 +201,7 @@ cdef inline double factor(
     for j in range(size):
         inverse_pivots[j] = fabs(matrix[j * stride + j]) + 1e-100
     for j in range(size):
+        breathe(j, 2 * size * size)
         row = matrix + j * stride
         ratio = row[j] / inverse_pivots[j]
         least = least if ratio >= least else ratio

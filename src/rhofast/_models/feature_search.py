@@ -18,8 +18,9 @@ from rhofast._models.nonlinear import descend, least_size
 from rhofast._models.stepwise import Subset, Subsets
 from rhofast._regression.design import make_design
 from rhofast._regression.pilot import s_estimate, shrinkage
-from rhofast._regression.residuals import residuals
+from rhofast._regression.residuals import BLOCK_ROWS, residuals
 from rhofast._tables import Table
+from rhofast._threads import spans
 from rhofast._validation import Floats
 
 
@@ -43,10 +44,13 @@ class Columns:
         rows = core.Rows(width, n_rows, 1)
         self.units = rows.load(table.X, table.y, True)
         self.values, self.response = rows.data[:-1], rows.data[-1]
-        squares = np.minimum(self.values**2, leverage.FAR**2)
-        self.tamed = np.where(squares < leverage.FAR**2, self.values, 0)
+        self.tamed, remoteness = np.empty(self.values.shape), np.zeros(n_rows)
+        for span in spans(width, 1 + BLOCK_ROWS // n_rows):
+            squares = np.minimum(self.values[span] ** 2, leverage.FAR**2)
+            np.multiply(self.values[span], squares < leverage.FAR**2, out=self.tamed[span])
+            remoteness += squares.sum(axis=0)
         # A row that is far out in many columns at once would make all of them look useful.
-        self.trust = leverage.trust(squares.mean(axis=0), width)
+        self.trust = leverage.trust(remoteness / width, width)
         self.least_size = max(least_size(table.y, None) / self.units[1, -1], 1e-12)
         self.precisions = (
             np.ones(n_rows) if table.weights is None else table.weights / np.median(table.weights)

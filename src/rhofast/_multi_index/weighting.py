@@ -6,6 +6,7 @@ import numpy as np
 
 from rhofast._densities import GAUSSIAN_MAD
 from rhofast._multi_index.surface import Surface
+from rhofast._oracle import tuning
 from rhofast._oracle.pursuit import Pursuit
 from rhofast._oracle.scattered import Model, Points
 from rhofast._oracle.terms import Term
@@ -16,10 +17,6 @@ from rhofast._validation import Flags, Floats
 from rhofast.families._laws import GAUSSIAN, ErrorLaw, Student
 
 _LAWS = (GAUSSIAN, Student(4), Student(2), Student(1))
-_VARYING = 12.0  # the gain in score from which the scale is taken to vary
-_TALLEST, _LEAST_FEATURE = 300.0, 10  # in deviations, and in rows
-_MOST_DOUBT = (100.0, 5.0)  # in variances of the noise
-_LEAST_SCALE = 0.2  # of a row, over the typical one's
 
 
 class Weighting(NamedTuple):
@@ -52,10 +49,10 @@ def _scales(model: Model, z: Floats) -> Floats | None:
             y=working - working.mean(), weights=inside, n_sound=inside.sum(), least_variance=0.3
         )
         fit = Model(points, terms, 2)
-        if not turn and fit.score > Model(points, []).score - _VARYING:
+        if not turn and fit.score > Model(points, []).score - tuning.VARYING:
             return None
         logs, terms = working - fit.residuals, fit.terms
-        scales = np.exp(np.maximum(logs, np.quantile(logs, 0.6) + np.log(_LEAST_SCALE)))
+        scales = np.exp(np.maximum(logs, np.quantile(logs, 0.6) + np.log(tuning.LEAST_SCALE)))
     return scales / np.median(scales) if terms else None
 
 
@@ -70,8 +67,8 @@ def feature_size(base: Points, model: Model, weighting: Weighting) -> float:
     Such rows are a tall step or peak. Past a few hundred deviations they are taken for a fault.
     """
     residuals = model.residuals
-    flags = weighting.flags & (np.abs(residuals) < _TALLEST * weighting.noise)
-    if flags.sum() < _LEAST_FEATURE:
+    flags = weighting.flags & (np.abs(residuals) < tuning.TALLEST * weighting.noise)
+    if flags.sum() < tuning.LEAST_FEATURE:
         return 0.0
     rows = slice(5000)
     sides = (np.sign(residuals) * flags)[rows]
@@ -85,8 +82,9 @@ def reweigh(base: Points, model: Model) -> Weighting:
     variances = Surface.of(model).variances(base.columns)
     free = 1 - np.minimum(model.points.weights * variances, 0.995)
     # That doubt excuses less in a table that has outliers anyway.
-    spoiled = np.mean(model.residuals**2 * base.weights > 30 * model.variance) > 0.005
-    doubts = np.minimum(base.weights * variances / free, _MOST_DOUBT[bool(spoiled)])
+    size, share = tuning.SPOILED
+    spoiled = np.mean(model.residuals**2 * base.weights > size * model.variance) > share
+    doubts = np.minimum(base.weights * variances / free, tuning.MOST_DOUBT[bool(spoiled)])
     z = model.residuals / free * np.sqrt(base.weights / (1 + doubts))
     typical = float(np.median(np.abs(z))) / GAUSSIAN_MAD
     if typical < base.least_scale:

@@ -11,6 +11,7 @@ from math import inf
 import numpy as np
 
 from rhofast._densities import GAUSSIAN_MAD
+from rhofast._oracle import tuning
 from rhofast._oracle.pursuit import Pursuit
 from rhofast._oracle.scattered import Model, Points, values_at
 from rhofast._oracle.shrinkage import CP_COST
@@ -20,13 +21,6 @@ from rhofast._validation import Floats
 NAMES = (
     "constant", "linear", "single index", "additive", "projection pursuit", "multi-index", "mixed",
 )  # fmt: skip
-MAX_GROWTH = 8  # terms added to a start
-FIRST_ROWS = 3000  # on which the search begins; it goes on with six times as many, and so on
-# Calibrated with `bench/tables.py simulated --seed 0`.
-_PARALLEL = 0.985  # the correlation from which two ridges may be one
-_IN_PLANE = 0.93  # and from which a ridge lies in the plane of two others
-_SLACK = 8.0  # in score: a new term this far from paying is still tried jointly
-_MOST_TERMS = 34  # which leaves the compiled loops room for a block
 
 
 def label(model: Model, allowed: Collection[str] = NAMES) -> str | None:
@@ -44,9 +38,13 @@ def tempered(base: Points, residuals: Floats) -> tuple[Points, Floats]:
     """Return weights under which no row's square passes a bound, and the clipped residuals."""
     sizes = np.abs(residuals) * np.sqrt(base.weights)
     middle, high = np.quantile(sizes[:: 1 + len(sizes) // 1000], [0.5, 0.75])
-    bound = 3 * max(middle / GAUSSIAN_MAD, min(high / 1.3, 2.5 * middle), base.least_scale)
+    bound = tuning.TEMPER * max(
+        middle / GAUSSIAN_MAD, min(high / 1.3, 2.5 * middle), base.least_scale
+    )
     shares = bound / np.maximum(sizes, bound)
-    fading = np.minimum(3 * shares, 1)  # or many far rows would drown the signal between them
+    fading = np.minimum(
+        tuning.FADING * shares, 1
+    )  # or many far rows would drown the signal between them
     weights, count = base.weights * (shares * fading) ** 2, float(fading @ fading)
     return base._replace(weights=weights, n_sound=count), residuals * shares * fading
 
@@ -61,7 +59,7 @@ class Growth:
         self.binary = ((base.columns == ends[0]) | (base.columns == ends[1])).all(axis=1).tolist()
         self.pool: list[list[Term]] = []
         self.blocks = self.width > 1 and bool({"multi-index", "mixed"} & set(allowed))
-        self.most = MAX_GROWTH if self.blocks or "projection pursuit" in allowed else 1
+        self.most = tuning.MAX_GROWTH if self.blocks or "projection pursuit" in allowed else 1
         self.turns = self.width > 1 and (self.most > 1 or "single index" in allowed)
 
     def retempered(self, model: Model, n_rounds: int = 1) -> Model:
@@ -70,7 +68,7 @@ class Growth:
             points = tempered(self.base, model.residuals)[0]
             before, after = (one.weights @ model.residuals**2 for one in (model.points, points))
             if (
-                0.85 < after / (before + 1e-300) < 1.15
+                abs(after / (before + 1e-300) - 1) < tuning.STEADY
                 and np.mean(points.weights > 4 * model.points.weights) < 0.002
             ):
                 break
@@ -86,19 +84,19 @@ class Growth:
         found = self.pursuit.directions(clipped, self.base.weights, 3)
         rest = points._replace(y=model.residuals)
         empty, tries = Model(rest, []).score, list[Model]()
-        bar = empty + _SLACK
+        bar = empty + tuning.SLACK
         for direction, gain, n_bins in found:
             if gain > max(0.4 * found[0][1], self.width / 2 - 4) or not tries:
                 term = Term.along(direction).resolving(n_bins)
                 tries.append(Model(rest, [term], 2).refined(5, 3.0, bar))
-                bar = min(bar, tries[-1].score + _SLACK)
+                bar = min(bar, tries[-1].score + tuning.SLACK)
         if not tries:
             return
         best = min(tries, key=lambda one: one.score)
         thinner = best.thinned()
         # Loadings that look idle now may be needed once the other terms have moved.
         best = thinner if all(term.aligned for term in thinner.terms) else best
-        if best.terms and thinner.score < empty + _SLACK:
+        if best.terms and thinner.score < empty + tuning.SLACK:
             yield self._distinct(
                 Model(points, [*model.terms, *best.terms]).refined(8, 2.0, model.score)
             )
@@ -107,15 +105,14 @@ class Growth:
         """Merge single indices that have come to the same direction."""
         terms = model.terms
         for i, j in itertools.combinations(range(len(terms)), 2):
-            single = terms[i].width == terms[j].width == 1
-            if (
-                single
-                and abs(self.pursuit.cosines(terms[i].directions, terms[j].directions)[0, 0])
-                > _PARALLEL
-            ):
+            if terms[i].width > 1 or terms[j].width > 1:
+                continue
+            cosine = abs(self.pursuit.cosines(terms[i].directions, terms[j].directions)[0, 0])
+            if cosine > tuning.PARALLEL:
                 del terms[min(i, j, key=lambda k: terms[k].cutoffs[0] * bool(terms[k].power))]
                 merged = Model(model.points, terms, 2).refined(4, 2.0)
-                return merged if merged.score < model.score + 10 else model
+                same = cosine > 1 - 1e-9
+                return merged if same or merged.score < model.score + tuning.NEAR else model
         return model
 
     def _with_block(self, model: Model, eager: bool) -> Iterator[Model]:
@@ -137,13 +134,19 @@ class Growth:
         directions = np.concatenate([piece.term.directions for piece in singles])
         cosines, options = self.pursuit.cosines(directions, directions), []
         for i, j in itertools.combinations(range(len(singles)), 2):
-            if abs(cosines[i, j]) < _PARALLEL:
+            if abs(cosines[i, j]) < tuning.PARALLEL:
                 a, b, c = cosines[i], cosines[j], cosines[i, j]
-                inside = np.flatnonzero(a**2 + b**2 - 2 * c * a * b > _IN_PLANE**2 * (1 - c**2))
-                saved = sum(20 + CP_COST * self.width for k in inside if k not in (i, j))
+                inside = np.flatnonzero(
+                    a**2 + b**2 - 2 * c * a * b > tuning.IN_PLANE**2 * (1 - c**2)
+                )
+                saved = sum(
+                    tuning.RIDGE_COST + CP_COST * self.width for k in inside if k not in (i, j)
+                )
                 options.append((gains[i, j] + saved, i, j, inside.tolist()))
         gain, i, j, joined = max(options, default=(0, 0, 0, []))
-        if gain < 5 + 1.5 * len(singles) or not (eager or len(joined) > 2):
+        if gain < tuning.BLOCK_EVIDENCE[0] + tuning.BLOCK_EVIDENCE[1] * len(singles) or not (
+            eager or len(joined) > 2
+        ):
             return
         rest = [piece.term for piece in model.live if piece not in [singles[k] for k in joined]]
         block = self._block(singles[i].term, singles[j].term)
@@ -162,7 +165,7 @@ class Growth:
         while len(model.terms) > 1 and any(not term.aligned for term in model.terms):
             losses = [model.worth(one)[0] for one in itertools.compress(model.places, model.alive)]
             worst, terms = int(np.argmin(losses)), model.terms
-            if losses[worst] > max(60, 0.03 * sum(losses)):
+            if losses[worst] > max(tuning.NEEDLESS[0], tuning.NEEDLESS[1] * sum(losses)):
                 break
             trial = Model(model.points, terms[:worst] + terms[worst + 1 :]).refined(
                 5, 2.0, model.score
@@ -175,14 +178,17 @@ class Growth:
     def grow(self, model: Model, n_rounds: int, room: float = inf, turns: bool = True) -> Model:
         """Add terms and blocks while they pay, and the degrees of freedom are under `room`."""
         for _ in range(n_rounds):
-            if model.freedom + model.searched + self.width > room or len(model.terms) > _MOST_TERMS:
+            if (
+                model.freedom + model.searched + self.width > room
+                or len(model.terms) > tuning.MOST_TERMS
+            ):
                 break
             trials = list(self._with_term(model)) if self.turns and turns else []
             # A block can pass for two ridges and part of a third, so ridges go first.
             wider = trials[0] if trials and trials[0].score < model.score - 1 else model
             if self.blocks:
                 trials += self._with_block(wider, wider is model or len(wider.terms) > 4)
-            self.pool += [one.terms for one in trials if one.score < model.score + 10]
+            self.pool += [one.terms for one in trials if one.score < model.score + tuning.NEAR]
             best = min(trials, key=lambda one: one.score, default=model)
             if not best.score < model.score - 1:
                 break
@@ -222,19 +228,19 @@ class Growth:
             additive = self.grow(paired, 1)
             if additive is paired:  # nothing is missing, so only a smaller model could do better
                 room = additive.freedom + additive.searched
-        ridge = self.grow(ridge, MAX_GROWTH * bool(ridge.terms), room)
+        ridge = self.grow(ridge, tuning.MAX_GROWTH * bool(ridge.terms), room)
         if room == inf and (len(ridge.terms) > 4 or self.better(additive, ridge) is additive):
-            additive = self.grow(additive, MAX_GROWTH)
+            additive = self.grow(additive, tuning.MAX_GROWTH)
         return self.better(additive, ridge)
 
     def better(self, first: Model, second: Model) -> Model:
         """Compare two models that have their own weights, by a bounded loss."""
         tight = min((first, second), key=lambda one: one.variance)
-        bound = 12 * tight.variance
+        bound = tuning.LOSS_BOUND * tight.variance
 
         def risk(model: Model) -> float:
             squares = np.log1p(np.minimum(self.base.weights * model.residuals**2 / bound, 1e3))
-            return 12 * squares.sum() + CP_COST * (model.freedom + model.searched)
+            return tuning.LOSS_BOUND * squares.sum() + CP_COST * (model.freedom + model.searched)
 
         return min((first, second), key=risk)
 
@@ -246,7 +252,7 @@ def gather(
 
     The rows must be in random order. The search goes on from `best`, if that is given.
     """
-    count, pool = FIRST_ROWS if best is None else len(points.y), list[list[Term]]()
+    count, pool = tuning.FIRST_ROWS if best is None else len(points.y), list[list[Term]]()
     while True:
         last = len(points.y) < 1.7 * count
         growth = Growth(points if last else points.head(count), allowed)
@@ -255,9 +261,9 @@ def gather(
         if last:
             return best, pool
         if not all(term.aligned for term in best.terms) or len(best.terms) == growth.width:
-            count *= 6
+            count *= tuning.MORE_ROWS
             continue
         # A column too weak for this sample may show on the next.
         taken = {int(np.abs(row).argmax()) for term in best.terms for row in term.directions}
         rest = [Term.on_axes([j], growth.width) for j in range(growth.width) if j not in taken]
-        best, count = Model(best.points, [*best.terms, *rest], 0), 6 * count
+        best, count = Model(best.points, [*best.terms, *rest], 0), tuning.MORE_ROWS * count

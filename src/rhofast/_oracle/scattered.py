@@ -9,16 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rhofast._dispatch import core
+from rhofast._oracle import tuning
 from rhofast._oracle.shrinkage import CP_COST, CUTOFF_COST
 from rhofast._oracle.terms import Piece, Term
 from rhofast._validation import Floats
-
-# In degrees of freedom. Calibrated with `bench/tables.py simulated --seed 0`.
-LOADING_COST = 1.25  # for each loading that turns
-SEARCH_COST = 5.0  # for finding a direction at all
-_LEAST_KEPT = 0.03  # a mode that is kept less than this is left out
-_LEAST_GAIN = 4.0  # in score, for a term to keep its waves
-_IDLE = 5.0  # a loading whose squared t statistic is under this is set to zero
 
 
 class Points(NamedTuple):
@@ -88,7 +82,7 @@ class Model:
     def solve(self, roughness: float = 1.0) -> None:
         """Fit at the terms' tunings, with the waves' variances multiplied by `roughness`."""
         variances = [piece.variances() for piece in self.pieces]
-        least = _LEAST_KEPT / float(self.gram[self.spans[0], self.spans[0]].sum())
+        least = tuning.LEAST_KEPT / float(self.gram[self.spans[0], self.spans[0]].sum())
         self.used = [one > least for one in variances]
         stops = list(itertools.accumulate((int(one.sum()) for one in self.used), initial=1))
         self.places = list(itertools.starmap(slice, itertools.pairwise(stops)))
@@ -127,16 +121,16 @@ class Model:
         squares, doubts = (self.solution / kept) ** 2 / self.variance, diagonal / kept
         count = float(self.gram[self.spans[0], self.spans[0]].sum())
         # Among many columns and few rows, some look useful by chance.
-        least = _IDLE - 2 + min(10 * len(self.pieces) / self.points.n_sound, 4)
+        least = tuning.IDLE - 2 + min(10 * len(self.pieces) / self.points.n_sound, 4)
         for piece, used, place in zip(self.pieces, self.used, self.places, strict=True):
             first = place.stop - np.count_nonzero(self.waves[place])
             rise, gain = self.worth(slice(first, place.stop)) if first < place.stop else (0.0, 0.0)
             piece.retune(used, squares[place], doubts[place], count)
-            if gain < _LEAST_GAIN and rise < 14:
+            if gain < tuning.LEAST_GAIN and rise < tuning.LEAST_RISE:
                 trend = np.array(piece.term.trend)
                 # With the waves still in, the monomials have not had their say.
                 if first == place.stop:
-                    limits = [least] * piece.term.width + [_IDLE + 3] * (
+                    limits = [least] * piece.term.width + [tuning.IDLE + 3] * (
                         len(trend) - piece.term.width
                     )
                     shown = used[: len(trend)]
@@ -149,8 +143,8 @@ class Model:
         """The degrees of freedom spent on directions and tuning."""
         return sum(
             CUTOFF_COST * (term.width if term.power else 0.25)
-            + LOADING_COST * np.count_nonzero(term.free)
-            + SEARCH_COST * (not term.aligned)
+            + tuning.LOADING_COST * np.count_nonzero(term.free)
+            + tuning.SEARCH_COST * (not term.aligned)
             for term in self.terms
         )
 
@@ -202,7 +196,12 @@ class Model:
             if not free.any() and len(free) == 2:  # a plane of two columns
                 directions = np.eye(free.shape[1])[np.abs(directions).sum(axis=0).argsort()[-2:]]
             result.append(term._replace(directions=directions, free=free))
-        return result
+        # Terms that have come to the same columns are one, and the finest stands for them.
+        ranked = sorted(result, key=lambda term: term.cutoffs[0] * bool(term.power))
+        finest = {
+            np.abs(term.directions).tobytes() if term.aligned else id(term): term for term in ranked
+        }
+        return [term for term in result if any(term is one for one in finest.values())]
 
     def refined(self, n_steps: int, tolerance: float, bar: float = inf) -> "Model":
         """Take Gauss-Newton steps in the directions while they gain and `bar` is in reach."""
@@ -213,7 +212,7 @@ class Model:
                 gradient, hessian, _ = model.curvature()
                 step = np.asarray(np.linalg.solve(hessian, gradient), float)
                 gain = float(step @ gradient) / model.variance
-                step /= max(1.0, float(np.linalg.norm(step)) / 0.6)
+                step /= max(1.0, float(np.linalg.norm(step)) / tuning.LONGEST_TURN)
             if (gain < tolerance and not model.outgrown) or (
                 turn > 1 and model.score - 8 * gain > bar
             ):
@@ -247,7 +246,7 @@ class Model:
         while kept.any():
             sizes = np.where(kept, new**2 / np.where(kept, covariance.diagonal(), 1), inf)
             j = sizes.argmin()
-            if sizes[j] > _IDLE * self.variance:
+            if sizes[j] > tuning.IDLE * self.variance:
                 break
             pull = covariance[j] / covariance[j, j]
             new, covariance, kept[j] = (

@@ -50,9 +50,21 @@ class Search(NamedTuple):
     lattice: float = 0.0  # the step of y, in pilot scales
     n_trusted: int = 0  # if the window holds no more rows than this, they get least squares
 
+    def _ladder(self, rows: "core.Rows", window: Window, support: float) -> Ladder:
+        """Begin a ladder. On a long table, a sample of the rows is explored first."""
+        n_rows, scout = rows.n_rows, None
+        count = min(n_rows / 8, tuning.SCOUT_VALUES / rows.n_params)
+        count = max(tuning.SCOUT_ROWS * max(rows.n_params, 10, n_rows / support), count)
+        if self.laws is None and self.robust and not self.coarse and 4 * count <= n_rows:
+            sample = rows.sample(int(count))
+            own = open_window(sample, np.zeros(rows.n_params), 1.0)
+            scout = self._ladder(sample, own, support * count / n_rows)
+            scout.explore(self.sharp)
+        return Ladder(rows, window, self.least_width, self.lattice, scout)
+
     def run(self, design: Design, rows: "core.Rows", window: Window) -> Outcome:
         """Estimate in an open window."""
-        ladder = Ladder(rows, window, self.least_width, self.lattice)
+        ladder = self._ladder(rows, window, design.support)
         if self.laws is None:
             if self.coarse or window.n_inside <= self.n_trusted:
                 # An outlier component would trim the long tail of counts, and bias their mean.

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rhofast._dispatch import core
 from rhofast._regression import tuning
 from rhofast._regression.estimate import Estimate, Outcome
 from rhofast._regression.ladder import Candidate, penalties
@@ -177,11 +178,11 @@ def _median_influence(fit: Estimate, outcome: Outcome, flags: Flags) -> tuple[Fl
     return np.sign(values) * kept * (high - low) / (4 * reach * count), centre
 
 
-def _generating_law(outcome: Outcome, n_rows: int) -> tuple[ErrorLaw, Candidate]:
-    """Return the law to simulate from, and the fit that sets its scale.
+def _generating_law(outcome: Outcome, n_rows: int, share: float) -> tuple[ErrorLaw, Candidate]:
+    """Return the law to simulate a share of the rows from, and the fit that sets its scale.
 
     The penalties hold the winner back to a blunter edge than the data have, so take the
-    likeliest law of its kind instead.
+    likeliest law of its kind instead. Its edges hold as many rows whatever the share.
     """
     kind = outcome.winner.rung.kernel[0]
     best = max(
@@ -190,32 +191,45 @@ def _generating_law(outcome: Outcome, n_rows: int) -> tuple[ErrorLaw, Candidate]
     )
     law = best.rung.law
     if isinstance(law, LogGamma):
-        return law, best
+        return LogGamma(law.skew * share), best
     exponent = best.rung.sharpness
-    return PowerExponential(0 if exponent > max(8, n_rows / 12) else 1 / exponent), best
+    return PowerExponential(0 if exponent > max(8, n_rows / 12) else 1 / exponent / share), best
 
 
 def _bootstrap(fit: Estimate, outcome: Outcome, flags: Flags) -> Uncertainty:
-    rows, n_rows = fit.rows.sample(fit.rows.n_rows), fit.rows.n_rows
-    law, source = _generating_law(outcome, n_rows)
-    values = fit.residuals()
-    shares = row_terms(fit.rows, outcome.winner, True, slice(0, n_rows))[0]
-    inliers = np.flatnonzero(~flags & (shares > 0.5))
+    """Refit on simulated errors. A long table is thinned, and its error goes as 1 / n."""
+    n_rows = fit.rows.n_rows
+    count = int(tuning.RESAMPLED_ROWS * max(fit.rows.n_params, n_rows / fit.design.support))
+    count = count if 2 * count < n_rows else n_rows
+    rows, picked, share = fit.rows.sample(count), core.spread_rows(count, n_rows), count / n_rows
+    law, source = _generating_law(outcome, n_rows, share)
+    values = fit.residuals()[picked]
+    shares = row_terms(rows, outcome.winner, True, slice(0, count))[0]
+    inliers = np.flatnonzero(~flags[picked] & (shares > 0.5))
     inliers = inliers[np.argsort(np.abs(values[inliers]))]
     rng, zeros = np.random.default_rng(_SEED), np.zeros(rows.n_params)
     grid = (np.arange(8 * len(inliers) + 1) + 0.5) / (8 * len(inliers) + 1)
     quantiles = (law.ppf(grid) - law.ppf(0.5)) / source.theta[-2]
-    search = fit.search._replace(robust=True)
+    search = fit.search._replace(robust=True, lattice=fit.search.lattice / share)
+    design = fit.design._replace(support=fit.design.support * share)
     draws = np.empty((tuning.N_RESAMPLES, rows.n_params))
-    for draw in draws:
+    sharp = np.empty(len(draws), bool)
+    for k, draw in enumerate(draws):
         errors = np.interp(rng.random(len(inliers)), grid, quantiles)
         if not isinstance(law, LogGamma):
             # The rows with the largest residuals keep them, in case their variance is larger.
             errors = np.copysign(np.sort(np.abs(errors)), errors)
         rows.response[:] = values
         rows.response[inliers] = errors
-        again = search.run(fit.design, rows, open_window(rows, zeros, 1.0))
+        again = search.run(design, rows, open_window(rows, zeros, 1.0))
         draw[:] = again.offsets * (_width(outcome.winner) / _width(again.winner))
+        sharp[k] = again.winner.rung.sharpness > 0
+    # On many rows, losing the edge is a false alarm of a guard that the real fit has passed.
+    if count >= 1000 and sharp.mean() > 0.9:
+        draws = draws[sharp]
+    draws *= share
+    if outcome.shift:  # a median's error goes as the root of that
+        draws[:, 0] /= share**0.5
     parts = (draws @ _contrasts(fit)) ** 2
     kurtosis = (parts**2).mean(axis=0) / np.maximum(parts.mean(axis=0) ** 2, 1e-300)
     freedom = 4 + 6 / np.maximum(kurtosis - 3, 0.1)

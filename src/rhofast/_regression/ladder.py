@@ -41,6 +41,11 @@ class Rung(NamedTuple):
     def skewed(self) -> bool:
         return self.kernel[0] == core.LOG_GAMMA
 
+    @property
+    def side(self) -> int:
+        """Where its long tail is, or 0."""
+        return self.skewed * (1 if self.kernel[1] > 0 else -1)
+
     def blurred(self, lattice: float) -> "Rung":
         """Round a cusp over the step of y, or the fit would snap to it."""
         kind, shape, smoothing, log_mass, truncated = self.kernel
@@ -108,20 +113,31 @@ class Candidate(NamedTuple):
 
 
 class Ladder:
-    """The candidates fitted so far in one window."""
+    """The candidates fitted so far in one window. A `scout` has explored a sample of the rows."""
 
     def __init__(
-        self, rows: "core.Rows", window: Window, least_width: float, lattice: float
+        self,
+        rows: "core.Rows",
+        window: Window,
+        least_width: float,
+        lattice: float,
+        scout: "Ladder | None" = None,
     ) -> None:
         self.rows, self.window, self.least_width, self.lattice = rows, window, least_width, lattice
+        self.scout = scout
         self.candidates: list[Candidate] = []
         self.strayed = False
         self.information = np.zeros((rows.n_params, rows.n_params))
         gaussian = rung(GAUSSIAN, rows.n_rows)
         theta = np.zeros(rows.n_params + 2)
         theta[-2], theta[-1] = gaussian.width, window.chance
+        if scout is not None:  # the pilot's slopes, from all the rows, are the better ones
+            shared = [*range(rows.n_implicit), -2, -1]
+            theta[shared] = scout.gaussian.theta[shared]
         start = Candidate(gaussian, theta, -inf)
-        self.gaussian = self.climb(gaussian, start, self.roughness(gaussian), self.information)
+        self.gaussian: Candidate = self.climb(
+            gaussian, start, self.roughness(gaussian), self.information
+        )
         count, second, third, fourth, self.suspicion = rows.shape_moments(
             gaussian.kernel, self.gaussian.theta
         )
@@ -184,9 +200,7 @@ class Ladder:
         """Converge a rough fit. A Gaussian one that suspects no row becomes least squares."""
         if candidate.rung is self.gaussian.rung and self.suspicion < 0.25:
             return self.without_outliers(candidate)
-        if candidate.doubt < tuning.TOLERANCE:
-            return candidate
-        return self.climb(candidate.rung, candidate, tuning.TOLERANCE)
+        return self._converged(candidate)
 
     def strays(self, candidate: Candidate) -> bool:
         """Return whether the slopes differ from the Gaussian fit's by more than chance.
@@ -207,6 +221,9 @@ class Ladder:
         n_rows, skewness, kurtosis = self.rows.n_rows, self.skewness, self.kurtosis
         gaussian = self.gaussian
         self.candidates.append(gaussian)
+        if self.scout is not None:
+            self._follow(self.scout)
+            return
         if kurtosis > tuning.HEAVY_KURTOSIS or self.suspicion > 0.25 + 0.002 * n_rows:
             *students, laplace = heavy_rungs(n_rows)
             fits = self.ascend(students, gaussian)
@@ -215,18 +232,40 @@ class Ladder:
                 fits = self.ascend(students[-1:], gaussian)
             if fits:
                 self.ascend([laplace], fits[0])
-        # An edge must span the step of a rounded y.
-        top = min(n_rows / 3, tuning.SHARPEST // self.lattice if self.lattice else inf)
         if sharp and kurtosis < tuning.LIGHT_KURTOSIS:
-            self.ascend(light_rungs(n_rows, max(8, top)), gaussian)
+            self.ascend(self._sharp_rungs(0), gaussian)
         if (
             sharp
             and self.rows.n_implicit
             and abs(skewness) > tuning.LEAST_SKEWNESS
             and abs(self.skew_score) > 1.5
         ):
-            side = 1 if skewness > 0 else -1
-            self.ascend(skewed_rungs(n_rows, max(3, top), side), gaussian)
+            self.ascend(self._sharp_rungs(1 if skewness > 0 else -1), gaussian)
+
+    def _sharp_rungs(self, side: int) -> tuple[Rung, ...]:
+        """Return the light laws for side 0, or else those that are skewed to that side."""
+        # An edge must span a few rows, and the step of a rounded y.
+        n_rows = self.rows.n_rows
+        top = min(n_rows / 3, tuning.SHARPEST // self.lattice if self.lattice else inf)
+        return skewed_rungs(n_rows, max(3, top), side) if side else light_rungs(n_rows, max(8, top))
+
+    def _follow(self, scout: "Ladder") -> None:
+        """Enter only the laws that the sample has left a chance, and the sharper ones past them."""
+        self.strayed, alive = scout.strayed, scout.entrants()
+        bar = max(one.value for one in alive) - tuning.SCOUT_REACH
+        alive = [one for one in alive if one.rung.law != GAUSSIAN and not one.value < bar]
+        for one in (one for one in alive if not one.rung.sharpness):
+            step = rung(one.rung.law, self.rows.n_rows)
+            self.candidates.append(self.climb(step, one, self.roughness(step)))
+        for side in (-1, 0, 1):
+            sharp = [one for one in alive if one.rung.sharpness and one.rung.side == side]
+            if sharp:
+                best = max(range(len(sharp)), key=lambda k: sharp[k].value)
+                start = sharp[max(best - tuning.SCOUT_BACK, 0)]
+                rungs = [
+                    one for one in self._sharp_rungs(side) if one.sharpness >= start.rung.sharpness
+                ]
+                self.ascend(rungs, start._replace(value=self.gaussian.value))
 
     def drop_skewed(self) -> None:
         self.candidates = [one for one in self.candidates if not one.rung.skewed]
@@ -243,16 +282,21 @@ class Ladder:
             last = self.climb(step, last, self.roughness(step))
         return last
 
+    def entrants(self) -> list[Candidate]:
+        """Return the candidates that are not hopeless: converged, if there are several."""
+        reach = tuning.HOPELESS if self.scout is None else tuning.SCOUT_REACH
+        bar = max(one.value for one in self.candidates) - reach
+        found = [one for one in self.candidates if not one.value + 2 * one.doubt < bar]
+        return found if len(found) == 1 else list(map(self._converged, found))
+
+    def _converged(self, fit: Candidate) -> Candidate:
+        return fit if fit.doubt < tuning.TOLERANCE else self.climb(fit.rung, fit, tuning.TOLERANCE)
+
     def contest(self) -> tuple[Candidate, float, list[Candidate]]:
         """Return the winner, its Υ, and the candidates that Υ was taken over."""
-        bar = max(one.value for one in self.candidates) - tuning.HOPELESS
-        entrants = [one for one in self.candidates if not one.value + 2 * one.doubt < bar]
+        entrants = self.entrants()
         if len(entrants) == 1:
             return self.finish(entrants[0]), 0.0, entrants
-        entrants = [
-            one if one.doubt < tuning.TOLERANCE else self.climb(one.rung, one, tuning.TOLERANCE)
-            for one in entrants
-        ]
         blocks = spans(self.rows.n_rows, _CONTEST_ROWS)
         parts = ordered_map(partial(self._statistic, entrants), blocks, self.rows.workers)
         upsilon = criterion(reduce(np.add, parts), penalties(entrants, self.rows))

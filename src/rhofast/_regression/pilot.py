@@ -47,7 +47,7 @@ def s_estimate(rows: "core.Rows", design: Design) -> Pilot:
     sparse = design.support < np.inf
     many = _at_most(rows, max(tuning.REFINE_ROWS, 40 * size, 40 * rows.n_rows / design.support))
     remoteness = few.remoteness()
-    if design.correlated and size > 3:
+    if design.correlated and 3 < size <= tuning.MOST_AXES:
         remoteness += _remoteness_on_axes(few, remoteness)
     trust = 1 / (1 + remoteness)
     fits = _elemental_starts(few, remoteness)

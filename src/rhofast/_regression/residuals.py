@@ -48,9 +48,15 @@ def flag_outliers(rows: "core.Rows", fit: Candidate) -> Flags:
         far = (np.abs(z - step.location) > 2.2 * step.width).nonzero()[0]
         found.append((far + span.start, z[far]))
     index, z = map(np.concatenate, zip(*found, strict=True))
-    below = step.law.cdf(z)
-    floor = lightest.cdf(-np.abs(z - step.location) / step.width)
-    chances = 2 * np.maximum(np.minimum(below, 1 - below), floor)
+    chances, doubtful = np.zeros(len(z)), np.ones(len(z), bool)
+    if len(z) > 1000:  # spare the rows that are flagged whatever their rank
+        sure = max(tuning.FALSE_DISCOVERY_RATE / 4 / rows.n_rows, 1e-13)
+        low, high = step.law.ppf([sure, 1 - sure])
+        reach = -step.width * lightest.ppf(sure)
+        doubtful = (z > min(low, step.location - reach)) & (z < max(high, step.location + reach))
+    below = step.law.cdf(z[doubtful])
+    floor = lightest.cdf(-np.abs(z[doubtful] - step.location) / step.width)
+    chances[doubtful] = 2 * np.maximum(np.minimum(below, 1 - below), floor)
     return discoveries(index, chances, rows.n_rows)
 
 
