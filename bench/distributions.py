@@ -1,14 +1,12 @@
 """`fit` and `histogram` beside SciPy and NumPy: loss, time, coverage and rates."""
 
-import argparse
-import warnings
 from concurrent.futures import ProcessPoolExecutor
 
+import command
 import laws
 import numpy as np
 from scipy import stats
 from speed import race
-from threadpoolctl import threadpool_limits
 
 import rhofast
 
@@ -38,10 +36,12 @@ def mean_losses(task):
     return np.nanmean(result, axis=0)
 
 
-def loss(seed):
+def loss(options):
     print(f"Mean n h^2 at n=500, rhofast/SciPy\n| law | {' | '.join(laws.SPOILS)} |")
     with ProcessPoolExecutor() as pool:
-        table = np.array(list(pool.map(mean_losses, [(one, seed) for one in laws.SETTINGS])))
+        table = np.array(
+            list(pool.map(mean_losses, [(one, options.seed) for one in laws.SETTINGS]))
+        )
     for (name, parameters, _), row in zip(laws.SETTINGS, table, strict=True):
         print(f"| {name}{parameters} | {' | '.join(f'{a:.2f}/{b:.3g}' for a, b in row.T)} |")
     ratios = table[:, 0] / table[:, 1]
@@ -55,13 +55,13 @@ def loss(seed):
         )
 
 
-def speed(seed):
+def speed(options):
     sizes, ratios = (100, 1000, 30_000, 1_000_000), []
     print(f"| law | {' | '.join(f'n={n:,}: ms, speed-up (loss/SciPy)' for n in sizes)} |")
     for setting in {one[0]: one for one in reversed(laws.SETTINGS)}.values():
         name, law, cells = setting[0], frozen(setting), []
         for n in sizes:
-            x = laws.draw(np.random.default_rng(seed), law, n)
+            x = laws.draw(np.random.default_rng(options.seed), law, n)
             jobs = {
                 "ours": lambda x=x, name=name: rhofast.fit(name, x),
                 "scipy": lambda x=x, name=name: laws.scipy_fit(name, x),
@@ -92,9 +92,9 @@ def covered(task):
     return 100 * np.mean(hits, axis=0)
 
 
-def coverage(seed):
+def coverage(options):
     with ProcessPoolExecutor() as pool:
-        rows = pool.map(covered, [(one, seed) for one in laws.SETTINGS])
+        rows = pool.map(covered, [(one, options.seed) for one in laws.SETTINGS])
         for (name, parameters, _), row in zip(laws.SETTINGS, rows, strict=True):
             print(f"| {name}{parameters} | {', '.join(f'{one:.1f}' for one in row)} |", flush=True)
 
@@ -103,7 +103,7 @@ def spike(x, loc):
     return np.where(np.abs(x - loc) < 1, -np.log(16 * np.abs(x - loc)) / 2, -np.inf)
 
 
-def rates(seed):
+def rates(options):
     """The translation families of the paper's section 1.1. Saves rates.png."""
     import matplotlib.pyplot as plt
 
@@ -119,7 +119,7 @@ def rates(seed):
             lambda rng, n: rng.choice([-1, 1], n) * rng.random(n) ** 2,
         ),
     }
-    sizes, rng = np.geomspace(30, 30_000, 7).astype(int), np.random.default_rng(seed)
+    sizes, rng = np.geomspace(30, 30_000, 7).astype(int), np.random.default_rng(options.seed)
     figure, axis = plt.subplots(figsize=(6, 4), layout="constrained")
     for label, (estimate, sample) in cases.items():
         errors = [np.median([abs(estimate(sample(rng, n))) for _ in range(100)]) for n in sizes]
@@ -139,7 +139,7 @@ def histogram_loss(law, density, edges):
     return 1 - np.sqrt(masses * np.diff(law.cdf(cuts)).clip(0)).sum()
 
 
-def histograms(seed):
+def histograms(options):
     cases = {
         "normal": stats.norm(), "uniform": stats.uniform(), "gamma(2)": stats.gamma(2),
         "exponential": stats.expon(), "lognormal": stats.lognorm(1), "t3": stats.t(3),
@@ -150,7 +150,7 @@ def histograms(seed):
     for name, law in cases.items():
         losses = []
         for run in range(40):
-            x = law.rvs(1000, random_state=seed + run)
+            x = law.rvs(1000, random_state=options.seed + run)
             fits = [rhofast.histogram(x), *(np.histogram(x, rule, density=True) for rule in RULES)]
             losses.append([histogram_loss(law, *one) for one in fits])
         own, *others = np.mean(losses, axis=0)
@@ -158,24 +158,12 @@ def histograms(seed):
         print(f"| {name} | {1000 * own:.1f} | {ratios[-1]:.2f} ({RULES[np.argmin(others)]}) |")
     print(f"geometric mean {geometric_mean(ratios):.2f}, worst {max(ratios):.2f}")
     for n in (1000, 1_000_000):
-        x = np.random.default_rng(seed).normal(size=n)
+        x = np.random.default_rng(options.seed).normal(size=n)
         times, _ = race(
             {"ours": lambda x=x: rhofast.histogram(x), "numpy": lambda x=x: np.histogram(x, "auto")}
         )
         print(f"n={n}: {times['ours'] * 1e3:.1f} ms, {times['ours'] / times['numpy']:.1f}x NumPy's")
 
 
-def main():
-    jobs = {job.__name__: job for job in (loss, speed, coverage, rates, histograms)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="+", choices=jobs)
-    parser.add_argument("--seed", type=int, default=1_000_000)
-    options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    with threadpool_limits(1):
-        for job in options.jobs:
-            jobs[job](options.seed)
-
-
 if __name__ == "__main__":
-    main()
+    command.run(__doc__, (loss, speed, coverage, rates, histograms))

@@ -1,17 +1,15 @@
 """`select_features`, `select_model`, `glm` and `curve_fit` beside their peers."""
 
-import argparse
 import itertools
-import warnings
 from pathlib import Path
 
+import command
 import nist
 import numpy as np
 import peers
 import problems
 from scipy import optimize, special
 from speed import race
-from threadpoolctl import threadpool_limits
 
 import rhofast
 
@@ -104,6 +102,36 @@ def glm_problem(rng, family, level, size):
     return X, y, truth, bad_X, np.concatenate([bad, y[25:]])
 
 
+def tails(options):
+    """Hold `glm` against maximum likelihood where a skewed column's tail has most information."""
+    import statsmodels.api as sm
+
+    print("| response | n | clean / ML | coverage | 5% in a leverage cluster / clean ML |")
+    for family, level, n in (("binomial", -4, 10_000), ("binomial", 0, 1000), ("poisson", 1, 1000)):
+        kind = sm.families.Binomial() if family == "binomial" else sm.families.Poisson()
+        errors, covered = [], []
+        for run in range(options.runs):
+            rng = np.random.default_rng(options.seed + run)
+            X = np.column_stack([rng.lognormal(0, 1.5, n), rng.normal(size=n)])
+            truth = np.array([level, 3 / X[:, 0].max(), 0.3])
+            mean = kind.link.inverse(truth[0] + X @ truth[1:])
+            y = rng.binomial(1, mean) if family == "binomial" else rng.poisson(mean)
+            cluster = np.add(X[: n // 20], [0, 15 if level >= 0 else -15])
+            bad = np.vstack([X, cluster]), np.append(y, np.full(n // 20, level < 0))
+            fits = [rhofast.glm(*one, family=family) for one in ((X, y), bad)]
+            likeliest = sm.GLM(y, peers.with_ones(X), kind).fit()
+            errors.append(
+                [(((one.params - truth) / likeliest.bse) ** 2).sum() for one in (*fits, likeliest)]
+            )
+            low, high = fits[0].confidence_interval().T
+            covered.append((low < truth) & (truth < high))
+        clean, spoiled, best = np.mean(errors, axis=0)
+        print(
+            f"| {family}, level {level} | {n:,} | {clean / best:.2f} | {np.mean(covered):.1%} "
+            f"| {spoiled / best:.2f} |"
+        )
+
+
 def glms(options):
     import statsmodels.api as sm
 
@@ -194,21 +222,10 @@ def certified(options):
         )
 
 
-def main():
-    jobs = {job.__name__: job for job in (features, degrees, glms, curves, certified)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="+", choices=jobs)
-    parser.add_argument("--nist", type=Path, help="the folder of NIST's .dat files")
-    parser.add_argument("--runs", type=int, default=200)
-    parser.add_argument("--seed", type=int, default=1_000_000)
-    options = parser.parse_args()
-    if "certified" in options.jobs and not options.nist:
-        parser.error("certified needs --nist")
-    warnings.simplefilter("ignore")
-    with threadpool_limits(1):
-        for job in options.jobs:
-            jobs[job](options)
-
-
 if __name__ == "__main__":
-    main()
+    command.run(
+        __doc__,
+        (features, degrees, glms, tails, curves, certified),
+        runs={"type": int, "default": 200},
+        nist={"type": Path, "default": ".", "help": "the folder of NIST's .dat files"},
+    )

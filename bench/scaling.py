@@ -1,138 +1,165 @@
 """Every public function from small to large input, through each kind of array, and under Ctrl-C."""
 
-import argparse
 import os
 import signal
+import tempfile
 import threading
 import time
-import warnings
+from functools import partial
+from pathlib import Path
 
+import command
 import numpy as np
 import pandas as pd
 import polars as pl
 from speed import peak_bytes, race
-from threadpoolctl import threadpool_limits
 
 import rhofast
 from rhofast.sklearn import MultiIndexRegressor, RhoRegressor
+
+FAMILY = rhofast.kernels.anisotropic(2, [1, 3])
 
 
 def decay(x, a, b):
     return a * np.exp(-b * x)
 
 
-def square(y):
-    side = int(len(y) ** 0.5)
-    return y[: side * side].reshape(side, side)
+def spoiled(rng, y):
+    y[rng.random(len(y)) < 0.05] += 100
+    return y
 
 
-def centred(y):
-    return -0.5 * (y - np.linspace(0, 5, 20, dtype=y.dtype)[:, None]) ** 2
-
-
-FAMILY = rhofast.kernels.anisotropic(2, [1, 3])
-# Each job takes a table, a response and options. Then come its largest n, and what it accepts.
-JOBS = {
-    "pairwise": (lambda X, y, **kw: rhofast.pairwise(centred(y), **kw), 1e7, "workers"),
-    "select": (lambda X, y, **kw: rhofast.select(centred(y), **kw), 1e7, "workers"),
-    "regress": (rhofast.regress, 1e7, "workers frames"),
-    "RhoRegressor": (lambda X, y: RhoRegressor().fit(X, y), 1e7, "frames"),
-    "glm": (lambda X, y, **kw: rhofast.glm(X, y, family="gamma", **kw), 1e7, "workers frames"),
-    "curve_fit": (lambda X, y: rhofast.curve_fit(decay, X[:, 0], y), 1e6, ""),
-    "select_model": (lambda X, y, **kw: rhofast.select_model([X[:, :1], X], y, **kw), 1e6,
-                     "workers"),
-    "select_features": (rhofast.select_features, 1e6, "frames"),
-    "fit": (lambda X, y: rhofast.fit("gamma", y), 1e7, ""),
-    "histogram": (lambda X, y: rhofast.histogram(y), 1e7, ""),
-    "smooth": (lambda X, y: rhofast.smooth(square(y)), 1e7, ""),
-    "select_kernel": (lambda X, y, **kw: rhofast.select_kernel(square(y), FAMILY, **kw), 1e7,
-                      "workers"),
-    "multi_index": (rhofast.multi_index, 1e6, "frames"),
-    "MultiIndexRegressor": (lambda X, y: MultiIndexRegressor().fit(X, y), 1e5, "frames"),
-}  # fmt: skip
-
-
-def table(seed, n):
-    rng = np.random.default_rng(seed)
+def linear(rng, n):
     X = rng.uniform(0, 1, (n, 5))
-    y = np.abs(rng.normal(4 * np.exp(-X[:, 0]), 0.3))
-    y[::20] += 40
-    return X, y
+    return X, spoiled(rng, 4 - 3 * X[:, 0] + 0.3 * rng.standard_t(5, n))
+
+
+def curved(rng, n):
+    X = rng.uniform(0, 1, (n, 5))
+    return X, spoiled(rng, rng.normal(decay(X[:, 0], 4, 1), 0.3))
+
+
+def amounts(rng, n):
+    X = rng.uniform(0, 1, (n, 5))
+    return X, spoiled(rng, rng.gamma(4, decay(X[:, 0], 1, 1)))
+
+
+def sample(rng, n):
+    return (spoiled(rng, rng.gamma(3, size=n)),)
+
+
+def net(rng, n):
+    return (-0.5 * (spoiled(rng, rng.normal(size=n)) - np.linspace(-1, 1, 20)[:, None]) ** 2,)
+
+
+def image(rng, n):
+    x = np.linspace(0, 12, round(n**0.5))
+    return (rng.normal(np.sin(0.6 * x[:, None] + 0.8 * x), 0.5),)
+
+
+# Each job, with its input, its largest n, and what it accepts.
+JOBS = {
+    "pairwise": (rhofast.pairwise, net, 1e7, "workers"),
+    "select": (rhofast.select, net, 1e7, "workers"),
+    "regress": (rhofast.regress, linear, 1e7, "workers frames"),
+    "regress-summary": (lambda X, y: rhofast.regress(X, y).summary(), linear, 1e7, "frames"),
+    "RhoRegressor": (lambda X, y: RhoRegressor().fit(X, y), linear, 1e7, "frames"),
+    "glm": (partial(rhofast.glm, family="gamma"), amounts, 1e7, "workers frames"),
+    "curve_fit": (lambda X, y: rhofast.curve_fit(decay, X[:, 0], y), curved, 1e7, ""),
+    "select_model": (
+        lambda X, y, **options: rhofast.select_model([X[:, :1], X], y, **options), linear, 1e7,
+        "workers",
+    ),
+    "select_features": (rhofast.select_features, linear, 1e7, "frames"),
+    "fit": (partial(rhofast.fit, "gamma"), sample, 1e7, "frames"),
+    "fit-summary": (lambda x: rhofast.fit("gamma", x).summary(), sample, 1e7, "frames"),
+    "histogram": (rhofast.histogram, sample, 1e7, "frames"),
+    "select_kernel": (partial(rhofast.select_kernel, kernels=FAMILY), image, 1e7, "workers"),
+    "smooth": (rhofast.smooth, image, 1e7, ""),
+    "multi_index": (rhofast.multi_index, curved, 1e6, "frames"),
+    "MultiIndexRegressor": (lambda X, y: MultiIndexRegressor().fit(X, y), curved, 1e6, "frames"),
+}  # fmt: skip
 
 
 def sizes(options):
     counts = [20, 1000, 10_000, 100_000, 1_000_000, 10_000_000]
     print(f"ms (peak bytes a row)\n| function | {' | '.join(f'n={n:,}' for n in counts)} |")
     for name in options.only:
-        job, most, _ = JOBS[name]
+        job, draw, most, _ = JOBS[name]
         cells = []
         for n in (n for n in counts if n <= most):
-            X, y = table(options.seed, n)
-            call = {"": lambda job=job, X=X, y=y: job(X, y)}
-            spent = race(call, 0.1, 1)[0][""]
-            cells.append(f"{spent * 1e3:,.{2 * (spent < 0.01)}f} ({peak_bytes(call['']) / n:.0f})")
+            call = partial(job, *draw(np.random.default_rng(options.seed), n))
+            spent = race({"": call}, 0.3, 2)[0][""]
+            cells.append(f"{spent * 1e3:,.{2 * (spent < 0.01)}f} ({peak_bytes(call) / n:.0f})")
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+def mapped(values, folder):
+    path = Path(folder, f"{values.shape}.npy")
+    np.save(path, values)
+    return np.load(path, "r")
 
 
 def inputs(options):
-    X, y = table(options.seed, 200_000)
     kinds = {
-        "float32": (X.astype("f4"), y.astype("f4")),
-        "strided": (X.repeat(2, 0)[::2], y.repeat(2)[::2]),
-        "pandas": (pd.DataFrame(X), pd.Series(y)),
-        "polars": (pl.DataFrame(X), pl.Series(y)),
+        "float32": lambda values: values.astype("f4"),
+        "strided": lambda values: values.repeat(2, 0)[::2],
+        "mapped": lambda values: mapped(values, folder),
+        "pandas": lambda values: (pd.Series if values.ndim == 1 else pd.DataFrame)(values),
+        "polars": lambda values: (pl.Series if values.ndim == 1 else pl.DataFrame)(values),
     }
-    print(f"Time over that on float64 arrays\n| function | {' | '.join(kinds)} | 2 workers |")
+    print("Time over that on float64 arrays, at a tenth of the largest n")
+    print(f"| function | {' | '.join(kinds)} | 2 workers | mapped, bytes a row |")
     for name in options.only:
-        job, _, accepts = JOBS[name]
-        calls = {"": lambda job=job: job(X, y)}
-        for kind, data in kinds.items():
-            if "frames" in accepts or not kind.startswith("p"):
-                calls[kind] = lambda job=job, data=data: job(*data)
-        if "workers" in accepts:
-            calls["workers"] = lambda job=job: job(X, y, workers=2)
-        times = race(calls, 0, 2)[0]
+        job, draw, most, accepts = JOBS[name]
+        arrays = draw(np.random.default_rng(options.seed), int(most / 10))
+        calls = {"": partial(job, *arrays)}
+        with tempfile.TemporaryDirectory() as folder:
+            for kind, convert in kinds.items():
+                if "frames" in accepts or not kind.startswith("p"):
+                    calls[kind] = partial(job, *map(convert, arrays))
+            if "workers" in accepts:
+                calls["workers"] = partial(job, *arrays, workers=2)
+            times, size = race(calls, 0, 2)[0], peak_bytes(calls["mapped"]) / (most / 10)
         cells = (
             f"{times[key] / times['']:.2f}" if key in times else "" for key in (*kinds, "workers")
         )
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+        print(f"| {name} | {' | '.join(cells)} | {size:.0f} |", flush=True)
+
+
+def longest_deafness(call):
+    """Return the longest stretch of a call in which Python could not handle a signal."""
+    stamps, done = [time.perf_counter()], threading.Event()
+    signal.signal(signal.SIGINT, lambda *_: stamps.append(time.perf_counter()))
+
+    def knock():
+        while not done.wait(0.01):
+            os.kill(os.getpid(), signal.SIGINT)
+
+    thread = threading.Thread(target=knock)
+    thread.start()
+    call()
+    done.set()
+    thread.join()
+    return np.diff([*stamps, time.perf_counter()]).max()
 
 
 def interrupts(options):
-    """Report the longest stretch of a large call in which Python could not handle a signal."""
+    rng = np.random.default_rng(options.seed)
     for name in options.only:
-        job, most, _ = JOBS[name]
-        X, y = table(options.seed, int(most))
-        stamps, done = [time.perf_counter()], threading.Event()
-        signal.signal(signal.SIGINT, lambda *_, stamps=stamps: stamps.append(time.perf_counter()))
-
-        def knock(done=done):
-            while not done.wait(0.01):
-                os.kill(os.getpid(), signal.SIGINT)
-
-        thread = threading.Thread(target=knock)
-        thread.start()
-        job(X, y)
-        done.set()
-        thread.join()
+        job, draw, most, _ = JOBS[name]
         print(
-            f"{name}, n={most:.0e}: {np.diff([*stamps, time.perf_counter()]).max():.2f} s",
-            flush=True,
+            f"{name}, n={most:.0e}: {longest_deafness(partial(job, *draw(rng, int(most)))):.2f} s"
         )
-
-
-def main():
-    jobs = {job.__name__: job for job in (sizes, inputs, interrupts)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="+", choices=jobs)
-    parser.add_argument("--only", nargs="+", choices=JOBS, default=list(JOBS))
-    parser.add_argument("--seed", type=int, default=1_000_000)
-    options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    with threadpool_limits(1):
-        for job in options.jobs:
-            jobs[job](options)
+    for job, shape in (
+        (rhofast.regress, (12_000, 1000)),
+        (rhofast.select_features, (5000, 10_000)),
+    ):
+        X = rng.normal(size=shape)
+        longest = longest_deafness(partial(job, X, rng.normal(X[:, 0])))
+        print(f"{job.__name__}, {shape}: {longest:.2f} s")
 
 
 if __name__ == "__main__":
-    main()
+    only = {"nargs": "+", "choices": JOBS, "default": list(JOBS)}
+    command.run(__doc__, (sizes, inputs, interrupts), only=only)

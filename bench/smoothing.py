@@ -1,12 +1,12 @@
 """`select_kernel` and `smooth` beside their peers: time, risk, accuracy and rate."""
 
-import argparse
 import itertools
 import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 
+import command
 import numpy as np
 import peers
 from scipy import fft, ndimage
@@ -52,10 +52,10 @@ def all_pairs_time(y, family, p):
     return timed(sample, 3)[0] / len(spectra) ** 2 * len(family) ** 2
 
 
-def kernel_speed(seed):
+def kernel_speed(options):
     print("| cells | kernels | boundary | p | seconds | speed-up | GB | error over the noise |")
     for side, count in itertools.product((128, 512), (200, 1000)):
-        y, truth, _ = draw(seed, (side, side), "single index", 0.5)
+        y, truth, _ = draw(options.seed, (side, side), "single index", 0.5)
         grid = kernels.anisotropic(2, np.geomspace(3, side / 2.5, round(count**0.5)))
         bandwidths = np.geomspace(3, side / 8, 10)
         oblique = kernels.single_index(2, bandwidths, side / 4, directions=1800 / count)
@@ -97,9 +97,9 @@ def kernel_risks(task):
     return risks[:, 0] / risks[:, 1:].min(axis=1)
 
 
-def risk(seed):
+def risk(options):
     cases = itertools.product(KINDS[:4], NOISES, range(2))
-    tasks = [(seed + k, kind, noise) for k, (kind, noise, _) in enumerate(cases)]
+    tasks = [(options.seed + k, kind, noise) for k, (kind, noise, _) in enumerate(cases)]
     with ProcessPoolExecutor() as pool:
         ratios = np.array(list(pool.map(kernel_risks, tasks)))
     for name, column in zip(("L1", "L2", "sup"), ratios.T, strict=True):
@@ -125,12 +125,12 @@ def against_peers(task):
     return gaussian / own, own / rival, angle, found
 
 
-def accuracy(seed):
+def accuracy(options):
     print("| shape | truth | Gaussian filter / ours | ours / R | degrees | structure found |")
     with ProcessPoolExecutor() as pool:
         for shape, kinds, runs in (((128, 128), KINDS[:4], 12), ((40, 40, 40), KINDS, 8)):
             for kind in kinds:
-                tasks = [(seed + k, shape, kind, NOISES[k % 4]) for k in range(runs)]
+                tasks = [(options.seed + k, shape, kind, NOISES[k % 4]) for k in range(runs)]
                 gain, rival, angle, found = np.array(list(pool.map(against_peers, tasks))).T
                 print(
                     f"| {shape} | {kind} | {np.exp(np.log(gain).mean()):.1f} ({gain.min():.1f}) "
@@ -150,9 +150,9 @@ def first_call(y):
     return float(subprocess.check_output([sys.executable, "-c", code], input=y.tobytes()))
 
 
-def smooth_speed(seed):
+def smooth_speed(options):
     for kind, noise in itertools.product(KINDS[:4], (0.1, 1.0)):
-        y, truth, _ = draw(seed, (128, 128), kind, noise)
+        y, truth, _ = draw(options.seed, (128, 128), kind, noise)
         spent, (fits, theirs) = first_call(y), peers.r_surface(y, 0)
         own = error(rhofast.smooth(y).estimate, truth)
         print(
@@ -164,7 +164,7 @@ def smooth_speed(seed):
         for kind in ("single index", "projection pursuit", "unstructured", "mixed")[
             : len(shape) + 1
         ]:
-            y = draw(seed, shape, kind, 0.3)[0]
+            y = draw(options.seed, shape, kind, 0.3)[0]
             cells.append(f"{kind} {timed(lambda y=y: rhofast.smooth(y))[0]:.2f} s")
         print(
             shape,
@@ -173,11 +173,11 @@ def smooth_speed(seed):
         )
 
 
-def rate(seed):
+def rate(options):
     """|u| has smoothness 3/2 in L2: the error goes as noise^0.75 in 1-D, noise^0.6 in 2-D."""
     i, j = np.ogrid[-0.5:0.5:256j, -0.5:0.5:256j]
     truth, noises = np.abs(0.6 * i + 0.8 * j), np.geomspace(0.5, 0.005, 5)
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(options.seed)
     for structure in ("auto", "isotropic"):
         errors = [
             np.mean(
@@ -191,19 +191,5 @@ def rate(seed):
         print(f"{structure}: error goes as noise^{np.polyfit(*np.log([noises, errors]), 1)[0]:.2f}")
 
 
-def main():
-    jobs = {
-        "kernel-speed": kernel_speed, "risk": risk, "peers": accuracy, "smooth-speed": smooth_speed,
-        "rate": rate,
-    }  # fmt: skip
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="+", choices=jobs)
-    parser.add_argument("--seed", type=int, default=1_000_000)
-    options = parser.parse_args()
-    with threadpool_limits(1):
-        for job in options.jobs:
-            jobs[job](options.seed)
-
-
 if __name__ == "__main__":
-    main()
+    command.run(__doc__, (kernel_speed, risk, accuracy, smooth_speed, rate))

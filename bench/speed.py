@@ -1,13 +1,12 @@
 """Time rhofast beside its peers in one run, on one thread, with the answer beside the time."""
 
-import argparse
 import timeit
 import tracemalloc
 
+import command
 import numpy as np
 import peers
 import problems
-from threadpoolctl import threadpool_limits
 
 import rhofast
 
@@ -34,8 +33,8 @@ def peak_bytes(job):
     return peak
 
 
-def nets(rng):
-    loop = peers.numba_pairwise()
+def nets(options):
+    rng, loop = np.random.default_rng(options.seed), peers.numba_pairwise()
 
     def gaussian_net(m, outliers, scales):
         x = rng.normal(size=2000)
@@ -80,11 +79,12 @@ def fit_and_flag(X, y):
     return result.params, result.outliers
 
 
-def regressions(rng, sizes, widths, law):
+def regress(options):
+    rng, law = np.random.default_rng(options.seed), options.law
     print(f"regress, {law} errors, 10% gross outliers: speed-up (RMS coefficient error)")
     print("| n | p | ms (error) | with flags | lmrob.fit | Huber | pylmrob | memory / X |")
-    for n in sizes:
-        for p in (p for p in widths if n >= 4 * p):
+    for n in options.n:
+        for p in (p for p in options.p if n >= 4 * p):
             X, y, truth = problems.regression(rng, n, p, law, "gross")
             jobs = {
                 "ours": lambda X=X, y=y: rhofast.regress(X, y).params,
@@ -109,12 +109,13 @@ def regressions(rng, sizes, widths, law):
             )
 
 
-def interfaces(rng):
+def interfaces(options):
     import pandas as pd
     import polars as pl
 
     from rhofast.sklearn import RhoRegressor
 
+    rng = np.random.default_rng(options.seed)
     X, y, _ = problems.regression(rng, 1000, 5, "gaussian", "gross")
     frame = pd.DataFrame(X, columns=list("abcde"))
     polars, series = pl.DataFrame(X, schema=list("abcde")), pd.Series(y)
@@ -135,23 +136,11 @@ def interfaces(rng):
     print("n=1,000, p=5, ms:", ", ".join(f"{name} {t * 1e3:.2f}" for name, t in times.items()))
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="+", choices=["nets", "regress", "interfaces"])
-    parser.add_argument("--n", type=int, nargs="+", default=[200, 1000, 10_000, 100_000, 1_000_000])
-    parser.add_argument("--p", type=int, nargs="+", default=[2, 20])
-    parser.add_argument("--law", choices=problems.LAWS, default="gaussian")
-    parser.add_argument("--seed", type=int, default=1_000_000)
-    options = parser.parse_args()
-    rng = np.random.default_rng(options.seed)
-    with threadpool_limits(1):
-        if "nets" in options.jobs:
-            nets(rng)
-        if "regress" in options.jobs:
-            regressions(rng, options.n, options.p, options.law)
-        if "interfaces" in options.jobs:
-            interfaces(rng)
-
-
 if __name__ == "__main__":
-    main()
+    command.run(
+        __doc__,
+        (nets, regress, interfaces),
+        law={"choices": problems.LAWS, "default": "gaussian"},
+        n={"type": int, "nargs": "+", "default": [200, 1000, 10_000, 100_000, 1_000_000]},
+        p={"type": int, "nargs": "+", "default": [2, 20]},
+    )

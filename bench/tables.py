@@ -1,10 +1,10 @@
 """`multi_index` beside R's ppr, mgcv's additive model and gradient boosting."""
 
-import argparse
 import itertools
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import command
 import numpy as np
 import pandas as pd
 import peers
@@ -137,20 +137,14 @@ def speed(options):
         )
 
 
-def main():
-    jobs = {job.__name__: job for job in (simulated, real, speed)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="+", choices=jobs)
-    parser.add_argument("--data", type=Path, help="the folder of NOxEmissions.csv and mcycle.csv")
-    parser.add_argument("--runs", type=int, default=2)
-    parser.add_argument("--seed", type=int, default=1_000_000)
-    options = parser.parse_args()
-    if "real" in options.jobs and not options.data:
-        parser.error("real needs --data")
-    with threadpool_limits(1):
-        for job in options.jobs:
-            jobs[job](options)
-
-
 if __name__ == "__main__":
-    main()
+    command.run(
+        __doc__,
+        (simulated, real, speed),
+        runs={"type": int, "default": 2},
+        data={
+            "type": Path,
+            "default": ".",
+            "help": "the folder of NOxEmissions.csv and mcycle.csv",
+        },
+    )

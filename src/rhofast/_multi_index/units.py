@@ -12,6 +12,7 @@ from rhofast._validation import Flags, Floats, Indices
 
 _LEAST_NOISE = 2e-4  # of the spread of y: under it, the splines' own error would pass for structure
 _REACH = 4.0  # a column's tail ends at a gap of this ratio, and values past it are clipped
+_SEED = 20140324  # not a common one, whose stream may have made the data as well
 _FARTHEST = 1e5  # spreads
 
 
@@ -76,7 +77,7 @@ def points_of(table: Table, units: Units) -> tuple[Points, Indices]:
     """Return the points, and each row's place among them."""
     columns, y = units.columns(table.X), ((table.y - units.level) / units.size).clip(-1e60, 1e60)
     rows, places = _distinct(columns, y)
-    order = np.random.default_rng(0).permutation(len(rows))
+    order = np.random.default_rng(_SEED).permutation(len(rows))
     rows, y = rows[order], y[rows[order]]
     weights = np.ones(len(y)) if table.weights is None else table.weights[rows] / units.weight
     least_scale, levels = _LEAST_NOISE, find_levels(y)

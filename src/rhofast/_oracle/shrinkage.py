@@ -15,7 +15,7 @@ import numpy as np
 
 from rhofast._validation import Floats
 
-# Calibrated with `bench/smoothing.py peers --seed 0`.
+# Calibrated with `bench/smoothing.py accuracy --seed 0`.
 CP_COST = 2.3  # for each degree of freedom; Mallows has 2
 CUTOFF_COST = 2.0  # degrees of freedom for tuning a cutoff
 ANGLE_COST = 2.0  # and for searching an angle
