@@ -2,8 +2,10 @@
 
 import multiprocessing
 import os
+import re
 import subprocess
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
@@ -46,6 +48,13 @@ ESTIMATORS = {
 every = pytest.mark.parametrize("name", ESTIMATORS)
 
 
+REFUSALS = {  # that an awkward table may rightly get
+    "glm": "a gamma response must be positive",
+    "curve_fit": "pass a p0 nearer the data",
+    "fit": "no density can fit",
+}
+
+
 def table(seed):
     rng = np.random.default_rng(seed)
     X = np.column_stack([np.linspace(0, 4, 400), rng.normal(size=(400, 2))])
@@ -78,6 +87,62 @@ def test_layout_changes_nothing_and_input_is_left_alone(name):
     np.testing.assert_array_equal(np.column_stack([X, y]), np.column_stack(table(3)))
 
 
+@pytest.mark.parametrize(
+    "name", [name for name in ESTIMATORS if "smooth" not in name and "kernel" not in name]
+)
+def test_the_order_of_the_rows_changes_little(name, rng):
+    X, y = table(4)
+    order = rng.permutation(len(y))
+    shuffled, expected = ESTIMATORS[name](X[order], y[order]), ESTIMATORS[name](X, y)
+    expected = expected if name in ("fit", "histogram") else expected[order]
+    np.testing.assert_allclose(shuffled, expected, atol=0.1 if name == "multi_index" else 0.01)
+
+
+@pytest.mark.parametrize("name", ["smooth", "select_kernel"])
+def test_an_array_may_be_transposed_and_flipped(name):
+    X, y = table(4)
+    turned = ESTIMATORS[name](X, y.reshape(20, 20).T[::-1].ravel())
+    np.testing.assert_allclose(turned[::-1].T, ESTIMATORS[name](X, y), atol=0.01)
+
+
+def test_regressions_follow_the_columns_and_any_added_plane(rng):
+    X, y = table(rng.integers(99))
+    plane = rng.normal(0, 9, 4)
+    moved = rhofast.regress(X[:, ::-1], y + plane[0] + X @ plane[1:])
+    result = rhofast.regress(X, y)
+    gaps = moved.params[[0, 3, 2, 1]] - plane - result.params
+    assert (np.abs(gaps) < 0.1 * result.standard_errors).all()
+
+
+@pytest.mark.parametrize("family", ["poisson", "binomial", "gamma"])
+def test_a_glm_follows_the_units_of_columns_and_an_offset(family, rng):
+    X = rng.lognormal(size=(400, 2))
+    y = rng.poisson(2 * X[:, 0] ** 0.3)
+    y = {"poisson": y, "binomial": y > 2, "gamma": y + rng.random(400)}[family]
+    result = rhofast.glm(X, y, family=family)
+    moved = rhofast.glm((X + 50) * [1e9, -1e-9], y, family=family, offset=np.full(400, 3.0))
+    np.testing.assert_allclose(moved.residuals, result.residuals, atol=1e-3)
+
+
+def test_a_curve_follows_the_units_of_x(rng):
+    x = np.linspace(0, 4, 200)
+    y = rng.normal(decay(x, 5, 1.3, 1), 0.1)
+    result, moved = (rhofast.curve_fit(decay, x * unit, y, [1, 1 / unit, 0]) for unit in (1, 1e9))
+    np.testing.assert_allclose(moved.params * [1, 1e9, 1], result.params, 1e-4)
+
+
+def test_nets_ignore_the_dominating_measure_and_follow_the_candidates(rng):
+    net, order = rng.normal(0, 3, (30, 200)), rng.permutation(30)
+    moved = (net + rng.normal(0, 300, 200))[order]
+    for psi in ("sqrt", "tanh"):
+        expected = rhofast.pairwise(net, psi=psi)[np.ix_(order, order)]
+        np.testing.assert_allclose(rhofast.pairwise(moved, psi=psi), expected, atol=1e-9)
+        assert order[rhofast.select(moved, psi=psi).index] == rhofast.select(net, psi=psi).index
+    masses = rng.dirichlet(np.ones(40), 30)
+    expected = rhofast.affinity(masses, n_samples=9)[np.ix_(order, order)]
+    np.testing.assert_allclose(rhofast.affinity(masses[order, ::-1], n_samples=9), expected, 1e-9)
+
+
 @every
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("seed", range(12))
@@ -90,12 +155,15 @@ def test_awkward_tables_give_finite_results_or_a_refusal(name, seed):
         lambda: np.arange(400.0),
     ]  # fmt: skip
     *columns, y = (kinds[k]() for k in rng.integers(len(kinds), size=4))
+    X = np.column_stack(columns)
     try:
-        result = ESTIMATORS[name](np.column_stack(columns), y)
+        result = ESTIMATORS[name](X, y)
     except (ValueError, RuntimeError) as error:
-        assert "; " in str(error) and not isinstance(error, np.linalg.LinAlgError)
-    else:
-        assert np.isfinite(result).all()
+        assert name in REFUSALS and re.search(REFUSALS[name], str(error))
+        return
+    assert np.isfinite(result).all()
+    if name in ("regress", "select_features"):
+        assert np.isfinite(getattr(rhofast, name)(X, y).prediction_interval(X[:5])).all()
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")  # that forking with threads is risky
@@ -105,12 +173,23 @@ def test_threads_forks_and_joblib_give_the_same_bits():
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(all_results, seeds)) == expected
     assert joblib.Parallel(2, "threading")(map(joblib.delayed(all_results), seeds)) == expected
-    X, y = table(0)
-    parts = joblib.Parallel(2)(joblib.delayed(rhofast.regress)(X, y) for _ in seeds)
-    assert {one.predict(X).tobytes() for one in parts} == {expected[0][0]}
-    if "fork" in multiprocessing.get_all_start_methods():
+    assert joblib.Parallel(2)(map(joblib.delayed(all_results), seeds)) == expected
+    if sys.platform == "linux":  # elsewhere the system's own libraries may not survive a fork
         with multiprocessing.get_context("fork").Pool(2) as pool:
             assert pool.map_async(all_results, seeds).get(120) == expected
+
+
+def test_threads_leave_the_filters_of_warnings_as_they_were():
+    X, y = table(0)
+    jobs = [
+        lambda: rhofast.fit("rayleigh", y),
+        lambda: rhofast.regress("y ~ x", {"x": X[:, 0], "y": y}),
+    ]
+    jobs[0](), jobs[1]()  # imports add filters of their own
+    before = list(warnings.filters)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda job: job(), jobs * 8))
+    assert warnings.filters == before
 
 
 def run(code):
@@ -145,13 +224,32 @@ for call in (
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-def test_ctrl_c_stops_a_long_call():
-    outcome = run("""
-import os, signal, threading, numpy as np, rhofast
-signal.signal(signal.SIGINT, signal.default_int_handler)
-net = np.random.default_rng(0).normal(size=(4000, 4000))
-threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
-rhofast.pairwise(net, workers=2)
-print("finished")
+@pytest.mark.parametrize(
+    "call",
+    [
+        "pairwise(wide, workers=2)",
+        "regress(wide[:, :2000], wide[:, -1])",
+        "fit('kappa4', wide[:500].ravel(), resolution=1e-2).summary()",
+        "smooth(wide[:2000].reshape(200, 200, 200))",
+        "multi_index(wide.reshape(-1, 20), np.sin(wide.ravel()[::20] * wide.ravel()[1::20]))",
+    ],
+    ids=lambda call: call.partition("(")[0],
+)
+def test_ctrl_c_is_heard_while_a_long_call_is_at_work(call):
+    """A call that was deaf to signals would handle them all at once, when it returned."""
+    outcome = run(f"""
+import signal, numpy as np, rhofast
+wide, heard = np.random.default_rng(0).normal(size=(4000, 4000)), []
+def hear(*_):
+    heard.append(True)
+    if len(heard) == 8:
+        raise KeyboardInterrupt
+signal.signal(signal.SIGALRM, hear)
+signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
+try:
+    rhofast.{call}
+except KeyboardInterrupt:
+    print("stopped")
+signal.setitimer(signal.ITIMER_REAL, 0)
 """)
-    assert "KeyboardInterrupt" in outcome.stderr and not outcome.stdout
+    assert outcome.stdout.split() == ["stopped"], outcome.stderr

@@ -161,3 +161,31 @@ def test_features_of_a_response_that_is_mostly_zero(rng):
     y = rng.poisson(np.exp(X[:, 0] - 1))
     assert 0 in rhofast.select_features(X, y).selected
     assert 0 in rhofast.select_features(X, y, links=["exp"]).selected
+
+
+def test_curve_fit_keeps_its_arguments_when_the_noise_is_uneven(rng):
+    x = np.linspace(0, 100, 400)
+    y = rng.poisson(peak(x, 40, 50, 4, 0.02))
+    result = rhofast.curve_fit(peak, x, y, [30, 48, 5, 0], np.full(400, 2.0), errors="laplace")
+    assert "grows with the mean" in result.summary() and str(result.errors) == "laplace"
+    assert result[0][1] == pytest.approx(50, abs=0.7)
+    for weights, message in ((None, "weights is missing"), (-1, "must be positive")):
+        with pytest.raises(ValueError, match=message):
+            result.prediction_interval(x[:3], weights=weights)
+
+
+def test_curve_fit_omits_the_rows_of_a_frame_that_f_cannot_use(rng):
+    frame = pd.DataFrame({"t": np.linspace(0, 4, 200), "unused": np.nan})
+    y = rng.normal(decay(frame.t, 5, 1.3, 1), 0.1)
+    frame.loc[7, "t"] = np.nan
+    result = rhofast.curve_fit(lambda f, *b: decay(f.t, *b), frame, y, [1, 1, 0], nan_policy="omit")
+    assert np.flatnonzero(np.isnan(result.residuals)).tolist() == [7]
+    with pytest.raises(ValueError, match="different indexes"):
+        rhofast.curve_fit(decay, frame.t[::-1], pd.Series(y))
+
+
+def test_select_model_does_not_depend_on_the_workers(rng):
+    x = rng.uniform(-2, 2, 200)
+    designs, y = [np.vander(x, k) for k in range(1, 6)], x**2 + rng.standard_t(3, 200)
+    one, two = (rhofast.select_model(designs, y, workers=workers) for workers in (1, 2))
+    assert one.ranking == two.ranking

@@ -59,6 +59,9 @@ def test_bench_compares_with_a_saved_run(capsys, tmp_path):
     main(["bench", "loop-density", "--compare", str(saved), "--json"])
     (result,) = json.loads(capsys.readouterr().out)["results"]
     assert result["speed_up"] == 1e6 / result["seconds"]
+    with pytest.raises(SystemExit):
+        main(["bench", "loop-density", "--n", "500", "--compare", str(saved)])
+    assert "none of these cases" in capsys.readouterr().err
 
 
 def test_the_reference_is_current():
@@ -75,7 +78,9 @@ def test_imports_point_one_way():
     package, checked = Path(rhofast.__file__).parent, 0
     for path in package.rglob("*.py"):
         own = path.relative_to(package).parts[0].removesuffix(".py")
-        for other in set(re.findall(r"from rhofast\.(\w+)", path.read_text("utf-8"))) - {own}:
+        text = path.read_text("utf-8")
+        assert depth.get(own) == 0 or not re.search(r"^(from|import) rhofast\b[^.]", text, re.M)
+        for other in set(re.findall(r"(?:from|import) rhofast\.(\w+)", text)) - {own}:
             ours, theirs = depth.get(own, 9), depth.get(other, 9)
             assert ours < theirs or ours == theirs in (0, 9), (path, other)
             checked += 1

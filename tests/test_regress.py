@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from rhofast import regress
 from rhofast._regression import tuning
+from rhofast._regression.checks import read_laws
 from rhofast.families import LogGamma, PowerExponential, Student
 
 ERRORS = {
@@ -105,7 +106,7 @@ def test_named_laws(errors, contamination):
     X, y = simulate(np.random.default_rng(0), law="uniform", outliers=6)
     fit = regress(X, y, errors=errors, contamination=contamination)
     assert_allclose(fit.params, 1, atol=0.3)
-    assert fit.errors in fit.net
+    assert fit.errors in fit.net and set(fit.net) <= set(read_laws(errors))
     assert fit.upsilon >= 0
 
 

@@ -97,7 +97,7 @@ class Model:
                 True
             )
         self.penalties[self.waves] /= roughness
-        matrix, products = self.basis.T @ self.gram @ self.basis, self.products @ self.basis
+        matrix, products = self.in_modes()
         self.penalties = np.maximum(self.penalties, 1e-11 * matrix.diagonal())
         matrix.flat[:: len(matrix) + 1] += self.penalties
         self.inverse, log_determinant = _invert(matrix)
@@ -108,6 +108,10 @@ class Model:
         self.complexity = log_determinant - np.log(self.penalties[1:]).sum()
         self.freedom = float(len(matrix) - self.inverse.diagonal() @ self.penalties)
         self.__dict__.pop("residuals", None)
+
+    def in_modes(self) -> tuple[Floats, Floats]:
+        """Return the normal equations of the modes in use."""
+        return self.basis.T @ self.gram @ self.basis, self.products @ self.basis
 
     def worth(self, place: slice) -> tuple[float, float]:
         """Return the rise in misfit, and in score, from leaving out some modes."""
@@ -265,13 +269,14 @@ def _invert(matrix: Floats) -> tuple[Floats, float]:
     """Return the inverse of a positive definite matrix, and the log of its determinant."""
     from scipy.linalg import lapack  # slow to import
 
-    root, failed = lapack.dpotrf(matrix)
+    root, failed = lapack.dpotrf(matrix.T)  # the same matrix, in LAPACK's order
     if failed:
         return np.linalg.pinv(matrix, hermitian=True).astype(float), float(
             np.linalg.slogdet(matrix)[1]
         )
-    inverse = lapack.dtrtri(root)[0]
-    return inverse @ inverse.T, 2 * float(np.log(root.diagonal()).sum())
+    log_determinant = 2 * float(np.log(root.diagonal()).sum())
+    inverse = lapack.dtrtri(root, overwrite_c=True)[0]
+    return inverse @ inverse.T, log_determinant
 
 
 def loading_slopes(parts: Sequence[tuple[Piece, Floats]], columns: Floats) -> Floats:

@@ -38,7 +38,9 @@ class Smoothers:
 
         gram: Any = 0.0
         products, data = gram, points.y * np.sqrt(points.weights)
-        for span in spans(len(data), 8192):
+        if len(models) == 1:  # which has these sums already
+            gram, products = models[0].in_modes()
+        for span in spans(len(data), 8192) if len(models) > 1 else ():
             block = values(span)
             gram, products = gram + block.T @ block, products + data[span] @ block
         sizes, vectors = np.linalg.eigh(gram)

@@ -48,7 +48,7 @@ class Search(NamedTuple):
     coarse: bool = False  # y is on a few levels, so that only the Gaussian law enters
     least_width: float = 0.1  # in pilot scales: stops a law from collapsing onto tied rows
     lattice: float = 0.0  # the step of y, in pilot scales
-    n_trusted: int = 0  # if the window holds no more rows than this, they get least squares
+    n_trusted: int = 0  # if the window holds no more rows than this, none is an outlier
 
     def _ladder(self, rows: "core.Rows", window: Window, support: float) -> Ladder:
         """Begin a ladder. On a long table, a sample of the rows is explored first."""
@@ -73,6 +73,9 @@ class Search(NamedTuple):
             ladder.explore(self.sharp)
         else:
             ladder.candidates += map(ladder.reach, self.laws)
+            if window.n_inside <= self.n_trusted:
+                winner = ladder.without_outliers(ladder.contest()[0])
+                return Outcome(winner, 0.0, [winner], 0.0)
         if not self.robust:
             return self._centre(design, ladder, *plain_estimate(ladder))[0]
         outcome, tilted = self._centre(design, ladder, *ladder.contest())
