@@ -35,7 +35,8 @@ def regress(
     ----------
     X : array_like or frame, shape (n,) or (n, p), or a formula
         The predictors. Categorical and string columns of a pandas or polars frame become
-        dummies. A formula such as "y ~ x + C(group)" needs the `formula` extra.
+        dummies. A formula such as "y ~ x + C(group)" needs the `formula` extra. A long
+        `numpy.memmap` is read in place, and must not change while the result is in use.
     y : array_like, shape (n,)
         The response or, after a formula, the frame that it refers to.
     errors : "auto", law or list of laws

@@ -34,7 +34,7 @@ def _quartile_scale(law: ErrorLaw) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Regression(Frozen):
-    """A fitted linear model. It keeps a copy of the data, for inference and plots.
+    """A fitted linear model. For inference and plots it keeps a copy of the data, or their file.
 
     Attributes
     ----------
