@@ -250,3 +250,11 @@ def test_a_large_cluster_is_set_aside_and_a_larger_one_is_reported(rng):
     x[:200] = 10 + rng.random(200)
     with pytest.warns(UserWarning, match="40% of x for outliers"):
         assert not rhofast.fit("weibull_min", x).fits
+
+
+def test_large_counts_are_summed_over_few_nodes():
+    x = np.random.default_rng(0).negative_binomial(3, 3e-5, 200_000)
+    x[:100] = 10**8
+    result = rhofast.fit("nbinom", x)
+    assert (np.abs(result.params - [3, 3e-5, 0]) <= 3 * result.standard_errors).all()
+    assert result.fits and result.outliers.sum() == 100 and len(result._nodes.x) < 5000

@@ -155,3 +155,27 @@ def test_misaligned_series_are_refused():
     y = pd.Series([1, 0, 3, 2, 5, 4])
     with pytest.raises(ValueError, match="different indexes"):
         rhofast.glm(np.arange(6), y, family="poisson", offset=y[::-1])
+
+
+def test_rare_overdispersed_events_with_unequal_trials(rng):
+    x, trials = rng.normal(size=2000), np.ceil(rng.lognormal(3, 1.5, 2000)).astype(int)
+    chance = special.expit(-4 + 0.5 * x)
+    y = rng.binomial(trials, rng.beta(20 * chance, 20 * (1 - chance)))
+    result = rhofast.glm(x, y, family="binomial", trials=trials)
+    assert (np.abs(result.params - [-4, 0.5]) < 3.5 * result.standard_errors).all()
+    assert result.errors.dispersion == pytest.approx((trials.mean() - 1) / 21, rel=0.35)
+    assert result.outliers.mean() < 0.005
+    check_result(result, x[:9])
+
+
+def test_a_code_far_past_a_column_does_not_set_its_slope(rng):
+    x = rng.normal(size=1000)
+    y = rng.random(1000) < special.expit(-3 + 0.5 * x)
+    clean, x[0], y[0] = rhofast.glm(x[1:], y[1:], family="binomial"), 999, False
+    np.testing.assert_allclose(rhofast.glm(x, y, family="binomial").params, clean.params, 1e-3)
+
+
+def test_a_tail_that_the_model_does_not_fit_is_named(rng):
+    X = pd.DataFrame({"age": rng.normal(size=10_000), "income": rng.lognormal(size=10_000)})
+    with pytest.warns(UserWarning, match="long tail of income"):
+        rhofast.glm(X, rng.poisson(3 * np.sqrt(1 + X.income)), family="poisson")

@@ -189,3 +189,20 @@ def test_select_model_does_not_depend_on_the_workers(rng):
     designs, y = [np.vander(x, k) for k in range(1, 6)], x**2 + rng.standard_t(3, 200)
     one, two = (rhofast.select_model(designs, y, workers=workers) for workers in (1, 2))
     assert one.ranking == two.ranking
+
+
+@pytest.mark.parametrize("kind", ["amounts", "rare amounts", "rare events"])
+def test_selections_on_a_response_that_is_mostly_zero(kind, rng):
+    X = rng.normal(size=(3000, 6))
+    latent = X[:, 1] - X[:, 2] + rng.normal(size=3000)
+    y = latent > 3 if kind == "rare events" else np.maximum(latent - 2 * ("rare" in kind), 0)
+    assert rhofast.select_features(X, y).selected.tolist() == [1, 2]
+    assert rhofast.select_model([X[:, :1], X[:, 1:3], X[:, :4]], y).index == 1
+
+
+@pytest.mark.parametrize("rate", [3, 10])
+def test_a_curve_that_is_mostly_one_reading(rate, rng):
+    x = np.linspace(0, 10, 2000)
+    y = rng.normal(decay(x, 10, rate, 20), 0.2).round()
+    expected = optimize.curve_fit(decay, x, y, [10, rate, 20])[0]
+    np.testing.assert_allclose(rhofast.curve_fit(decay, x, y, [8, rate, 20]).params, expected, 0.03)

@@ -165,5 +165,14 @@ def test_many_cycles_are_followed_or_reported(rng):
     truth = 10 * np.sin(2 * np.pi * hours / 24)
     y = rng.normal(truth)
     assert np.std(rhofast.multi_index(hours[:1200], y[:1200]).estimate - truth[:1200]) < 0.5
-    with pytest.warns(UserWarning, match="varies with x1 faster"):
+    with pytest.warns(UserWarning, match="correlated along x1"):
         rhofast.multi_index(hours, y)
+
+
+def test_small_counts_are_fitted_by_their_mean_with_or_without_copies(rng):
+    X = rng.normal(size=(1500, 3))
+    mean = np.exp(0.5 * X[:, 0] - 0.5)
+    y = rng.poisson(mean)
+    for rows in (np.arange(1500), rng.integers(0, 1500, 3000)):
+        fitted = rhofast.multi_index(X[rows], y[rows]).predict(X)
+        assert np.sqrt(np.mean((fitted - mean) ** 2)) < 0.15

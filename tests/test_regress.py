@@ -348,3 +348,10 @@ def test_trying_the_laws_on_a_sample_first_changes_next_to_nothing(law, monkeypa
     assert (np.abs(scouted.params - whole.params) < whole.standard_errors).all()
     assert (np.abs(scouted.params - 1) < 4 * scouted.standard_errors).all()
     assert np.mean(scouted.outliers != whole.outliers) < 1e-3
+
+
+def test_the_tail_of_rounded_durations_is_not_flagged(rng):
+    x = rng.normal(size=3000)
+    result = regress(x, (2 * x + rng.exponential(10, 3000)).round())
+    assert (np.abs(result.params - [10 * np.log(2), 2]) < 3.5 * result.standard_errors).all()
+    assert result.outliers.sum() < 10

@@ -220,3 +220,9 @@ def test_uneven_noise_is_measured_and_removed(kind, rng):
     result, noise = smooth(y), np.std(y - truth)
     assert 0.8 * noise < result.noise < 1.7 * noise  # empty patches do not count
     assert np.std(result.estimate - truth) < 0.2 * noise
+
+
+def test_spikes_are_signal_and_short_sparse_counts_are_noise(rng):
+    spikes = rng.uniform(10, 30, 5000) * (rng.random(5000) < 0.05)
+    assert np.std(smooth(rng.normal(spikes)).estimate - spikes) < 1.1
+    assert np.std(smooth(rng.poisson(0.07, 365)).estimate) < 0.05

@@ -7,7 +7,7 @@ import numpy as np
 
 from rhofast._distributions.nodes import Nodes
 from rhofast._distributions.sample import Sample
-from rhofast._distributions.search import Setting, Solution
+from rhofast._distributions.search import Setting, Solution, needs_whole
 from rhofast._rho.minimax import criterion
 from rhofast._rho.statistic import Net
 from rhofast._validation import Floats
@@ -37,8 +37,8 @@ def upsilons(
         for one in solutions
         for end in one.setting.ends
     ]
-    discrete = any(one.setting.family.discrete for one in solutions)
-    nodes = Nodes(sample, None if discrete else foci)
+    whole = any(needs_whole(one.setting.family) for one in solutions)
+    nodes = Nodes(sample, None if whole else foci)
     terms, penalties = [], []
     for solution, size in zip(solutions, sizes, strict=True):
         own, outliers, cost = split_density(solution, nodes)

@@ -30,8 +30,16 @@ class Nodes:
         self.x, self.weights, self.intervals = sample.x, sample.weights, sample.intervals
         size = len(self.x)
         most = min(size // 24, max(isqrt(size) // 2, 24))
-        if foci is not None and most > 3 and self.intervals is None and sample.rows is None:
+        # Only whole numbers keep cells this fine, and their compiled laws are smooth between them.
+        fine = not sample.indexed and sample.resolution < tuning.FINEST_CELL * sample.spread
+        if (
+            foci is not None
+            and most > 3
+            and (fine or self.intervals is None)
+            and sample.rows is None
+        ):
             self.x, self.weights = core.compress(self.x, self.weights, foci, most)
+            self.intervals = self.intervals and (self.x - 0.5, self.x + 0.5)
         self.weights = np.ascontiguousarray(self.weights)
         z = self.x - self.centre
         stretched = np.arcsinh((z / self.spread).clip(-1e300, 1e300))

@@ -149,7 +149,7 @@ class DistributionFit(Frozen):
     def _imputed_cdf(self, levels: Floats) -> Floats:
         """Return the sample's share under some quantiles, with each interval spread as fitted."""
         weights = self._nodes.weights * self._shares
-        low, high = self.distribution.cdf(self._sample.intervals)
+        low, high = self.distribution.cdf(self._nodes.intervals)
         below = [weights @ ((p - low) / (high - low + 1e-12)).clip(0, 1) for p in levels]
         return np.array(below) / weights.sum()
 

@@ -175,7 +175,7 @@ class Search:
             sample.cliffs(side) if moving[side] else [None] for side in (0, 1)
         ]
         self.foci = [index for side in self.cliffs for index in side if index is not None]
-        self.nodes = Nodes(sample, None if family.discrete else self.foci)
+        self.nodes = Nodes(sample, None if needs_whole(family) else self.foci)
 
     def _end(self, side: int, index: int | None) -> End:
         if index is None:
@@ -240,6 +240,11 @@ class Search:
         if beyond > 30 * max(sample.spread, abs(sample.x[old] - sample.centre)):
             return False
         return bool(best.background is not None or abs(edge - sample.x[old]) < 2 * beyond)
+
+
+def needs_whole(family: "core.Family") -> bool:
+    """Return whether a family's density exists at whole numbers alone."""
+    return family.discrete and isinstance(family, core.Foreign)
 
 
 def _edge(solution: Solution, side: int) -> float:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from math import log
+from math import log, pi
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +11,11 @@ from rhofast._densities import log_broad_density
 from rhofast._dispatch import core
 from rhofast._models import tuning
 from rhofast._regression.estimate import Estimate
+from rhofast._regression.tuning import WINDOW
 from rhofast._rho.minimax import criterion
 from rhofast._rho.statistic import Net
 from rhofast._text import aligned_table
-from rhofast._validation import Floats
+from rhofast._validation import Flags, Floats
 from rhofast.families import ErrorLaw
 
 _LISTED = 10
@@ -43,13 +44,23 @@ def log_outlier_density(residuals: Floats, scale: float) -> Floats:
     return level + log_broad_density(np.arcsinh(z)) - np.log(np.hypot(1, z))
 
 
-def _own_terms(fit: Estimate, floor: float) -> Floats:
-    """Return each row's log density under the fitted law alone, in the units of y."""
+def squares_terms(squares: Floats, shares: Floats | Flags) -> Floats:
+    """Return the log densities of the Gaussian law that fits some rows' squared residuals."""
+    variance = float(squares @ shares) / max(float(shares.sum()), 1.0) + 1e-300
+    return -0.5 * (squares / variance + log(2 * pi * variance))
+
+
+def _terms(fit: Estimate, floor: float, outliers: Floats) -> Floats:
+    """Return each row's log density under the fitted law and the outliers', in the units of y."""
     if fit.outcome is None:
-        return np.where(fit.rows.response == 0, -log(floor), -np.inf)
+        return np.logaddexp(np.where(fit.rows.response == 0, -log(floor), -np.inf), outliers)
+    level = np.log(fit.design.roots) - log(fit.unit)
+    if fit.search.coarse:  # its law was held wide, which would hide what a column explains
+        sound = np.abs(fit.rows.response) < WINDOW[-1]
+        return np.where(sound, level + squares_terms(fit.residuals() ** 2, sound), outliers)
     winner, out = fit.outcome.winner, np.empty((1, fit.rows.n_rows))
     fit.rows.terms(winner.rung.kernel, core.PLAIN, winner.theta, 0, out)
-    return out[0] + np.log(fit.design.roots) - log(fit.unit)
+    return np.logaddexp(out[0] + level, outliers)
 
 
 def _extra_cost(fit: Estimate) -> float:
@@ -66,7 +77,7 @@ def _upsilons(fits: Sequence[Estimate], penalties: Floats, votes: Floats | None)
     outliers = log_outlier_density(centre.residuals(), 3.0)
     outliers += np.log(centre.design.roots) - log(centre.unit)
     floor = min(one.unit for one in fits)
-    terms = np.logaddexp([_own_terms(one, floor) for one in fits], outliers)
+    terms = np.array([_terms(one, floor, outliers) for one in fits])
     return criterion(
         Net(terms, weights=votes).matrix(), penalties + [_extra_cost(one) for one in fits]
     )

@@ -11,14 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from rhofast._dispatch import core
-from rhofast._models import leverage
-from rhofast._models.comparison import log_outlier_density
+from rhofast._models import leverage, tuning
+from rhofast._models.comparison import log_outlier_density, squares_terms
 from rhofast._models.links import Link
 from rhofast._models.nonlinear import descend, least_size
 from rhofast._models.stepwise import Subset, Subsets
 from rhofast._regression.design import make_design
 from rhofast._regression.pilot import s_estimate, shrinkage
 from rhofast._regression.residuals import BLOCK_ROWS, residuals
+from rhofast._regression.ties import atom_gap
 from rhofast._tables import Table
 from rhofast._threads import spans
 from rhofast._validation import Floats
@@ -51,7 +52,9 @@ class Columns:
             remoteness += squares.sum(axis=0)
         # A row that is far out in many columns at once would make all of them look useful.
         self.trust = leverage.trust(remoteness / width, width)
-        self.least_size = max(least_size(table.y, None) / self.units[1, -1], 1e-12)
+        least = least_size(table.y, None) or 0.5 * atom_gap(table.y)
+        self.least_size = max(least / self.units[1, -1], 1e-12)
+        self.coarse = self.least_size > 1e-12
         self.precisions = (
             np.ones(n_rows) if table.weights is None else table.weights / np.median(table.weights)
         )
@@ -67,7 +70,11 @@ class Columns:
             shares = 1 / (1 + np.exp(np.minimum(self.outliers - own, 300)))
             shares[shares < 1e-8] = 0
             variance = shares @ squares / max(shares.sum() - size, 1.0)
-        return self.cost(size) - np.logaddexp(own, self.outliers) @ self.trust, shares
+        terms = np.logaddexp(own, self.outliers)
+        if self.coarse:  # the levels set who is an outlier, but not how much a column explains
+            shares = 1.0 * (squares < tuning.LEVEL_REACH**2 * max(variance, self.least_size**2))
+            terms = np.where(shares, squares_terms(squares * shares + 1e-24, shares), self.outliers)
+        return self.cost(size) - terms @ self.trust, shares
 
 
 class FeatureSearch:

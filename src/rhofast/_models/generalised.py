@@ -59,7 +59,7 @@ def _pilot(model: Likelihood, design: Design, remote: Flags, trust: Floats) -> C
             sizes, rank = response.misfits(mean), len(mean) * 3 // 5
             near = (sizes < 3.5 * np.partition(sizes, rank)[rank]) * ~remote + 1e-300
             first = response.estimate_dispersion(mean, near, 0.1, len(coefficients))
-            fit = fit._replace(dispersion=first)
+            fit = fit.dispersed(first)
         fit = model.climb(fit, 0.1)
         if not found or np.abs(fit.coefficients - found[0].coefficients).max() > 0.1:
             found.append(model.redispersed(fit, 6, 0.1))

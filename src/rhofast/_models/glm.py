@@ -9,6 +9,7 @@ from rhofast._models import tuning
 from rhofast._models.generalised import Outcome, estimate
 from rhofast._models.glm_result import GeneralisedRegression
 from rhofast._models.likelihood import Likelihood
+from rhofast._models.remote import lost_tails
 from rhofast._models.responses import FAMILIES, Response, rough_quantile
 from rhofast._regression.checks import require_size, warn_if_aliased
 from rhofast._regression.design import make_design
@@ -119,6 +120,12 @@ def _fit(
     model = Likelihood(rows, response, offset - np.log(unit))
     outcome = estimate(model, design)
     winner = outcome.winner
+    for j in design.stored_columns()[lost_tails(rows, outcome.aside)]:
+        warnings.warn(
+            f"the long tail of {table.encoder.names[j]} does not follow the fit to the other rows, "
+            "so it is flagged, and predictions there will be off; try the log of that column.",
+            stacklevel=3,
+        )
     fit = Estimate(design, rows, Search(None, True), winner.coefficients, 1.0)
     names = ("intercept",) * table.intercept + table.encoder.names
     return GeneralisedRegression.build(

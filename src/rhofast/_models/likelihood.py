@@ -22,10 +22,14 @@ class Candidate(NamedTuple):
     dispersion: float
     link: int
     value: float = -inf
+    anchor: Floats | None = None  # the theta at which its dispersion was estimated
 
     @classmethod
     def start(cls, coefficients: Floats, dispersion: float, link: int) -> "Candidate":
         return cls(np.append(coefficients, [1.0, 0.05]), dispersion, link)
+
+    def dispersed(self, dispersion: float) -> "Candidate":
+        return self._replace(dispersion=dispersion, anchor=self.theta)
 
     @property
     def coefficients(self) -> Floats:
@@ -42,7 +46,7 @@ class Likelihood:
         for span in self.blocks:
             self.outlier_terms[span] = response.subset(span).log_outlier_density()
         self.weights: Floats | Flags | None = None
-        self.loaded: tuple[float, tuple] | None = None
+        self.loaded: tuple[Candidate, tuple] | None = None
         rows.set_window(1e300, 1e300, 1e300, 1.0, [1.0] * 4)
 
     def subset(self, index: Indices) -> "Likelihood":
@@ -66,18 +70,24 @@ class Likelihood:
         everything = weights is not None and weights.dtype == bool and weights.all()
         self.weights, self.loaded = None if everything else weights, None
 
-    def _load(self, dispersion: float) -> tuple:
-        """Give the rows a law, and return its kernel."""
-        if self.loaded is None or self.loaded[0] != dispersion:
+    def _load(self, fit: Candidate) -> tuple:
+        """Give the rows a candidate's law, and return its kernel."""
+        dispersion, last = fit.dispersion, self.loaded and self.loaded[0]
+        anchor = fit.anchor if dispersion and not self.response.exact else None
+        if not last or last.dispersion != dispersion or last.anchor is not anchor:
+            mean = None if anchor is None else self.mean(fit._replace(theta=anchor))
             for span in self.blocks:
-                kernel, origin, sizes, counts, levels = self.response.subset(span).terms(dispersion)
+                kernel, origin, sizes, counts, levels = self.response.subset(span).terms(
+                    dispersion, mean if mean is None else mean[span]
+                )
                 out = self.outcomes[:, span]
                 out[0], out[1] = sizes, counts
                 np.subtract(levels, self.outlier_terms[span], out=out[2])
                 if self.weights is not None:
                     out *= self.weights[span]
                 np.subtract(origin, self.offset[span], out=self.rows.response[span])
-            self.rows.outcomes, self.loaded = self.outcomes, (dispersion, kernel)
+            self.rows.outcomes, self.loaded = self.outcomes, (fit._replace(anchor=anchor), kernel)
+        assert self.loaded is not None
         return self.loaded[1]
 
     def flat(self, dispersion: float) -> Candidate:
@@ -90,7 +100,7 @@ class Likelihood:
     def climb(
         self, start: Candidate, tolerance: float, information: Floats | None = None
     ) -> Candidate:
-        kernel, theta = self._load(start.dispersion), start.theta.copy()
+        kernel, theta = self._load(start), start.theta.copy()
         value, _ = self.rows.climb(
             kernel, start.link, theta, _LIMITS, tolerance, -inf, None, information
         )
@@ -100,7 +110,7 @@ class Likelihood:
         """Return the first few of each row's log density, share, score and curvature."""
         span = span or slice(0, self.rows.n_rows)
         out = np.empty((count, span.stop - span.start))
-        self.rows.terms(self._load(fit.dispersion), fit.link, fit.theta, span.start, out)
+        self.rows.terms(self._load(fit), fit.link, fit.theta, span.start, out)
         if self.weights is not None:
             out[1:2] *= self.weights[span]
         return out
@@ -132,13 +142,13 @@ class Likelihood:
             part.weigh(None if self.weights is None else self.weights[index])
             dispersion = part.redispersed(fit, n_rounds, tolerance).dispersion
             same = dispersion == fit.dispersion
-            return fit if same else self.climb(fit._replace(dispersion=dispersion), tolerance)
+            return fit if same else self.climb(fit.dispersed(dispersion), tolerance)
         for _ in range(n_rounds):
             old = fit.dispersion
             new = response.estimate_dispersion(self.mean(fit), self.terms(fit, 2)[1], old, size)
             if abs(new - old) <= tolerance * old:
                 break
-            fit = self.climb(fit._replace(dispersion=new), tolerance)
+            fit = self.climb(fit.dispersed(new), tolerance)
         return fit
 
     def reachable(self, fit: Candidate, among: Flags | None = None) -> Flags:

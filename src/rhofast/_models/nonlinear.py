@@ -61,7 +61,9 @@ class Noise(NamedTuple):
         return np.interp(np.abs(mean - self.base), self.distances, self.deviations)
 
     def flags(self, curve: Curve, mean: Floats) -> Flags:
-        return np.abs(curve.misfit(mean)) > tuning.UNEVEN_REACH * self.at(mean)
+        # Small counts have a long tail.
+        reach = tuning.UNEVEN_REACH * (self.at(mean) + 1.5 * curve.least_size)
+        return np.abs(curve.misfit(mean)) > reach
 
 
 def _length(values: Floats) -> Floats:

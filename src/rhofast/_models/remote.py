@@ -67,7 +67,7 @@ class Growth:
 
     def __init__(self, model: Likelihood, kept: Flags, start: Candidate) -> None:
         self.model, self.kept = model, kept
-        self._refit(start._replace(link=core.PLAIN))
+        self._refit(start._replace(link=core.PLAIN, anchor=None))
 
     def _refit(self, start: Candidate) -> None:
         size = self.model.rows.n_params
@@ -99,16 +99,20 @@ class Growth:
         gain = best - alone.terms(start._replace(theta=start.theta * [0, 1, 1]), 1).sum()
         return best, gain
 
-    def offer(self, group: Indices) -> bool:
+    def offer(self, group: Indices, detached: bool) -> bool:
         """Keep a group, but for its gross outliers, if it agrees with the rest. Say if it does."""
         sound, eta = self._sound(group)
         if 2 * np.count_nonzero(sound) <= len(group):  # the rest are a bad cluster's luckiest
             return False
         group = group[sound]
         best, gain = self._alone(group, eta[sound])
-        if gain <= max(tuning.GROUP_COST, tuning.LEAST_MISFIT * len(group)):
+        # Far past the others a row sets its slope alone, and is more often a code than a value.
+        bar = tuning.DETACHED[1] if detached else tuning.GROUP_COST
+        if gain <= max(bar, tuning.LEAST_MISFIT * len(group)):
             self.kept[group], self.stale = True, True
             return True
+        if detached and len(group) < 5:
+            return False
         self.update()
         before, self.kept[group] = (self.fit, self.root), True
         # Newton's method crawls down an exponential, so a wild extrapolation is a poor start.
@@ -116,17 +120,17 @@ class Growth:
         sound = self._sound(group)[0]
         own = self.model.terms(self.fit, 1)[0, group].sum()
         cost = before[0].value - (self.fit.value - own) + max(best - own, 0)
-        if sound.all() and cost <= tuning.GROUP_COST:
+        if sound.all() and cost <= bar:
             return True
         self.kept[group], (self.fit, self.root) = False, before
-        return len(group) > int(sound.sum()) > len(group) / 2 and self.offer(group[sound])
+        return len(group) > int(sound.sum()) > len(group) / 2 and self.offer(group[sound], detached)
 
 
 def admit(
     model: Likelihood, start: Candidate, central: Flags, remote: Flags
 ) -> tuple[Flags, Candidate]:
     """Return the central rows with the remote ones that agree with them, and their plain fit."""
-    growth, reach = Growth(model, central.copy(), start), inf
+    growth, reach, farthest = Growth(model, central.copy(), start), inf, tuning.REMOTE_VALUE
     frontier = Frontier(model.rows, np.flatnonzero(remote))
     for group in frontier.groups():
         distance = frontier.distances[group[0]]
@@ -134,7 +138,28 @@ def admit(
             growth.update()
         if not growth.stale:
             reach = tuning.GROUP_DEPTH * distance
-        if not growth.offer(frontier.index[group]) and len(group) > 4:
+        if growth.offer(frontier.index[group], distance > tuning.DETACHED[0] * farthest):
+            farthest = max(farthest, frontier.distances[group[-1]])
+        elif len(group) > 4:
             frontier.bar(group)
     fit = growth.update()
     return growth.kept, fit
+
+
+def lost_tails(rows: "core.Rows", aside: Flags) -> list[int]:
+    """Return the skewed columns whose long tail was left out, from some point in it onward."""
+    found = []
+    for j, column in enumerate(rows.data[:-1] if np.count_nonzero(aside) >= 20 else ()):
+        low, middle, high = (rough_quantile(column, level) for level in (0.15, 0.5, 0.85))
+        short, long = sorted([middle - low, high - middle])
+        sizes = column if high - middle == long else -column
+        far = sizes > tuning.REMOTE_VALUE
+        if long < 2 * short or np.count_nonzero(far & aside) < 20:
+            continue
+        start = rough_quantile(sizes[far & aside], 0.1)
+        adjoining = (
+            np.count_nonzero((sizes > start / 2) & ~aside) > np.count_nonzero(far & aside) / 2
+        )
+        if adjoining and aside[sizes > start].mean() > 0.8:
+            found.append(j)
+    return found

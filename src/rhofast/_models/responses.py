@@ -47,6 +47,7 @@ class Response(ABC):
 
     names: tuple[str, str]  # plain and dispersed
     always_dispersed, can_disperse, unbounded = False, True, True
+    exact = True  # whether the pass has the dispersed law itself, and needs no mean to match it at
     anchors: Floats
     centre: float  # of the anchors
 
@@ -54,7 +55,7 @@ class Response(ABC):
         self.y, self.trials = y, trials
 
     @abstractmethod
-    def terms(self, dispersion: float) -> Terms: ...
+    def terms(self, dispersion: float, mean: Floats | None) -> Terms: ...
 
     @abstractmethod
     def estimate_dispersion(self, mean: Floats, shares: Floats, old: float, spent: int) -> float:
@@ -67,9 +68,10 @@ class Response(ABC):
     def tail(self, mean: Floats, dispersion: float, upper: bool) -> Floats:
         """Return the chance of at least y, or of at most y."""
 
-    @staticmethod
     @abstractmethod
-    def quantiles(levels: Floats, mean: Floats, trials: Floats, dispersion: float) -> Floats: ...
+    def quantiles(
+        self, levels: Floats, mean: Floats, trials: Floats, dispersion: float
+    ) -> Floats: ...
 
     @staticmethod
     def rate(eta: Floats) -> Floats:
@@ -159,7 +161,7 @@ class Counts(Response):
         self.anchors, self.log_factorials = np.log(y + 0.5), special().gammaln(y + 1)
         self.centre = rough_quantile(self.anchors)
 
-    def terms(self, dispersion: float) -> Terms:
+    def terms(self, dispersion: float, mean: Floats | None) -> Terms:
         y = self.y
         if not dispersion:
             levels = y * self.anchors - self.log_factorials
@@ -189,56 +191,80 @@ class Counts(Response):
             return functions.betainc(y + 1e-100, size, dispersion * mean * chance)
         return functions.betainc(size, y + 1, chance)
 
-    @staticmethod
-    def quantiles(levels: Floats, mean: Floats, trials: Floats, dispersion: float) -> Floats:
+    def quantiles(self, levels: Floats, mean: Floats, trials: Floats, dispersion: float) -> Floats:
         if dispersion:
             return _law("nbinom").ppf(levels, 1 / dispersion, 1 / (1 + dispersion * mean))
         return _law("poisson").ppf(levels, mean)
 
 
 class Proportions(Response):
-    """Binomial or, with 1 + dispersion times its variance, Efron's (1986) double binomial."""
+    """Binomial or beta-binomial. At the mean number of trials, the variance is 1 + dispersion times
+    the binomial's. The pass climbs its quasi-likelihood, with Williams's (1982) weights."""
 
     names = ("binomial", "overdispersed binomial")
-    unbounded = False
+    unbounded = exact = False
 
     def __init__(self, y: Floats, trials: Floats) -> None:
         super().__init__(y, trials)
         self.anchors = np.log((y + 0.5) / (trials - y + 0.5))
         self.can_disperse = bool(np.mean(trials > 1) > 0.5)
         self.choices = self.best = np.zeros(len(y))
-        self.binary = trials.max() == 1
+        self.binary, self.pairs = trials.max() == 1, max(float(trials.mean()) - 1, 1e-9)
         if not self.binary:
             gammaln, xlogy = special().gammaln, special().xlogy
             self.choices = gammaln(trials + 1) - gammaln(y + 1) - gammaln(trials - y + 1)
             self.best = xlogy(y, y / trials) + xlogy(trials - y, 1 - y / trials)
 
-    def terms(self, dispersion: float) -> Terms:
-        share = 1 / (1 + dispersion)
-        levels = self.choices + (1 - share) * self.best + log(share) / 2
-        return _kernel(core.LOGISTIC), 0.0, share * self.trials, share * self.y, levels
+    def _inflation(self, trials: Floats, dispersion: float) -> Floats | float:
+        return 1 + dispersion / self.pairs * (trials - 1) if dispersion else 1.0
+
+    def terms(self, dispersion: float, mean: Floats | None) -> Terms:
+        """With a `mean`, the levels make the likelihood there the beta-binomial's own."""
+        y, trials, kernel = self.y, self.trials, _kernel(core.LOGISTIC)
+        if not dispersion:
+            return kernel, 0.0, trials, y, self.choices
+        share = 1 / self._inflation(trials, dispersion)
+        if mean is None:  # Efron's (1986) double binomial
+            levels = self.choices + (1 - share) * self.best + np.log(share) / 2
+        else:
+            betaln, chance = special().betaln, (mean / trials).clip(1e-12, 1 - 1e-12)
+            size = max(self.pairs / dispersion - 1, 0.01)
+            hits, misses = size * chance, size * (1 - chance)
+            levels = self.choices + betaln(y + hits, trials - y + misses) - betaln(hits, misses)
+            levels -= share * (y * np.log(chance) + (trials - y) * np.log1p(-chance))
+        return kernel, 0.0, share * trials, share * y, levels
 
     def estimate_dispersion(self, mean: Floats, shares: Floats, old: float, spent: int) -> float:
-        variance = self.variance(mean, 0.0)
-        weights = shares * variance / (variance + 1)  # a rare outcome's residual is erratic
-        ratio = weights @ ((self.y - mean) ** 2 / variance) / (weights.sum() + 1e-300)
-        return max(float(ratio) / max(1 - spent / shares.sum(), 0.3) - 1, 0.0)
+        variance, growth = self.variance(mean, 0.0), (self.trials - 1) / self.pairs
+        excess = (self.y - mean) ** 2 / variance / max(1 - spent / shares.sum(), 0.3) - 1
+        trust = shares * growth * variance / (variance + 1)  # a rare outcome's residual is erratic
+        for _ in range(3 if np.ptp(growth) else 1):
+            weights = trust / (1 + old * growth) ** 2
+            old = min(max(float(weights @ excess / (weights @ growth + 1e-300)), 0.0), self.pairs)
+        return old if old > 1e-7 else 0.0
 
     def variance(self, mean: Floats, dispersion: float) -> Floats:
-        return (1 + dispersion) * mean * (1 - mean / self.trials) + 1e-100
+        return self._inflation(self.trials, dispersion) * mean * (1 - mean / self.trials) + 1e-100
 
     def tail(self, mean: Floats, dispersion: float, upper: bool) -> Floats:
-        hits, misses, chance = self.y, self.trials - self.y, mean / self.trials
+        trials, beta = self.trials, special().betainc
+        hits, misses, chance = self.y, trials - self.y, mean / trials
         if not upper:
             hits, misses, chance = misses, hits, 1 - chance
         if self.binary:
             return np.where(hits, chance, 1)
-        fewer = 1 + dispersion
-        return special().betainc(hits / fewer + 1e-100, misses / fewer + 1, chance)
+        fewer = self._inflation(trials, dispersion)
+        result = beta(hits / fewer + 1e-100, misses / fewer + 1, chance)
+        if not dispersion:
+            return result
+        # The rate's own tail is the longer one where the trials are many.
+        size, chance = max(self.pairs / dispersion - 1, 0.01), chance.clip(1e-12, 1 - 1e-12)
+        return np.maximum(
+            result, beta(size * (1 - chance), size * chance, (misses + 0.5) / (trials + 1))
+        )
 
-    @staticmethod
-    def quantiles(levels: Floats, mean: Floats, trials: Floats, dispersion: float) -> Floats:
-        fewer = np.ceil(trials / (1 + dispersion))
+    def quantiles(self, levels: Floats, mean: Floats, trials: Floats, dispersion: float) -> Floats:
+        fewer = np.ceil(trials / self._inflation(trials, dispersion))
         return np.rint(_law("binom").ppf(levels, fewer, mean / trials) * (trials / fewer))
 
     @staticmethod
@@ -270,7 +296,7 @@ class Amounts(Response):
         self.anchors = np.log(y)
         self.centre = rough_quantile(self.anchors)
 
-    def terms(self, dispersion: float) -> Terms:
+    def terms(self, dispersion: float, mean: Floats | None) -> Terms:
         shape = 1 / dispersion
         levels = shape * log(shape) - lgamma(shape) - self.anchors
         return _kernel(core.LOG_LINEAR, -1.0), self.anchors, shape, shape, levels
@@ -294,8 +320,7 @@ class Amounts(Response):
         function = special().gammaincc if upper else special().gammainc
         return function(1 / dispersion, self.y / mean / dispersion)
 
-    @staticmethod
-    def quantiles(levels: Floats, mean: Floats, trials: Floats, dispersion: float) -> Floats:
+    def quantiles(self, levels: Floats, mean: Floats, trials: Floats, dispersion: float) -> Floats:
         return mean * dispersion * special().gammaincinv(1 / dispersion, levels)
 
 

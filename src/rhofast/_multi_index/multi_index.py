@@ -87,7 +87,7 @@ def fit_table(table: Table, p: float, allowed: Collection[str], omit: bool = Fal
 
 
 def _warn_if_too_fine(model: Model, names: Any) -> None:
-    """Warn if much of y is left over, and is the same in rows that are neighbours on a column."""
+    """Warn if much of y is left over, and is correlated in rows that are neighbours on a column."""
     points, rows = model.points, slice(_NEIGHBOURS)
     residuals = model.residuals[rows] * np.sqrt(points.weights[rows])
     total = residuals @ residuals
@@ -95,10 +95,10 @@ def _warn_if_too_fine(model: Model, names: Any) -> None:
         return
     for name, column in zip(names, points.columns[:, rows], strict=True):
         ordered = residuals[column.argsort()]
-        if ordered[1:] @ ordered[:-1] > 0.6 * total:
+        if max(abs(ordered[lag:] @ ordered[:-lag]) for lag in (1, 2, 3)) > 0.6 * total:
             warnings.warn(
-                f"y varies with {name} faster than the fit can follow, which is about 150 cycles; "
-                "if that is periodic, add its phase as a column.",
+                f"the residuals are correlated along {name}. If y cycles too fast for the fit, "
+                "add its phase as a column; if its errors are correlated, the bands do not hold.",
                 stacklevel=4,
             )
 

@@ -58,7 +58,7 @@ class Units(NamedTuple):
 def _distinct(columns: Floats, y: Floats) -> tuple[Indices, Indices]:
     """Return the rows to fit, and each row's place among them.
 
-    If rows that share their x nearly always share their y, and other rows seldom do, they are
+    If rows that share their x nearly always share their y, far more than by chance, they are
     copies, as in a bootstrap sample. Counting them twice would make their noise look like signal.
     """
     keys = np.zeros(len(y))
@@ -67,8 +67,9 @@ def _distinct(columns: Floats, y: Floats) -> tuple[Indices, Indices]:
     visits = np.unique(keys, return_counts=True)[1]
     if 8 < len(visits) < len(y):
         _, first, places = np.unique(keys + 1j * y, return_index=True, return_inverse=True)
-        by_chance = np.sum((np.unique(y, return_counts=True)[1] / len(y)) ** 2)
-        if len(first) - len(visits) < 0.1 * np.count_nonzero(visits > 1) and by_chance < 0.2:
+        alike = np.sum((np.unique(y, return_counts=True)[1] / len(y)) ** 2)
+        by_chance = (1 - alike) * np.count_nonzero(visits > 1)  # sites that would have several y
+        if len(first) - len(visits) < 0.1 * by_chance - 0.5:
             return first, places
     return np.arange(len(y)), np.arange(len(y))
 

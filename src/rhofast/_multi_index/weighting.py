@@ -87,8 +87,8 @@ def reweigh(base: Points, model: Model) -> Weighting:
     doubts = np.minimum(base.weights * variances / free, tuning.MOST_DOUBT[bool(spoiled)])
     z = model.residuals / free * np.sqrt(base.weights / (1 + doubts))
     typical = float(np.median(np.abs(z))) / GAUSSIAN_MAD
-    if typical < base.least_scale:
-        return _keeping(base, np.abs(z) <= 16 * base.least_scale, z)
+    if typical < base.least_scale or base.least_scale**2 > base.least_variance:  # y is on levels
+        return _keeping(base, np.abs(z) <= 16 * max(base.least_scale, typical / 2), z)
     scales = _scales(model, z)
     weights = base.weights if scales is None else base.weights / scales**2
     z = z if scales is None else z / scales

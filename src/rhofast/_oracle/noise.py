@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import reduce
-from math import comb, log, prod, sqrt
+from math import comb, log, pi, prod, sqrt
 
 import numpy as np
 
@@ -17,7 +17,7 @@ _CUT = 3.5  # differences past this many deviations are taken for jumps in the s
 _KEPT_VARIANCE = 0.9939  # of a Gaussian, inside that cut
 _MEDIAN_SQUARE = GAUSSIAN_MAD**2
 _UNEVEN = 1.25  # the mean square over the trimmed one, from which the noise may be uneven
-_MOST_ERROR = 0.1  # of that mean square; with more, it rests on a few spikes, which may be signal
+_MOST_ERROR = 0.3  # of that mean square, relative; with more, it rests on too few cells
 _GROWTH = 2.5  # the least factor by which a signal's differences grow as the resolution halves
 
 
@@ -48,28 +48,58 @@ def estimate_noise(values: Floats) -> float:
 
 
 def _uneven_variance(values: Floats, squares: Floats, trimmed: float) -> float:
-    """Return the variance of noise that trimming would miss, such as that of sparse counts, or 0.
+    """Return the mean variance of noise that trimming would miss, or 0.
 
-    Noise of any law, and of any variance from cell to cell, is as strong on a copy with half the
-    resolution. Edges and texture are several times stronger there.
+    That is noise whose size varies from region to region, or that of sparse counts. It is as strong
+    at half the resolution, where edges and texture are several times stronger. Spikes pass that
+    test too, but are signal.
     """
-    fine, error = _mean_and_error(squares)
-    if not (fine > _UNEVEN * trimmed and error < _MOST_ERROR * fine):
+    known = squares[~np.isnan(squares)]
+    fine = float(known.mean())
+    if not (fine > _UNEVEN * trimmed and sqrt(known @ known) < _MOST_ERROR * known.sum()):
         return 0.0
-    halved = values
-    for axis in (axis for axis, length in enumerate(values.shape) if length >= 16):
-        pairs = np.moveaxis(halved, axis, 0)
-        halved = np.moveaxis((pairs[:-1:2] + pairs[1::2]) * sqrt(0.5), 0, axis)
-    if halved is values or np.isnan(halved).mean() > 0.5:
+    level = fine
+    if _is_sparse_count(values):  # then a missing cell is best taken for an empty one
+        values = np.nan_to_num(values, nan=np.nanmin(values))
+        level = float(_squared_differences(values)[0].mean())
+    elif not _is_regional(np.sqrt(squares), fine):
         return 0.0
-    coarse = _mean_and_error(_squared_differences(halved)[0])[0]
-    white = min(fine - (coarse - fine) / (_GROWTH - 1), fine, 1.5 * coarse)
+    halves = [_halved(values, phase) for phase in (0, 1)]
+    if level > _UNEVEN * fine or halves[0] is values or np.isnan(halves[0]).mean() > 0.7:
+        return 0.0
+    growth = np.mean([np.nanmean(_squared_differences(one)[0]) for one in halves]) / level
+    white = fine * float(min(1 - (growth - 1) / (_GROWTH - 1), 1, 1.5 * growth))
     return white if white > max(_UNEVEN * trimmed, fine / 2) else 0.0
 
 
-def _mean_and_error(squares: Floats) -> tuple[float, float]:
-    known = squares[~np.isnan(squares)]
-    return float(known.mean()), sqrt(known @ known) / len(known)
+def _is_sparse_count(values: Floats) -> bool:
+    """Return whether most cells are at the least value, and most others one or two steps up."""
+    heights = values[values > np.nanmin(values)] - np.nanmin(values)
+    steps = heights / heights.min()
+    whole = np.abs(steps - np.rint(steps)).max() < 1e-3
+    return bool(2 * len(heights) < values.size and whole and np.mean(steps < 2.5) > 0.5)
+
+
+def _is_regional(sizes: Floats, mean_square: float) -> bool:
+    """Return whether large differences come with others just past the reach of their stencil.
+
+    Their products then make up the mean square, and exceed the square of the mean.
+    """
+    reach, products = _ORDERS[sizes.ndim] + 1, [0.0]
+    for axis in (axis for axis, length in enumerate(sizes.shape) if length > 4 * reach):
+        along = np.moveaxis(sizes, axis, 0)
+        # Two lags, since two spikes may be one of them apart by chance.
+        pairs = [along[lag:] * along[:-lag] for lag in (reach, 2 * reach)]
+        products.append(min(np.nansum(one) / max(np.isfinite(one).sum(), 1) for one in pairs))
+    return max(products) > max(_UNEVEN * float(np.nanmean(sizes)) ** 2, mean_square / pi)
+
+
+def _halved(values: Floats, phase: int) -> Floats:
+    """Sum pairs of cells along each long axis, in a way that keeps the size of white noise."""
+    for axis in (axis for axis, length in enumerate(values.shape) if length >= 16):
+        pairs = np.moveaxis(values, axis, 0)[phase:]
+        values = np.moveaxis((pairs[:-1:2] + pairs[1::2]) * sqrt(0.5), 0, axis)
+    return values
 
 
 def _spectral_floor(values: Floats) -> float:

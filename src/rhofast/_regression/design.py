@@ -35,6 +35,11 @@ class Design(NamedTuple):
     def roots(self) -> Floats | float:
         return 1.0 if self.root_weights is None else self.root_weights
 
+    def stored_columns(self) -> Indices:
+        """Return the columns of X that have a working coordinate of their own."""
+        kept = np.flatnonzero(~self.aliased[len(self.aliased) + 1 - len(self.centres) :])
+        return kept if self.constant is None else kept[kept != self.constant[0]]
+
     def coordinates(self, X: Floats) -> Floats:
         z = (X - self.centres[:-1]) / self.spreads[:-1]
         if self.intercept:

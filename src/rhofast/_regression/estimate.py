@@ -7,7 +7,7 @@ import numpy as np
 from rhofast._dispatch import core
 from rhofast._regression import pilot, ties, tuning
 from rhofast._regression.design import Design, make_design
-from rhofast._regression.ladder import Candidate, Ladder
+from rhofast._regression.ladder import NO_CHANCE, Candidate, Ladder
 from rhofast._regression.plain import plain_estimate
 from rhofast._regression.residuals import (
     flag_outliers,
@@ -44,7 +44,7 @@ class Search(NamedTuple):
 
     laws: tuple[ErrorLaw, ...] | None
     robust: bool
-    sharp: bool = True  # whether laws with an edge may enter
+    sides: tuple[int, ...] = (-1, 0, 1)  # the laws with an edge that may enter: see Rung.side
     coarse: bool = False  # y is on a few levels, so that only the Gaussian law enters
     least_width: float = 0.1  # in pilot scales: stops a law from collapsing onto tied rows
     lattice: float = 0.0  # the step of y, in pilot scales
@@ -59,8 +59,9 @@ class Search(NamedTuple):
             sample = rows.sample(int(count))
             own = open_window(sample, np.zeros(rows.n_params), 1.0)
             scout = self._ladder(sample, own, support * count / n_rows)
-            scout.explore(self.sharp)
-        return Ladder(rows, window, self.least_width, self.lattice, scout)
+            scout.explore(self.sides)
+        max_chance = NO_CHANCE if window.n_inside <= self.n_trusted else 0.5
+        return Ladder(rows, window, self.least_width, self.lattice, scout, max_chance)
 
     def run(self, design: Design, rows: "core.Rows", window: Window) -> Outcome:
         """Estimate in an open window."""
@@ -70,19 +71,22 @@ class Search(NamedTuple):
                 # An outlier component would trim the long tail of counts, and bias their mean.
                 winner = ladder.without_outliers(ladder.gaussian)
                 return Outcome(winner, 0.0, [winner], 0.0)
-            ladder.explore(self.sharp)
+            ladder.explore(self.sides)
         else:
             ladder.candidates += map(ladder.reach, self.laws)
             if window.n_inside <= self.n_trusted:
-                winner = ladder.without_outliers(ladder.contest()[0])
+                winner = ladder.contest()[0]
                 return Outcome(winner, 0.0, [winner], 0.0)
         if not self.robust:
             return self._centre(design, ladder, *plain_estimate(ladder))[0]
         outcome, tilted = self._centre(design, ladder, *ladder.contest())
-        if not tilted or self.laws is not None:
+        if self.laws is not None:
             return outcome
-        # When the errors' scale varies with X, a skewed law's slopes follow its edge.
-        if outcome.winner.rung.skewed:
+        # When the errors' scale varies with X, a skewed law's slopes follow its edge. On a few
+        # levels, as with counts, it nearly always does.
+        if outcome.winner.rung.skewed and 0 not in self.sides:
+            tilted = True
+        elif outcome.winner.rung.skewed and tilted:
             ladder.drop_skewed()
             outcome, tilted = self._centre(design, ladder, *ladder.contest())
         if tilted:
@@ -159,14 +163,16 @@ def estimate(
     trusted: Flags | None = None,
 ) -> Estimate:
     """Fit a table. Given `trusted` rows, least squares on them is the pilot."""
-    search = Search(laws, robust, n_trusted=0 if trusted is None else int(trusted.sum()))
+    search = Search(laws, robust)
+    if trusted is not None:  # the law must stay wide enough to reach them all
+        search = search._replace(n_trusted=int(trusted.sum()), least_width=0.1 if laws else 0.9)
     fit = _pilot_fit(table, table.weights, search, robust and trusted is None, trusted)
     if fit.variance is not None:
         variance = fit.variance
         del fit  # frees its copy of the table
         weights = variance.weights(table.X) * (1 if table.weights is None else table.weights)
         # Estimated weights blur an edge, and a law with one would follow their errors.
-        search = Search(laws, robust, sharp=False)
+        search = Search(laws, robust, sides=())
         fit = _pilot_fit(table, weights, search, False)._replace(variance=variance)
     if fit.exact:
         return fit
@@ -210,14 +216,17 @@ def _pilot_fit(
     scale /= pilot.shrinkage(rows)
     if step:
         scale = max(scale, step)
-        search = search._replace(sharp=False, coarse=True, least_width=0.7 * step / scale)
+        width = max(0.7 * step / scale, search.least_width)
+        search = search._replace(sides=(), coarse=True, least_width=width)
     elif levels.tied:
-        search = search._replace(sharp=False)
+        # Rounding leaves errors skewed, but the top and bottom levels are no edges of theirs.
+        search = search._replace(sides=() if levels.heaped else (-1, 1))
     if not step:
         lattice = min(levels.step / float(design.spreads[-1]) / scale, tuning.COARSEST_LATTICE)
         search = search._replace(lattice=lattice)
     n_steps = 1 if rows.n_rows > tuning.REFINE_ROWS and not step else 3
-    coefficients = start.polish(rows, design, scale, n_steps)
+    if trusted is None:
+        coefficients = start.polish(rows, design, scale, n_steps)
     variance = None
     if (
         reweigh

@@ -24,6 +24,7 @@ from rhofast.families._laws import (
     Student,
 )
 
+NO_CHANCE = 1e-15  # of an outlier, in a fit that is to have none
 _CONTEST_ROWS = 8192  # rows whose log densities are held at a time
 
 
@@ -122,9 +123,10 @@ class Ladder:
         least_width: float,
         lattice: float,
         scout: "Ladder | None" = None,
+        max_chance: float = 0.5,
     ) -> None:
         self.rows, self.window, self.least_width, self.lattice = rows, window, least_width, lattice
-        self.scout = scout
+        self.scout, self.max_chance = scout, max_chance
         self.candidates: list[Candidate] = []
         self.strayed = False
         self.information = np.zeros((rows.n_params, rows.n_params))
@@ -161,7 +163,7 @@ class Ladder:
         step = step.blurred(self.lattice) if self.lattice else step
         theta = start.moved_to(step, rows.n_implicit)
         # Beyond these the scale's correction, or a law collapsing onto ties, is unbounded.
-        max_chance = min(max_chance, 0.5 - 0.5 * rows.n_params / rows.n_rows)
+        max_chance = min(max_chance, self.max_chance, 0.5 - 0.5 * rows.n_params / rows.n_rows)
         limits = (rows.n_params, step.width / 4, step.width / self.least_width, max_chance)
         # The correction for fitted coefficients is to the scale, which each law measures its way.
         offset = rows.n_params * log(step.width)
@@ -193,7 +195,7 @@ class Ladder:
 
     def without_outliers(self, fit: Candidate) -> Candidate:
         """Refit without the outlier component, on every row of the window."""
-        refit = self.climb(fit.rung, fit, 10 * tuning.TOLERANCE, max_chance=1e-15)
+        refit = self.climb(fit.rung, fit, 10 * tuning.TOLERANCE, max_chance=NO_CHANCE)
         return fit._replace(theta=refit.theta)
 
     def finish(self, candidate: Candidate) -> Candidate:
@@ -216,7 +218,7 @@ class Ladder:
         count = len(gap) - skip
         return statistic > count + 5 * sqrt(count) + 12
 
-    def explore(self, sharp: bool) -> None:
+    def explore(self, sides: Sequence[int]) -> None:
         """Enter the Gaussian law, and the ladders that its residuals point to."""
         n_rows, skewness, kurtosis = self.rows.n_rows, self.skewness, self.kurtosis
         gaussian = self.gaussian
@@ -232,15 +234,12 @@ class Ladder:
                 fits = self.ascend(students[-1:], gaussian)
             if fits:
                 self.ascend([laplace], fits[0])
-        if sharp and kurtosis < tuning.LIGHT_KURTOSIS:
+        if 0 in sides and kurtosis < tuning.LIGHT_KURTOSIS:
             self.ascend(self._sharp_rungs(0), gaussian)
-        if (
-            sharp
-            and self.rows.n_implicit
-            and abs(skewness) > tuning.LEAST_SKEWNESS
-            and abs(self.skew_score) > 1.5
-        ):
-            self.ascend(self._sharp_rungs(1 if skewness > 0 else -1), gaussian)
+        side = 1 if skewness > 0 else -1
+        skewed = abs(skewness) > tuning.LEAST_SKEWNESS and abs(self.skew_score) > 1.5
+        if side in sides and self.rows.n_implicit and skewed:
+            self.ascend(self._sharp_rungs(side), gaussian)
 
     def _sharp_rungs(self, side: int) -> tuple[Rung, ...]:
         """Return the light laws for side 0, or else those that are skewed to that side."""

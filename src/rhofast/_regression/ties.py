@@ -17,6 +17,8 @@ _TIED = 0.04  # share of the commonest level from which laws with an edge are le
 _COARSE = 0.3  # and from which heavy laws are too, since their peak would sit on it
 _BINARY_SHARE = 0.12  # share of rows on a second level from which y is binary, not constant
 _MANY_ROWS = 7
+_AMOUNTS, _NEAREST = 20, 0.15  # rows beside a constant, and their least size over their median
+_HEAP = 2.0  # the commonest level's rows over the next one's, from which it is no mere rounding
 
 
 class Levels(NamedTuple):
@@ -28,6 +30,7 @@ class Levels(NamedTuple):
     mode: float
     share: float
     step: float
+    heaped: bool = False
 
     @property
     def tied(self) -> bool:
@@ -47,7 +50,8 @@ def find_levels(y: Floats) -> Levels:
     step = 2 * float(gaps[len(gaps) // 10]) if len(gaps) else 0.0
     if counts.max() < 4:
         return Levels(0.0, 0.0, step)
-    return Levels(float(values[counts.argmax()]), counts.max() / len(probes), step)
+    heaped = len(counts) < 2 or counts.max() > _HEAP * np.sort(counts)[-2]
+    return Levels(float(values[counts.argmax()]), counts.max() / len(probes), step, heaped)
 
 
 def level_gap(y: Floats, misfit: Floats, levels: Levels) -> float:
@@ -85,9 +89,28 @@ def rounding_step(
         return step
     plenty = count >= _MANY_ROWS
     common = share > (_BINARY_SHARE if plenty and len(neighbours) == count else _COARSE)
-    if common or ((plenty or share > _BINARY_SHARE) and _has_trend(rows, off)):
+    if (
+        common
+        or _adjoins(plain[off])
+        or ((plenty or share > _BINARY_SHARE) and _has_trend(rows, off))
+    ):
         return level_gap(y, misfit, levels)
     return 0.0
+
+
+def atom_gap(y: Floats) -> float:
+    """Return how far y typically is from a value that it mostly has, if that is noise; else 0."""
+    levels = find_levels(y)
+    gaps = y[y != levels.mode] - levels.mode if levels.coarse else y[:0]
+    sound = len(gaps) > _COARSE * len(y) or _adjoins(gaps)
+    return level_gap(y, y - levels.mode, levels) if sound else 0.0
+
+
+def _adjoins(values: Floats) -> bool:
+    """Return whether many values lie on one side of zero and reach down to it, as amounts do."""
+    if len(values) < _AMOUNTS or values.min() < 0 < values.max():
+        return False
+    return bool(np.abs(values).min() < _NEAREST * np.median(np.abs(values)))
 
 
 def _has_trend(rows: "core.Rows", off: Flags) -> bool:

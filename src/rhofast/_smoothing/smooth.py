@@ -16,7 +16,7 @@ from rhofast._validation import Floats, finite_array, refuse, require_memory
 # Structure is judged against no less noise than this share of the array's own deviation: past
 # it, rounding in the normal equations would decide.
 _LEAST_NOISE = 5e-5
-_BYTES_PER_CELL = 160
+_BYTES_PER_CELL = (160, 260)  # at most: for p = 2 with no cell missing, and otherwise
 
 
 def smooth(
@@ -58,7 +58,8 @@ def smooth(
     """
     p, allowed = read_norm(p), read_structures(structure, NAMES)
     array = read_array(y, 3)
-    require_memory(_BYTES_PER_CELL * array.size, f"y of shape {array.shape}", "smooth it in parts")
+    each = _BYTES_PER_CELL[p != 2 or bool(np.isnan(array).any())]
+    require_memory(each * array.size, f"y of shape {array.shape}", "smooth it in parts")
     steps = np.full(array.ndim, spacing) if np.ndim(spacing) == 0 else spacing
     steps = finite_array(steps, "spacing", (array.ndim,), "axis of y")
     refuse(steps <= 0, "spacing", "nonpositive", "cells must be some distance apart")
