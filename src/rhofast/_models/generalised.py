@@ -5,6 +5,7 @@ that its law puts out of all reach are set aside. On the rest the plain and the 
 each with and without outliers, compete by Υ, so clean data end at their maximum likelihood.
 """
 
+from collections.abc import Iterator
 from math import log
 from typing import NamedTuple
 
@@ -31,28 +32,30 @@ class Outcome(NamedTuple):
     overlap: Indices | None = None  # the few rows without which it would not
 
 
-def _starts(model: Likelihood, design: Design, trust: Floats) -> list[Floats]:
-    """Return a tamed fit, and robust linear fits on the scale of the link."""
+def _starts(model: Likelihood, design: Design, trust: Floats) -> Iterator[Floats]:
+    """Yield a tamed fit, and robust linear fits on the scale of the link."""
     rows, response = model.rows, model.response
     flat = model.flat(float(response.always_dispersed))
-    tamed = Likelihood(rows, response.tamed(), model.offset)
+    drawn_in = response.tamed()
+    tamed = model if drawn_in is response else Likelihood(rows, drawn_in, model.offset)
     tamed.weigh(trust)
-    starts, level = [tamed.climb(flat, 0.3).coefficients], flat.coefficients
-    rows.response[:] = response.anchors - model.offset - level[0]
+    yield tamed.climb(flat, 0.3).coefficients
+    if not response.can_disperse:
+        return
     varied = np.mean((response.y > 1) & (response.trials != response.y)) > 0.7
-    if varied or response.always_dispersed:
-        starts.append(level + s_estimate(rows, design).coefficients)
-    if response.can_disperse and (len(starts) == 1 or len(design.sparse)):
-        starts.append(level + median_fit(rows))
-    return starts
+    varied |= response.always_dispersed
+    level = flat.coefficients
+    for robust in (True, False):
+        if varied if robust else not varied or len(design.sparse):
+            rows.response[:] = response.anchors - model.offset - level[0]
+            yield level + (s_estimate(rows, design).coefficients if robust else median_fit(rows))
 
 
 def _pilot(model: Likelihood, design: Design, remote: Flags, trust: Floats) -> Candidate:
     """Return the best mixture on the central rows."""
     response, found = model.response, list[Candidate]()
-    starts = _starts(model, design, trust * ~remote)
-    model.weigh(~remote)
-    for coefficients in starts:
+    for coefficients in _starts(model, design, trust * ~remote):
+        model.weigh(~remote)  # which reloads the response that a start has overwritten
         fit = Candidate.start(coefficients, 0.0, core.MIXTURE)
         if response.can_disperse:
             mean = model.mean(fit)
@@ -63,11 +66,23 @@ def _pilot(model: Likelihood, design: Design, remote: Flags, trust: Floats) -> C
         fit = model.climb(fit, 0.1)
         if not found or np.abs(fit.coefficients - found[0].coefficients).max() > 0.1:
             found.append(model.redispersed(fit, 6, 0.1))
+        if _is_tight(model, found[0]):
+            break
     if len(found) > 1:
         closeness = [_closeness(model, one, remote) for one in found]
         bar = max(closeness) - 5 - 0.05 * model.rows.n_rows
         found = [one for one, value in zip(found, closeness, strict=True) if not value < bar]
     return max(found, key=lambda fit: fit.value)
+
+
+def _is_tight(model: Likelihood, fit: Candidate) -> bool:
+    """Return whether counts are about as close to a fit as counts can be, with few outliers."""
+    response = model.response
+    if response.always_dispersed or not response.can_disperse or fit.theta[-1] > tuning.TIGHT[0]:
+        return False
+    mean = model.mean(fit)
+    ratios = response.variance(mean, fit.dispersion) / response.variance(mean, 0.0)
+    return bool(ratios.mean() < tuning.TIGHT[1])
 
 
 def _closeness(model: Likelihood, fit: Candidate, remote: Flags) -> float:

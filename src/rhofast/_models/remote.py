@@ -15,6 +15,8 @@ from rhofast._dispatch import core
 from rhofast._models import leverage, tuning
 from rhofast._models.likelihood import Candidate, Likelihood
 from rhofast._models.responses import probes, rough_quantile
+from rhofast._regression.residuals import BLOCK_ROWS
+from rhofast._threads import spans
 from rhofast._validation import Flags, Floats, Indices
 
 
@@ -22,10 +24,12 @@ def remote_rows(rows: "core.Rows") -> tuple[Flags, Floats]:
     """Return the rows that are far out in one column or in many, and each row's trust."""
     trust = leverage.trust(rows.remoteness(), rows.n_params)
     remote = trust < tuning.REMOTE_TRUST
-    for column in rows.data[:-1]:
-        # Its unit is a MAD from fewer rows still, which is too rough for a threshold.
-        limit = tuning.REMOTE_VALUE * (rough_quantile(np.abs(probes(column))) or 1.0)
-        remote |= (column > limit) | (column < -limit)
+    # A column's unit is a MAD from fewer rows still, which is too rough for a threshold.
+    sizes = np.sort(np.abs(rows.data[:-1, core.spread_rows(min(rows.n_rows, 300), rows.n_rows)]))
+    middles = sizes[:, sizes.shape[1] // 2, None]
+    limits = tuning.REMOTE_VALUE * np.where(middles, middles, 1.0)
+    for span in spans(rows.n_rows, BLOCK_ROWS):
+        remote[span] |= (np.abs(rows.data[:-1, span]) > limits).any(axis=0)
     remote &= np.count_nonzero(remote) < min(0.4 * rows.n_rows, rows.n_rows - 5 * rows.n_params)
     return remote, trust
 
@@ -74,8 +78,8 @@ class Growth:
         upper = np.zeros((size, size))
         self.model.weigh(self.kept)
         self.fit, self.stale = self.model.climb(start, tuning.TOLERANCE, upper), False
-        values, vectors = np.linalg.eigh(upper, "U")
-        self.root = vectors.T / np.sqrt(np.maximum(values, 1e-9 + 1e-15 * values[-1]))[:, None]
+        self.information = upper + np.triu(upper, 1).T
+        self.information.flat[:: size + 1] += 1e-9 + 1e-13 * upper.diagonal()
 
     def update(self) -> Candidate:
         if self.stale:
@@ -87,7 +91,8 @@ class Growth:
         model = self.model
         design, response = model.design(group), model.response.subset(group)
         eta = self.fit.coefficients @ design + model.offset[group]
-        doubts = tuning.REMOTE_DOUBT * np.linalg.norm(self.root @ design, axis=0)
+        variances = (np.linalg.solve(self.information, design) * design).sum(axis=0)
+        doubts = tuning.REMOTE_DOUBT * np.sqrt(np.abs(variances))
         kindest = response.y.clip(response.mean(eta - doubts), response.mean(eta + doubts))
         return ~response.gross(kindest, self.fit.dispersion, model.rows.n_rows), eta
 
@@ -114,15 +119,16 @@ class Growth:
         if detached and len(group) < 5:
             return False
         self.update()
-        before, self.kept[group] = (self.fit, self.root), True
+        before, self.kept[group] = (self.fit, self.information), True
         # Newton's method crawls down an exponential, so a wild extrapolation is a poor start.
         self._refit(self.fit if gain < 100 * len(group) else self.model.flat(self.fit.dispersion))
-        sound = self._sound(group)[0]
         own = self.model.terms(self.fit, 1)[0, group].sum()
         cost = before[0].value - (self.fit.value - own) + max(best - own, 0)
+        # Among binary labels none is gross at a fit that has moved to them.
+        sound = self._sound(group)[0] if self.model.response.can_disperse else sound[sound]
         if sound.all() and cost <= bar:
             return True
-        self.kept[group], (self.fit, self.root) = False, before
+        self.kept[group], (self.fit, self.information) = False, before
         return len(group) > int(sound.sum()) > len(group) / 2 and self.offer(group[sound], detached)
 
 
@@ -148,9 +154,11 @@ def admit(
 
 def lost_tails(rows: "core.Rows", aside: Flags) -> list[int]:
     """Return the skewed columns whose long tail was left out, from some point in it onward."""
-    found = []
-    for j, column in enumerate(rows.data[:-1] if np.count_nonzero(aside) >= 20 else ()):
-        low, middle, high = (rough_quantile(column, level) for level in (0.15, 0.5, 0.85))
+    found, outside = [], np.abs(rows.data[:-1, aside]) > tuning.REMOTE_VALUE
+    for j in np.flatnonzero(outside.sum(axis=1) >= 20).tolist():
+        column = rows.data[j]
+        ordered = np.sort(probes(column))
+        low, middle, high = ordered[len(ordered) * np.array([3, 10, 17]) // 20].tolist()
         short, long = sorted([middle - low, high - middle])
         sizes = column if high - middle == long else -column
         far = sizes > tuning.REMOTE_VALUE

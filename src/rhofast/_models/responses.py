@@ -115,8 +115,9 @@ class Response(ABC):
         tails = [
             self.subset(index).tail(mean[index], dispersion, bool(upper))
             for upper, index in enumerate(sides)
+            if len(index)
         ]
-        return np.concatenate(sides), 2 * np.concatenate(tails)
+        return np.concatenate(sides), 2 * np.concatenate([mean[:0], *tails])
 
     def gross(self, mean: Floats, dispersion: float, n_rows: int) -> Flags:
         """Return the rows that are out of all reach in a table of so many."""

@@ -8,6 +8,7 @@ GROSS_CHANCE = 0.02  # over n: the p-value under which a row is set aside
 PILOT_ROWS = 5000  # of a sample for the pilot, which also holds a tenth as many events
 DISPERSION_ROWS = 100_000  # and of one for a dispersion
 PILOT_TOLERANCE = 1e-3  # for each row, when that pilot is moved to all of them
+TIGHT = (0.12, 1.2)  # a share of outliers and an excess variance, under which one start will do
 REMOTE_VALUE = 6.5  # MADs in one column from which a row is remote
 REMOTE_TRUST = 0.02  # and the trust under which it is
 REMOTE_DOUBT = 4.0  # standard errors of the fit by which a remote row may be missed
