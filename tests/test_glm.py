@@ -179,3 +179,11 @@ def test_a_tail_that_the_model_does_not_fit_is_named(rng):
     X = pd.DataFrame({"age": rng.normal(size=10_000), "income": rng.lognormal(size=10_000)})
     with pytest.warns(UserWarning, match="long tail of income"):
         rhofast.glm(X, rng.poisson(3 * np.sqrt(1 + X.income)), family="poisson")
+
+
+def test_many_long_tails_are_kept_and_a_cluster_among_them_is_not(rng):
+    X = rng.standard_t(3, (20_000, 12))
+    y = rng.poisson(np.exp(1 + X @ (1 / np.abs(X).max(axis=0))))
+    X[:200, 0], y[:200] = 12, 0
+    result = rhofast.glm(X, y, family="poisson")
+    assert result.outliers[:200].mean() > 0.95 and result.outliers[200:].mean() < 0.005

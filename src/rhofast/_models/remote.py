@@ -6,7 +6,7 @@ in one direction at one distance. A group comes in or stays out as a whole: choo
 by their responses would bias the fit, most of all for rare events.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import inf
 
 import numpy as np
@@ -46,24 +46,44 @@ class Frontier:
         self.index, self.points, self.distances = index[order], points.T[order], distances[order]
         self.waiting = np.ones(len(index), bool)
 
-    def groups(self) -> Iterator[Indices]:
-        """Yield places in `index`: the nearest row that waits, with those that lie beside it."""
-        first = 0
-        while self.waiting[first := first + int(self.waiting[first:].argmax())]:
-            nearest = self.distances[first]
-            shell = slice(first, self.distances.searchsorted(tuning.GROUP_DEPTH * nearest, "right"))
-            along = self.points[shell] @ (self.points[first] / nearest)
-            group = first + np.flatnonzero(
-                self.waiting[shell] & (along >= tuning.GROUP_COSINE * self.distances[shell])
-            )
-            self.waiting[first] = self.waiting[group] = False
-            yield group if len(group) else np.array([first])
+    def _within(self, first: int, reach: float) -> Indices:
+        """Return the places that wait, from one of them to some times its distance."""
+        stop = self.distances.searchsorted(reach * self.distances[first], "right")
+        return first + np.flatnonzero(self.waiting[first:stop])
+
+    def groups(self, surprises: Callable[[Indices], Floats]) -> Iterator[tuple[Indices, bool]]:
+        """Yield places in `index`, a shell at a time, and whether they lie in one direction.
+
+        A crowded shell has groups around a sample of its rows that favours the surprising ones.
+        What is left of it comes as one.
+        """
+        while self.waiting.any():
+            first = int(self.waiting.argmax())
+            seeds = shell = self._within(first, tuning.GROUP_DEPTH)
+            if len(shell) > tuning.MOST_GROUPS:
+                totals = (0.1 + np.fmin(surprises(self.index[shell]), 9)).cumsum()
+                levels = (np.arange(tuning.MOST_GROUPS) + 0.5) / tuning.MOST_GROUPS
+                seeds = shell[totals.searchsorted(levels * totals[-1])]
+            near = self._within(first, tuning.GROUP_DEPTH**2)
+            directions = self.points[near] / self.distances[near, None]
+            for seed in (seed for seed in seeds if self.waiting[seed]):
+                cosines = directions @ (self.points[seed] / self.distances[seed])
+                cone = near[
+                    ((cosines >= tuning.GROUP_COSINE) | (near == seed)) & self.waiting[near]
+                ]
+                group = cone[self.distances[cone] <= tuning.GROUP_DEPTH * self.distances[cone[0]]]
+                self.waiting[group] = False
+                yield group, True
+            if len(rest := shell[self.waiting[shell]]):
+                self.waiting[rest] = False
+                yield rest, False
 
     def bar(self, group: Indices) -> None:
         """Drop the rest of a bad cluster, whose rows are far out in some other column as well."""
         along = self.points @ np.sort(self.points[group], axis=0)[len(group) // 2]
         low, high = rough_quantile(along[group], 0.1), rough_quantile(along[group], 0.9)
-        self.waiting &= np.abs(along - (low + high) / 2) > 1.5 * (high - low)
+        middle = (low + high) / 2
+        self.waiting &= np.abs(along - middle) > min(1.5 * (high - low), 0.4 * middle)
 
 
 class Growth:
@@ -85,6 +105,12 @@ class Growth:
         if self.stale:
             self._refit(self.fit)
         return self.fit
+
+    def surprises(self, index: Indices) -> Floats:
+        """Return some rows' squared residuals, over their variances."""
+        model, response = self.model, self.model.response.subset(index)
+        mean = response.mean(self.fit.coefficients @ model.design(index) + model.offset[index])
+        return (response.y - mean) ** 2 / response.variance(mean, self.fit.dispersion)
 
     def _sound(self, group: Indices) -> tuple[Flags, Floats]:
         """Return the rows that some likely fit explains, and the linear predictor."""
@@ -138,7 +164,7 @@ def admit(
     """Return the central rows with the remote ones that agree with them, and their plain fit."""
     growth, reach, farthest = Growth(model, central.copy(), start), inf, tuning.REMOTE_VALUE
     frontier = Frontier(model.rows, np.flatnonzero(remote))
-    for group in frontier.groups():
+    for group, aligned in frontier.groups(growth.surprises):
         distance = frontier.distances[group[0]]
         if distance > reach:
             growth.update()
@@ -146,7 +172,7 @@ def admit(
             reach = tuning.GROUP_DEPTH * distance
         if growth.offer(frontier.index[group], distance > tuning.DETACHED[0] * farthest):
             farthest = max(farthest, frontier.distances[group[-1]])
-        elif len(group) > 4:
+        elif aligned and len(group) > 4:
             frontier.bar(group)
     fit = growth.update()
     return growth.kept, fit

@@ -14,6 +14,7 @@ REMOTE_TRUST = 0.02  # and the trust under which it is
 REMOTE_DOUBT = 4.0  # standard errors of the fit by which a remote row may be missed
 GROUP_DEPTH = 2.5  # a group of remote rows reaches this many times as far as its nearest
 GROUP_COSINE = 0.9  # and lies within this of its direction
+MOST_GROUPS = 32  # at one distance
 GROUP_COST = 7.0  # of an intercept for a group alone: one that is worth more shuts the group out
 LEAST_MISFIT = 0.12  # and so much for each row, so that a slight misfit at large n does not
 DETACHED = (8.0, 2.0)  # a group this many times as far as any row before it has this cost instead
