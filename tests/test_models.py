@@ -206,3 +206,15 @@ def test_a_curve_that_is_mostly_one_reading(rate, rng):
     y = rng.normal(decay(x, 10, rate, 20), 0.2).round()
     expected = optimize.curve_fit(decay, x, y, [10, rate, 20])[0]
     np.testing.assert_allclose(rhofast.curve_fit(decay, x, y, [8, rate, 20]).params, expected, 0.03)
+
+
+def test_a_skewed_leader_meets_rivals_that_cannot_take_its_law(rng):
+    x = rng.uniform(0, 1, 300)
+    y = 1 + 0.3 * x + 0.2 * rng.exponential(size=300)
+    result = rhofast.select_features(x, y, links=["identity", "exp", "softplus"])
+    assert result.selected.tolist() == [0]
+    designs = [np.column_stack([np.ones(300), x]), np.column_stack([1 - x, x])]
+    assert (
+        len(rhofast.select_model(designs, 5 + x + rng.gumbel(size=300), intercept=False).ranking)
+        == 2
+    )

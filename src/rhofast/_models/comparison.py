@@ -10,7 +10,7 @@ import numpy as np
 from rhofast._densities import log_broad_density
 from rhofast._dispatch import core
 from rhofast._models import tuning
-from rhofast._regression.estimate import Estimate
+from rhofast._regression.estimate import Estimate, or_symmetric
 from rhofast._regression.tuning import WINDOW
 from rhofast._rho.minimax import criterion
 from rhofast._rho.statistic import Net
@@ -86,7 +86,7 @@ def _upsilons(fits: Sequence[Estimate], penalties: Floats, votes: Floats | None)
 def compete(
     fits: Sequence[Estimate],
     penalties: Floats,
-    refit: Callable[[int, ErrorLaw], Estimate],
+    refit: Callable[[int, tuple[ErrorLaw, ...]], Estimate],
     calibrated: bool,
     votes: Floats | None = None,
 ) -> Floats:
@@ -103,7 +103,7 @@ def compete(
     for j in np.flatnonzero(upsilons < upsilons.min() + tuning.CLOSE / 4).tolist():
         outcome = fits[j].outcome
         if outcome is not None and outcome.winner.rung.law != rung.law:
-            again[j] = refit(j, rung.law)
+            again[j] = refit(j, or_symmetric(rung.law))
     factor = tuning.SHARP_FACTOR if calibrated and rung.sharpness > 4 else 1.0
     if factor == 1 and all(new is old for new, old in zip(again, fits, strict=True)):
         return upsilons

@@ -11,7 +11,7 @@ import numpy as np
 
 from rhofast._dispatch import core
 from rhofast._models import tuning
-from rhofast._regression.estimate import Estimate, estimate
+from rhofast._regression.estimate import Estimate, estimate, or_symmetric
 from rhofast._regression.ties import find_levels
 from rhofast._tables import Encoder, Table
 from rhofast._validation import Flags, Floats, Indices
@@ -200,7 +200,7 @@ def finish(curve: Curve, params: Floats, laws: tuple[ErrorLaw, ...] | None) -> C
             return here._replace(params=trial, mean=mean, converged=True)
         params = trial
         if turn == 2 and curve.trusted is None:  # two laws could take turns for ever
-            laws = (here.fit.law,)
+            laws = or_symmetric(here.fit.law)
         reach = 1.0 if turn < 6 else 0.6 * reach
     return here
 

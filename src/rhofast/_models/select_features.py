@@ -160,7 +160,7 @@ def _contest(
     upsilons = compete(
         fits,
         penalties,
-        lambda j, law: _full_fit(columns, visits[j], (law,))[0],
+        lambda j, laws: _full_fit(columns, visits[j], laws)[0],
         calibrated,
         columns.trust,
     )

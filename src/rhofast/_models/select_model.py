@@ -98,7 +98,7 @@ def select_model(
     penalties = usual if given is None else given
     penalties = penalties + (_paper_weights(fits) if deltas is None else deltas) / 4
     upsilons = compete(
-        fits, penalties, lambda j, law: estimate(tables[j], (law,), True, 1), given is None
+        fits, penalties, lambda j, laws: estimate(tables[j], laws, True, 1), given is None
     )
     order, omit = upsilons.argsort(kind="stable").tolist(), nan_policy == "omit"
     ranking = tuple(

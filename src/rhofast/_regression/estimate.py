@@ -155,6 +155,11 @@ class Estimate(NamedTuple):
         return residuals(self.rows, self.outcome.offsets)
 
 
+def or_symmetric(law: ErrorLaw) -> tuple[ErrorLaw, ...]:
+    """Return the laws for a table that is to follow another's, and may have no intercept."""
+    return (law, GAUSSIAN) if isinstance(law, LogGamma) else (law,)
+
+
 def estimate(
     table: Table,
     laws: tuple[ErrorLaw, ...] | None,
@@ -191,12 +196,16 @@ def _pilot_fit(
     """Return the pilot, with the laws that it allows and, if `reweigh`, any variance model."""
     y = table.y
     design, rows = make_design(table.X, y, table.intercept, weights, is_mapped(table.X))
-    skewed = any(isinstance(law, LogGamma) for law in search.laws or ())
-    if skewed and not rows.n_implicit:
-        raise ValueError(
-            "errors has a skewed law, which needs an intercept and equal weights; "
-            "choose a symmetric law."
+    if search.laws and not rows.n_implicit:
+        search = search._replace(
+            laws=tuple(law for law in search.laws if not isinstance(law, LogGamma))
         )
+        if not search.laws:
+            raise ValueError(
+                "errors has a skewed law, which needs an intercept and equal weights; "
+                "choose a symmetric law."
+            )
+    skewed = any(isinstance(law, LogGamma) for law in search.laws or ())
     start = (
         pilot.s_estimate(rows, design) if trusted is None else pilot.least_squares(rows, trusted)
     )
