@@ -22,7 +22,6 @@ from rhofast._validation import (
 from rhofast.families._scipy import censored_intervals
 
 _LEVELS = (np.arange(101) + 0.5) / 101
-_ONE = np.ones(1).tobytes()  # the weight of every value in a sample without ties
 _BLOCK = 2**16
 _LARGEST = 4e307  # differences stay finite
 
@@ -135,9 +134,9 @@ def sort_values(x: Floats, weights: Floats | None) -> Sample:
         values.sort()  # in place, which core.sort is not
     else:
         values = core.sort(observed)
-    size = 1 + np.count_nonzero(values[1:] != values[:-1])
+    size = 1 + int(np.count_nonzero(values[1:] != values[:-1]))
     if weights is None and size == len(x):
-        return _summarise(values, np.ndarray(size, float, _ONE, 0, (0,)), observed, True)
+        return _summarise(values, np.broadcast_to(1.0, size), observed, True)
     counts = np.empty(size)
     core.merge_ties(values, weights, counts)
     return _summarise(values[:size], counts, observed)

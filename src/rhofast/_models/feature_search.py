@@ -70,11 +70,12 @@ class Columns:
             shares = 1 / (1 + np.exp(np.minimum(self.outliers - own, 300)))
             shares[shares < 1e-8] = 0
             variance = shares @ squares / max(shares.sum() - size, 1.0)
-        terms = np.logaddexp(own, self.outliers)
         if self.coarse:  # the levels set who is an outlier, but not how much a column explains
             shares = 1.0 * (squares < tuning.LEVEL_REACH**2 * max(variance, self.least_size**2))
             terms = np.where(shares, squares_terms(squares * shares + 1e-24, shares), self.outliers)
-        return self.cost(size) - terms @ self.trust, shares
+        else:
+            terms = np.logaddexp(own, self.outliers)
+        return self.cost(size) - float(terms @ self.trust), shares
 
 
 class FeatureSearch:

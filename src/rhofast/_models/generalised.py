@@ -45,10 +45,13 @@ def _starts(model: Likelihood, design: Design, trust: Floats) -> Iterator[Floats
     varied = np.mean((response.y > 1) & (response.trials != response.y)) > 0.7
     varied |= response.always_dispersed
     level = flat.coefficients
-    for robust in (True, False):
-        if varied if robust else not varied or len(design.sparse):
-            rows.response[:] = response.anchors - model.offset - level[0]
-            yield level + (s_estimate(rows, design).coefficients if robust else median_fit(rows))
+    links = response.anchors - model.offset - level[0]
+    if varied:
+        rows.response[:] = links
+        yield level + s_estimate(rows, design).coefficients
+    if not varied or len(design.sparse):
+        rows.response[:] = links
+        yield level + median_fit(rows)
 
 
 def _pilot(model: Likelihood, design: Design, remote: Flags, trust: Floats) -> Candidate:

@@ -62,10 +62,6 @@ class Likelihood:
             count *= max(1, 0.1 * n_rows / max(self.response.n_events, 1))
         return core.spread_rows(int(count), n_rows) if count < 0.4 * n_rows else None
 
-    def design(self, index: Indices) -> Floats:
-        """Return some rows of the working design, as columns."""
-        return np.vstack([np.ones((self.rows.n_implicit, len(index))), self.rows.data[:-1, index]])
-
     def weigh(self, weights: Floats | Flags | None) -> None:
         everything = weights is not None and weights.dtype == bool and weights.all()
         self.weights, self.loaded = None if everything else weights, None

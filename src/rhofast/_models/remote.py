@@ -15,6 +15,7 @@ from rhofast._dispatch import core
 from rhofast._models import leverage, tuning
 from rhofast._models.likelihood import Candidate, Likelihood
 from rhofast._models.responses import probes, rough_quantile
+from rhofast._regression.design import design_block
 from rhofast._regression.residuals import BLOCK_ROWS
 from rhofast._threads import spans
 from rhofast._validation import Flags, Floats, Indices
@@ -109,13 +110,15 @@ class Growth:
     def surprises(self, index: Indices) -> Floats:
         """Return some rows' squared residuals, over their variances."""
         model, response = self.model, self.model.response.subset(index)
-        mean = response.mean(self.fit.coefficients @ model.design(index) + model.offset[index])
+        mean = response.mean(
+            self.fit.coefficients @ design_block(model.rows, index) + model.offset[index]
+        )
         return (response.y - mean) ** 2 / response.variance(mean, self.fit.dispersion)
 
     def _sound(self, group: Indices) -> tuple[Flags, Floats]:
         """Return the rows that some likely fit explains, and the linear predictor."""
         model = self.model
-        design, response = model.design(group), model.response.subset(group)
+        design, response = design_block(model.rows, group), model.response.subset(group)
         eta = self.fit.coefficients @ design + model.offset[group]
         variances = (np.linalg.solve(self.information, design) * design).sum(axis=0)
         doubts = tuning.REMOTE_DOUBT * np.sqrt(np.abs(variances))

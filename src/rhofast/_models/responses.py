@@ -216,6 +216,11 @@ class Proportions(Response):
             self.choices = gammaln(trials + 1) - gammaln(y + 1) - gammaln(trials - y + 1)
             self.best = xlogy(y, y / trials) + xlogy(trials - y, 1 - y / trials)
 
+    def _beta(self, chance: Floats, dispersion: float) -> tuple[Floats, Floats, Floats]:
+        """Return a chance, kept off 0 and 1, and the two shapes of the beta law about it."""
+        size, chance = max(self.pairs / dispersion - 1, 0.01), chance.clip(1e-12, 1 - 1e-12)
+        return chance, size * chance, size * (1 - chance)
+
     def _inflation(self, trials: Floats, dispersion: float) -> Floats | float:
         return 1 + dispersion / self.pairs * (trials - 1) if dispersion else 1.0
 
@@ -228,9 +233,8 @@ class Proportions(Response):
         if mean is None:  # Efron's (1986) double binomial
             levels = self.choices + (1 - share) * self.best + np.log(share) / 2
         else:
-            betaln, chance = special().betaln, (mean / trials).clip(1e-12, 1 - 1e-12)
-            size = max(self.pairs / dispersion - 1, 0.01)
-            hits, misses = size * chance, size * (1 - chance)
+            betaln = special().betaln
+            chance, hits, misses = self._beta(mean / trials, dispersion)
             levels = self.choices + betaln(y + hits, trials - y + misses) - betaln(hits, misses)
             levels -= share * (y * np.log(chance) + (trials - y) * np.log1p(-chance))
         return kernel, 0.0, share * trials, share * y, levels
@@ -259,10 +263,8 @@ class Proportions(Response):
         if not dispersion:
             return result
         # The rate's own tail is the longer one where the trials are many.
-        size, chance = max(self.pairs / dispersion - 1, 0.01), chance.clip(1e-12, 1 - 1e-12)
-        return np.maximum(
-            result, beta(size * (1 - chance), size * chance, (misses + 0.5) / (trials + 1))
-        )
+        _, own, other = self._beta(chance, dispersion)
+        return np.maximum(result, beta(other, own, (misses + 0.5) / (trials + 1)))
 
     def quantiles(self, levels: Floats, mean: Floats, trials: Floats, dispersion: float) -> Floats:
         fewer = np.ceil(trials / self._inflation(trials, dispersion))

@@ -124,6 +124,12 @@ def make_design(
     return design, rows
 
 
+def design_block(rows: "core.Rows", span: slice | Indices) -> Floats:
+    """Return some rows of the working design, as columns. A streamed table needs a slice."""
+    stored = rows.columns(span)
+    return np.vstack([np.ones(stored.shape[1]), stored]) if rows.n_implicit else stored
+
+
 def far_weights(remoteness: Floats) -> Floats:
     """Return the weights that shrink far rows to a common length, as in `Rows.gram`."""
     return core.FAR_ROW / np.maximum(remoteness, core.FAR_ROW)

@@ -11,6 +11,7 @@ import numpy as np
 
 from rhofast._dispatch import core
 from rhofast._regression import tuning
+from rhofast._regression.design import design_block
 from rhofast._regression.estimate import Estimate, Outcome
 from rhofast._regression.ladder import Candidate, penalties
 from rhofast._regression.residuals import BLOCK_ROWS, row_terms, unrounded
@@ -44,12 +45,6 @@ def uncertainty(fit: Estimate, flags: Flags) -> Uncertainty:
     return _sandwich(fit, outcome, flags)
 
 
-def design_block(fit: Estimate, span: slice) -> Floats:
-    """Return some rows of the working design, as columns."""
-    stored = fit.rows.columns(span)
-    return np.vstack([np.ones(stored.shape[1]), stored]) if fit.rows.n_implicit else stored
-
-
 def _inverse(matrix: Floats) -> Floats:
     """Invert a matrix that should be positive definite; a flat direction comes out very large."""
     sizes = np.sqrt(np.maximum(np.abs(matrix.diagonal()), 1e-20))
@@ -76,7 +71,8 @@ def _contrasts(fit: Estimate) -> Floats:
 
 def gram_inverse(fit: Estimate, shares: Floats) -> Floats:
     blocks = (
-        design_block(fit, span) * np.sqrt(shares[span]) for span in spans(len(shares), BLOCK_ROWS)
+        design_block(fit.rows, span) * np.sqrt(shares[span])
+        for span in spans(len(shares), BLOCK_ROWS)
     )
     return _inverse(reduce(np.add, (block @ block.T for block in blocks)))
 
@@ -92,7 +88,7 @@ def _sandwich(fit: Estimate, outcome: Outcome, flags: Flags) -> Uncertainty:
     leverages = np.empty(rows.n_rows)
     hessian = np.zeros((size, size))
     for span in blocks:
-        block = design_block(fit, span)
+        block = design_block(fit.rows, span)
         leverages[span] = (shares[span] * (projection @ block * block).sum(axis=0)).clip(0, 1)
         # A row that a coefficient leans on says little of its own curvature, or of its variance
         # below: the fit has moved to it. The averages over all rows fill in.
@@ -109,7 +105,7 @@ def _sandwich(fit: Estimate, outcome: Outcome, flags: Flags) -> Uncertainty:
     contrasts = _contrasts(fit)
     covariance, squares, fourths = np.zeros((size, size)), 0.0, 0.0
     for span in blocks:
-        pull = bread @ design_block(fit, span)
+        pull = bread @ design_block(fit.rows, span)
         if outcome.shift:
             pull[0] -= centre @ pull
         covariance += pull * variances[span] @ pull.T
@@ -135,7 +131,7 @@ def from_likelihood(
 ) -> Uncertainty:
     """Return the inverse information or, given scores, a sandwich that corrects for leverage."""
     size, blocks = fit.rows.n_params, spans(fit.rows.n_rows, BLOCK_ROWS)
-    pieces = ((design_block(fit, span), curvatures[span]) for span in blocks)
+    pieces = ((design_block(fit.rows, span), curvatures[span]) for span in blocks)
     bread = _inverse(reduce(np.add, (block * weights @ block.T for block, weights in pieces)))
     if not scores.any():
         return Uncertainty(
@@ -143,7 +139,7 @@ def from_likelihood(
         )
     covariance = np.zeros((size, size))
     for span in blocks:
-        block = design_block(fit, span)
+        block = design_block(fit.rows, span)
         pull = bread @ block
         leverages = ((pull * block).sum(axis=0) * curvatures[span]).clip(0, 1)
         # As above, the law's own variance fills in for a row that the fit has moved to.

@@ -7,6 +7,7 @@ import numpy as np
 
 from rhofast._plotting import LINE, panels, pinned, scatter, thinned
 from rhofast._regression import inference
+from rhofast._regression.design import design_block
 from rhofast._validation import Flags, Floats, Indices
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class Picture(NamedTuple):
 def linear_picture(result: "Regression") -> Picture:
     fit, design, law = result._fit, result._fit.design, result.errors
     roots = design.roots
-    z, residuals = inference.design_block(fit, slice(None)).T / np.c_[roots], fit.residuals()
+    z, residuals = design_block(fit.rows, slice(None)).T / np.c_[roots], fit.residuals()
     residuals *= fit.unit
     fitted = result._line(z)
     picture = Picture(
@@ -59,7 +60,7 @@ def draw(result: "Regression") -> "Figure":
     shown = thinned(flags)
     _draw_fit(axes[0], picture, shown, flags[shown])
     axes[0].set(ylabel=result._response_name, title="Fit")
-    z = inference.design_block(fit, slice(None))[:, shown].T
+    z = design_block(fit.rows, slice(None))[:, shown].T
     leverage = (z.dot(inference.gram_inverse(fit, (~flags).astype(float))) * z).sum(axis=1)
     rows = shown if result._kept is None else np.flatnonzero(result._kept)[shown]
     _draw_leverage(axes[1], picture.scale, leverage, picture.residuals[shown], flags[shown], rows)
