@@ -9,7 +9,7 @@ from checks import check_result
 from scipy import optimize
 
 import rhofast
-from rhofast._models.stepwise import Subsets
+from rhofast._engine.stepwise import Subsets
 
 
 def decay(x, a, b, c):

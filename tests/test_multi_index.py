@@ -9,7 +9,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import rhofast
 from rhofast._dispatch import core
-from rhofast._oracle.growth import NAMES
+from rhofast._smoothers.scattered.growth import NAMES
 from rhofast.sklearn import MultiIndexRegressor
 
 E, F = np.array([[1, 2, -2, 0, 0], [0, 2, 2, 0, 1]]) / 3

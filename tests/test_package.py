@@ -71,8 +71,8 @@ def test_the_reference_is_current():
 
 def test_imports_point_one_way():
     layers = [
-        "__main__ __init__ sklearn _cli", "_models _multi_index",
-        "_distributions _regression _smoothing", "_nets kernels", "_rho _oracle", "families",
+        "__main__ __init__ sklearn _cli", "_estimators", "_results kernels", "_smoothers",
+        "_engine _densities", "_rho", "families",
     ]  # fmt: skip
     depth = {name: k for k, layer in enumerate(layers) for name in layer.split()}
     package, checked = Path(rhofast.__file__).parent, 0

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 from rhofast._dispatch import core
-from rhofast._regression.ladder import rung
-from rhofast._regression.window import open_window
+from rhofast._engine.ladder import rung
+from rhofast._engine.window import open_window
 from rhofast.families import LogGamma, PowerExponential, Student
 
 LAWS = [

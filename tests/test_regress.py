@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rhofast import regress
-from rhofast._regression import tuning
-from rhofast._regression.checks import read_laws
+from rhofast._engine import tuning
+from rhofast._estimators.regression_arguments import read_laws
 from rhofast.families import LogGamma, PowerExponential, Student
 
 ERRORS = {

@@ -5,9 +5,9 @@ from numpy.testing import assert_allclose
 from scipy import ndimage, signal
 
 from rhofast import kernels, select_kernel
-from rhofast._oracle.convolution import Spectra
-from rhofast._oracle.rule import Rule
-from rhofast._oracle.torus import make_torus
+from rhofast._smoothers.arrays.convolution import Spectra
+from rhofast._smoothers.arrays.torus import make_torus
+from rhofast._smoothers.rule import Rule
 
 BOUNDARIES = pytest.mark.parametrize("boundary", ["reflect", "periodic", "valid"])
 NORMS = pytest.mark.parametrize("p", [1, 1.5, 2, 4, np.inf])

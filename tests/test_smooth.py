@@ -8,10 +8,10 @@ from scipy import interpolate, ndimage
 
 from rhofast import smooth
 from rhofast._dispatch import core
-from rhofast._oracle import structures
-from rhofast._oracle.grid import Grid
-from rhofast._oracle.noise import estimate_noise
-from rhofast._oracle.rule import Rule, minimise
+from rhofast._smoothers.arrays import structures
+from rhofast._smoothers.arrays.grid import Grid
+from rhofast._smoothers.arrays.noise import estimate_noise
+from rhofast._smoothers.rule import Rule, minimise
 
 A, B = np.ogrid[0:1:70j, 0:1:70j]
 U, V, W = np.ogrid[0:1:24j, 0:1:24j, 0:1:24j]

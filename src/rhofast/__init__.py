@@ -4,25 +4,25 @@ import typing
 
 from rhofast import families, kernels
 from rhofast._dispatch import INSTRUCTION_SET as instruction_set
-from rhofast._distributions.fit import fit
-from rhofast._distributions.histogram import histogram
-from rhofast._distributions.result import DistributionFit
-from rhofast._models.comparison import Ranked
-from rhofast._models.curve_fit import curve_fit
-from rhofast._models.curve_result import CurveRegression
-from rhofast._models.glm import glm
-from rhofast._models.glm_result import GeneralisedRegression
-from rhofast._models.responses import ResponseLaw
-from rhofast._models.select_features import FeatureSelection, select_features
-from rhofast._models.select_model import ModelSelection, select_model
-from rhofast._multi_index.multi_index import multi_index
-from rhofast._multi_index.result import MultiIndex
-from rhofast._nets import Selection, affinity, pairwise, select
-from rhofast._regression.regress import regress
-from rhofast._regression.result import Regression
-from rhofast._smoothing.result import Smoothing
-from rhofast._smoothing.select_kernel import KernelSelection, select_kernel
-from rhofast._smoothing.smooth import smooth
+from rhofast._engine.comparison import Ranked
+from rhofast._engine.responses import ResponseLaw
+from rhofast._estimators.curve_fit import curve_fit
+from rhofast._estimators.fit import fit
+from rhofast._estimators.glm import glm
+from rhofast._estimators.histogram import histogram
+from rhofast._estimators.multi_index import multi_index
+from rhofast._estimators.nets import Selection, affinity, pairwise, select
+from rhofast._estimators.regress import regress
+from rhofast._estimators.select_features import FeatureSelection, select_features
+from rhofast._estimators.select_kernel import KernelSelection, select_kernel
+from rhofast._estimators.select_model import ModelSelection, select_model
+from rhofast._estimators.smooth import smooth
+from rhofast._results.curve import CurveRegression
+from rhofast._results.distribution import DistributionFit
+from rhofast._results.glm import GeneralisedRegression
+from rhofast._results.multi_index import MultiIndex
+from rhofast._results.regression import Regression
+from rhofast._results.smoothing import Smoothing
 
 __all__ = [
     "CurveRegression",

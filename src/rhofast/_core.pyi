@@ -1,7 +1,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, final
 
-from rhofast._validation import Floats, Indices, Singles
+from rhofast._data.validation import Floats, Indices, Singles
 from rhofast.families._laws import Kernel
 
 POWER: int

@@ -16,8 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rhofast._oracle.sphere import complement, half_sphere
-from rhofast._validation import (
+from rhofast._data.validation import (
     Floats,
     real_array,
     refuse,
@@ -25,6 +24,7 @@ from rhofast._validation import (
     require_finite,
     require_memory,
 )
+from rhofast._smoothers.sphere import complement, half_sphere
 
 __all__ = [
     "Family",

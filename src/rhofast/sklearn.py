@@ -6,12 +6,12 @@ from typing import Any, Literal
 import numpy as np
 
 from rhofast import MultiIndex, Regression
-from rhofast._multi_index import multi_index
-from rhofast._oracle.growth import NAMES
-from rhofast._regression.regress import fit_table
-from rhofast._smoothing.arrays import read_norm, read_structures
-from rhofast._tables import Encoder, Table, read_table
-from rhofast._validation import Flags, Floats, import_extra
+from rhofast._data import Encoder, Table, read_table
+from rhofast._data.validation import Flags, Floats, import_extra
+from rhofast._estimators import multi_index
+from rhofast._estimators.regress import fit_table
+from rhofast._estimators.smoother_arguments import read_norm, read_structures
+from rhofast._smoothers.scattered.growth import NAMES
 from rhofast.families import ErrorLaw
 
 import_extra("sklearn", "sklearn")

@@ -10,9 +10,9 @@ import numpy as np
 
 from rhofast._cli.cases import CASES as CALLS
 from rhofast._cli.loops import LOOPS, limits
-from rhofast._text import aligned_table
+from rhofast._data.validation import require_choice
+from rhofast._results.text import aligned_table
 from rhofast._threads import count_workers
-from rhofast._validation import require_choice
 
 CASES = CALLS | LOOPS
 

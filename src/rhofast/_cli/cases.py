@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import rhofast
-from rhofast._validation import Floats, require_memory
+from rhofast._data.validation import Floats, require_memory
 
 Job = tuple[Callable[[], Any], Callable[[Any], dict[str, Any]]]
 """The call to time, and a function from its result to the answer to show."""

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from rhofast._cli.cases import Case, Job, check_size
+from rhofast._data.validation import Floats
 from rhofast._dispatch import core
-from rhofast._validation import Floats
 from rhofast.families._catalogue import COMPILED
 from rhofast.families._laws import GAUSSIAN
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from rhofast._data.validation import Floats, Indices, import_extra
 from rhofast._rho.statistic import Net
 from rhofast._threads import spans
-from rhofast._validation import Floats, Indices, import_extra
 
 _FAN_IN = 8  # parts added in a task, always in the same order
 

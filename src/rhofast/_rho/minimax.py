@@ -11,8 +11,8 @@ from functools import cached_property
 
 import numpy as np
 
+from rhofast._data.validation import Floats, Indices
 from rhofast._rho.statistic import Net
-from rhofast._validation import Floats, Indices
 
 _FIRST_RIVALS = 16  # a candidate meets this many, then four times as many, and so on
 _NEIGHBOURS = 4

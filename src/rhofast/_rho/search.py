@@ -10,9 +10,9 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
+from rhofast._data.validation import Floats, require_memory
 from rhofast._rho.minimax import criterion
 from rhofast._rho.statistic import Net
-from rhofast._validation import Floats, require_memory
 
 Point = TypeVar("Point")
 

@@ -5,9 +5,9 @@ from math import sqrt
 
 import numpy as np
 
+from rhofast._data.validation import Floats, Indices
 from rhofast._dispatch import core
 from rhofast._threads import ordered_map, spans
-from rhofast._validation import Floats, Indices
 
 # A task is a few milliseconds of work: long enough for a thread, short enough for Ctrl-C. Its
 # size depends on the shapes alone, so the number of workers changes no sum.
@@ -93,3 +93,12 @@ class Net:
         for _ in ordered_map(run, spans(len(own), step), self.workers):
             pass
         return sums * self.factor + offsets
+
+
+def affinities(mass: Floats, n_samples: float) -> Floats:
+    """Return A of R (12) for candidates that are given by their cell probabilities."""
+    roots, result = np.sqrt(mass), np.empty((len(mass), len(mass)))
+    for candidate in range(len(mass)):
+        core.affinity_row(roots, candidate, result)
+    result *= n_samples
+    return result

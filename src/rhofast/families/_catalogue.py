@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from rhofast._data.validation import Floats, real_array
 from rhofast._dispatch import core
-from rhofast._validation import Floats, real_array
 from rhofast.families import _scipy
 
 MIXTURE = "normal_mixture"

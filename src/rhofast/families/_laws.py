@@ -8,8 +8,8 @@ from types import ModuleType
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rhofast._data.validation import Floats, require_between
 from rhofast._dispatch import core
-from rhofast._validation import Floats, require_between
 
 Kernel = tuple[int, float, float, float, bool]
 """The fields of the compiled `Law`: kind, shape, smoothing, log mass, truncated."""

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from rhofast._validation import Floats
+from rhofast._data.validation import Floats
 
 
 class NormalMixture(stats.rv_continuous):

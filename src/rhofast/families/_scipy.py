@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from rhofast._data.validation import Floats
 from rhofast._dispatch import core
-from rhofast._validation import Floats
 from rhofast._warnings import filtered
 
 

@@ -1,0 +1,1 @@
+"""The search of `fit`, and the partitions of `histogram`."""

@@ -1,0 +1,168 @@
+"""The search of `select_features` under one link.
+
+Least squares proposes subsets on the rows that the best robust fit so far trusts. Each proposal
+is then fitted robustly from scratch and scored under one outlier density.
+"""
+
+from collections.abc import Callable
+from math import log, pi
+from typing import NamedTuple
+
+import numpy as np
+
+from rhofast._data import Table
+from rhofast._data.validation import Floats
+from rhofast._dispatch import core
+from rhofast._engine import leverage
+from rhofast._engine import model_tuning as tuning
+from rhofast._engine.comparison import log_outlier_density, squares_terms
+from rhofast._engine.design import make_design
+from rhofast._engine.links import Link
+from rhofast._engine.nonlinear import descend, least_size
+from rhofast._engine.pilot import s_estimate, shrinkage
+from rhofast._engine.residuals import BLOCK_ROWS, residuals
+from rhofast._engine.stepwise import Subset, Subsets
+from rhofast._engine.ties import atom_gap
+from rhofast._threads import spans
+
+
+class Visit(NamedTuple):
+    """A subset's rough fit. Its score is minus its penalised log-likelihood."""
+
+    score: float
+    subset: Subset
+    link: Link
+    shares: Floats
+    misfit: Floats  # weighted, in units of y's spread
+    params: Floats | None  # on the standardised columns, under a link
+
+
+class Columns:
+    """What the searches under all links share."""
+
+    def __init__(self, table: Table, cost: Callable[[int], float], most: int) -> None:
+        self.table, self.cost, self.most = table, cost, most
+        n_rows, width = table.X.shape
+        rows = core.Rows(width, n_rows, 1)
+        self.units = rows.load(table.X, table.y, True)
+        self.values, self.response = rows.data[:-1], rows.data[-1]
+        self.tamed, remoteness = np.empty(self.values.shape), np.zeros(n_rows)
+        for span in spans(width, 1 + BLOCK_ROWS // n_rows):
+            squares = np.minimum(self.values[span] ** 2, leverage.FAR**2)
+            np.multiply(self.values[span], squares < leverage.FAR**2, out=self.tamed[span])
+            remoteness += squares.sum(axis=0)
+        # A row that is far out in many columns at once would make all of them look useful.
+        self.trust = leverage.trust(remoteness / width, width)
+        least = least_size(table.y, None) or 0.5 * atom_gap(table.y)
+        self.least_size = max(least / self.units[1, -1], 1e-12)
+        self.coarse = self.least_size > 1e-12
+        self.precisions = (
+            np.ones(n_rows) if table.weights is None else table.weights / np.median(table.weights)
+        )
+        self.outliers = log_outlier_density(self.response, 1.0) - np.log(self.precisions) / 2
+
+    def assess(self, misfit: Floats, size: int) -> tuple[float, Floats]:
+        """Score weighted residuals, in units of y's spread, as Gaussian errors among outliers."""
+        squares = np.nan_to_num(misfit, nan=1e100).clip(-1e100, 1e100) ** 2
+        variance = 2.2 * np.partition(squares, len(squares) // 2)[len(squares) // 2]
+        for _ in range(5):
+            variance = max(variance, self.least_size**2)
+            own = -0.5 * (squares / variance + log(2 * pi * variance))
+            shares = 1 / (1 + np.exp(np.minimum(self.outliers - own, 300)))
+            shares[shares < 1e-8] = 0
+            variance = shares @ squares / max(shares.sum() - size, 1.0)
+        if self.coarse:  # the levels set who is an outlier, but not how much a column explains
+            shares = 1.0 * (squares < tuning.LEVEL_REACH**2 * max(variance, self.least_size**2))
+            terms = np.where(shares, squares_terms(squares * shares + 1e-24, shares), self.outliers)
+        else:
+            terms = np.logaddexp(own, self.outliers)
+        return self.cost(size) - float(terms @ self.trust), shares
+
+
+class FeatureSearch:
+    def __init__(self, columns: Columns, link: Link) -> None:
+        self.columns, self.link = columns, link
+        self.visits: dict[Subset, Visit] = {}
+        level = columns.units[0, -1] + columns.units[1, -1] * columns.response.clip(-3, 3).mean()
+        start = None if link.function is None else np.array([link.start(level)])
+        self.visit((), start)
+
+    def visit(self, subset: Subset, start: Floats | None) -> Visit:
+        if subset in self.visits:
+            return self.visits[subset]
+        columns, X = self.columns, self.columns.values[list(subset)].T
+        weights = None if columns.table.weights is None else columns.precisions
+        if start is None:
+            design, rows = make_design(X, columns.response, True, weights)
+            pilot = s_estimate(rows, design)
+            scale = max(pilot.scale / shrinkage(rows), 2 * columns.least_size / design.spreads[-1])
+            misfit = residuals(rows, pilot.polish(rows, design, scale, 3)) * design.spreads[-1]
+        else:
+            curve = self.link.curve(X, columns.table.y, weights)
+            start, _ = descend(curve, start, 2.0, 0.3)
+            misfit = curve.misfit(curve.mean(start)) / columns.units[1, -1]
+        score, shares = columns.assess(misfit, len(subset))
+        self.visits[subset] = Visit(score, subset, self.link, shares, misfit, start)
+        return self.visits[subset]
+
+    def best(self) -> Visit:
+        return min(self.visits.values(), key=lambda one: one.score)
+
+    def propose(self, guide: Visit, values: Floats) -> Visit:
+        """Visit what least squares suggests from a guide, and return the generous subset's fit."""
+        columns, y = self.columns, self.columns.response
+        weights = guide.shares * columns.trust * columns.precisions
+        if guide.params is not None:  # linearise the link
+            eta = guide.params[0] + guide.params[1:] @ columns.values[list(guide.subset)]
+            slope = self.link.slope(eta) / columns.units[1, -1]
+            weights = weights * slope**2
+            misfit = np.nan_to_num((columns.table.y - self.link(eta)) / columns.units[1, -1])
+            y = eta + misfit / np.where(weights > 0, slope, np.inf)
+        if not 0 < weights.sum() < np.inf:
+            return guide
+        count = float((guide.shares * columns.trust).sum())
+        subsets = Subsets(values, y, weights, count, columns.cost, columns.most)
+        near, wider = subsets.search(guide.subset)
+        for subset in (*near, wider):
+            start = None
+            if guide.params is not None:
+                slopes = subsets.solve(subset)[0]
+                level = np.where(weights > 0, y, 0) @ subsets.weights
+                start = np.append(level - slopes @ subsets.means[list(subset)], slopes)
+            last = self.visit(subset, start)
+        return last
+
+    def recall(self, guide: Visit) -> None:
+        """Try the columns that tell the rejected rows from the rest: they may be a real effect."""
+        columns, sides = self.columns, (1 - guide.shares) * np.sign(np.nan_to_num(guide.misfit))
+        if np.abs(sides).sum() < 2 or len(guide.subset) >= columns.most:
+            return
+        count = float(columns.trust.sum())
+        subsets = Subsets(columns.values, sides, columns.trust, count, columns.cost, columns.most)
+        found = subsets.search(())[0][0]
+        for extra in dict.fromkeys([found, *((j,) for j in found[:5])]):
+            subset = tuple(sorted({*guide.subset, *extra}))
+            start = guide.params
+            if start is not None:
+                slopes = dict(zip(guide.subset, start[1:], strict=True))
+                start = np.array([start[0], *(slopes.get(j, 0.0) for j in subset)])
+            if len(subset) <= columns.most:
+                self.visit(subset, start)
+
+    def run(self, report: Callable[[str], object]) -> list[Visit]:
+        columns, guided = self.columns, set[tuple[Subset, bool]]()
+        for careful in (True, False):
+            values = columns.tamed if careful else columns.values
+            while ((guide := self.best()).subset, careful) not in guided:
+                guided.add((guide.subset, careful))
+                generous = self.propose(guide, values)
+                # A generous fit shows outliers that the misfit of a small one hides.
+                if careful and not guide.subset and generous.subset:
+                    self.propose(generous, values)
+                if not careful:
+                    self.recall(guide)
+                report(
+                    f"select_features: {len(self.visits)} subsets fitted under {self.link.name}, "
+                    f"the best with {len(self.best().subset)} columns"
+                )
+        return list(self.visits.values())

@@ -1,0 +1,1 @@
+"""One module for each public function: check the arguments, call an engine, return a result."""

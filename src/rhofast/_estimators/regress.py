@@ -1,0 +1,89 @@
+"""`regress`: check the arguments, estimate, and build the result."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from rhofast._data import Table, read_table, response_or_frame
+from rhofast._data.validation import require_choice
+from rhofast._engine.estimate import estimate
+from rhofast._estimators.regression_arguments import read_laws, require_size, warn_if_aliased
+from rhofast._results.regression import Regression
+from rhofast._rho.search import require_room
+from rhofast._threads import count_workers
+from rhofast.families._laws import ErrorLaw
+
+
+def regress(
+    X: Any,
+    y: Any = None,
+    *,
+    errors: str | ErrorLaw | Sequence[str | ErrorLaw] = "auto",
+    contamination: Literal["auto"] | None = "auto",
+    intercept: bool = True,
+    weights: Any = None,
+    nan_policy: Literal["raise", "omit"] = "raise",
+    data: Any = None,
+    workers: int = 1,
+) -> Regression:
+    """Fit y = intercept + X b + error, with the law and scale of the errors unknown.
+
+    A high-breakdown pilot sets far rows aside. Each law is then fitted with an outlier
+    component, and the laws compete by the penalised ρ-criterion: equation (76) and section 7.2
+    of Baraud, Birgé and Sart. The intercept makes the median error, outliers aside, zero.
+
+    Parameters
+    ----------
+    X : array_like or frame, shape (n,) or (n, p), or a formula
+        The predictors. Categorical and string columns of a pandas or polars frame become
+        dummies. A formula such as "y ~ x + C(group)" needs the `formula` extra. A long
+        `numpy.memmap` is read in place, and must not change while the result is in use.
+    y : array_like, shape (n,)
+        The response or, after a formula, the frame that it refers to.
+    errors : "auto", law or list of laws
+        A law is "gaussian", "laplace", "student" (4 degrees of freedom), "cauchy", "uniform" or
+        an object from `rhofast.families`.
+    contamination : "auto" or None
+        None drops the outlier component, leaving the plain ρ-estimator. It is slower, and with a
+        light-tailed law outliers bias it.
+    intercept : bool
+        Whether to add an intercept.
+    weights : array_like, shape (n,), optional
+        Precision weights: the scale of row i's error is `scale / sqrt(weights[i])`. Rows of
+        weight zero are left out. With a formula, a column's name will do.
+    nan_policy : "raise" or "omit"
+        What to do with rows that have a NaN, null or masked value.
+    data : frame, optional
+        The formula's frame, by keyword.
+    workers : int
+        Threads to use, or -1 for every core. The result does not depend on it.
+
+    Returns
+    -------
+    Regression
+
+    Examples
+    --------
+    >>> import numpy as np, rhofast
+    >>> x = np.arange(20.0)
+    >>> y = 3 - x / 2
+    >>> y[[4, 19]] = 40, 250
+    >>> fit = rhofast.regress(x, y)
+    >>> fit.params.round(9).tolist(), np.flatnonzero(fit.outliers).tolist()
+    ([3.0, -0.5], [4, 19])
+    """
+    table = read_table(X, response_or_frame(X, y, data), weights, intercept, nan_policy, True)
+    result = fit_table(table, errors, contamination, workers, nan_policy == "omit")
+    warn_if_aliased(result)
+    return result
+
+
+def fit_table(
+    table: Table, errors: Any, contamination: str | None, workers: int, omit: bool = False
+) -> Regression:
+    require_choice(contamination, "contamination", ("auto", None))
+    laws, workers = read_laws(errors), count_workers(workers)
+    require_size(table)
+    if contamination is None:
+        require_room(len(table.y))
+    fit = estimate(table, laws, contamination is not None, workers)
+    return Regression.build(fit, table, omit)

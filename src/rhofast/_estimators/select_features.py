@@ -1,0 +1,186 @@
+"""`select_features`: search under each link, and let the best subsets compete."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from math import e, log
+from typing import Any, Literal
+
+import numpy as np
+
+from rhofast._data import Table, read_table, response_or_frame
+from rhofast._data.validation import Floats, Indices, frozen, require_between, require_choice
+from rhofast._engine import model_tuning as tuning
+from rhofast._engine.comparison import Ranked, compete, price, reporter
+from rhofast._engine.estimate import Estimate, estimate
+from rhofast._engine.feature_search import Columns, FeatureSearch, Visit
+from rhofast._engine.links import Link, read_links
+from rhofast._engine.nonlinear import CurveFit, descend, settle
+from rhofast._estimators.regression_arguments import read_laws
+from rhofast._results.curve import NonlinearRegression
+from rhofast._results.regression import Regression
+from rhofast._results.selection import ranking_lines
+from rhofast.families import ErrorLaw
+
+_LEAST_ROWS = 5
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FeatureSelection(Regression):
+    """The `Regression` on the chosen columns. `predict` takes rows with all the columns.
+
+    Attributes
+    ----------
+    selected : ndarray of int
+        The chosen columns, in order. `params` is the intercept, then one for each of them.
+    link : str
+        The name of the chosen link.
+    ranking : tuple
+        Each finalist's `label`, `size`, `errors`, `penalty` and `upsilon`, from best to worst.
+    """
+
+    selected: Indices
+    link: str
+    ranking: tuple[Ranked, ...]
+
+    def _notes(self) -> list[str]:
+        return [f"Link:      {self.link}"] * (self.link != "identity") + ranking_lines(self.ranking)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LinkedSelection(FeatureSelection, NonlinearRegression):
+    _link: Link = field(repr=False)
+
+    def _eta(self, X: Any) -> tuple[Floats, Floats]:
+        matrix = self._encoder.transform(X, self._omit)
+        matrix = np.column_stack([np.ones(len(matrix)), matrix])
+        return matrix, matrix @ self.params
+
+    def predict(self, X: Any) -> Floats:
+        """Return the link of the linear predictor at each row."""
+        return self._link(self._eta(X)[1])
+
+    def _matrix(self, X: Any) -> Floats:
+        matrix, eta = self._eta(X)
+        return matrix * self._link.slope(eta)[:, None]
+
+
+def select_features(
+    X: Any,
+    y: Any = None,
+    *,
+    links: Any = None,
+    penalty: float | None = None,
+    prior: Literal["paper"] | None = None,
+    errors: str | ErrorLaw | Sequence[str | ErrorLaw] = "auto",
+    weights: Any = None,
+    nan_policy: Literal["raise", "omit"] = "raise",
+    data: Any = None,
+    progress: bool | Callable[[str], object] = False,
+) -> FeatureSelection:
+    """Choose the few columns that matter in y = Ψ(intercept + X b) + error.
+
+    This is section 7.4 of Baraud, Birgé and Sart. X may have more columns than rows.
+
+    Parameters
+    ----------
+    X, y, errors, weights, nan_policy, data
+        As in `rhofast.regress`.
+    links : list, optional
+        The monotone links Ψ to choose among: vectorised functions, or "identity", "exp",
+        "logistic", "tanh", "softplus" and "sinh". The default is the identity alone.
+    penalty : float, optional
+        For each selected column, in units of T, in place of the default.
+    prior : "paper", optional
+        Use the weights of section 7.4 for the part of the penalty that pays for the search.
+    progress : bool or callable
+        Whether to write a line to stderr after each round, or a function to give it to.
+
+    Examples
+    --------
+    >>> import numpy as np, rhofast
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(100, 500))
+    >>> y = 2 * X[:, 7] - 2 * X[:, 300] + rng.normal(size=100)
+    >>> y[:10] = 99
+    >>> rhofast.select_features(X, y).selected.tolist()
+    [7, 300]
+    """
+    require_choice(prior, "prior", (None, "paper"))
+    report, laws, choices = reporter(progress), read_laws(errors), read_links(links)
+    table = read_table(X, response_or_frame(X, y, data), weights, True, nan_policy)
+    n_rows, width = table.X.shape
+    if n_rows < _LEAST_ROWS or not width or not table.intercept:
+        raise ValueError(
+            f"X has shape {table.X.shape}; pass at least {_LEAST_ROWS} rows and 1 column, and "
+            "leave the intercept in a formula."
+        )
+    each = None if penalty is None else require_between(penalty, "penalty", 0, 1e12, "0 or more")
+
+    def cost(size: int) -> float:
+        if each is not None:
+            return 4 * each * size
+        if prior is None:
+            return size * (price(n_rows) + log(width))
+        return size * (price(n_rows) + log(e * width / max(size, 1))) + log(len(choices) * width)
+
+    with np.errstate(over="ignore", invalid="ignore"):
+        columns = Columns(table, cost, min(width, max(n_rows // 3, 1), 300))
+        visits = [one for link in choices for one in FeatureSearch(columns, link).run(report)]
+        return _contest(columns, visits, laws, each is None, nan_policy == "omit")
+
+
+def _narrowed(table: Table, visit: Visit) -> Table:
+    return table._replace(X=table.X[:, visit.subset], encoder=table.encoder.picking(visit.subset))
+
+
+def _full_fit(
+    columns: Columns, visit: Visit, laws: tuple[ErrorLaw, ...] | None
+) -> tuple[Estimate, CurveFit | None]:
+    table = _narrowed(columns.table, visit)
+    if visit.params is None:
+        return estimate(table, laws, True, 1), None
+    centres, spreads = columns.units[:2, visit.subset]
+    slopes = visit.params[1:] / spreads
+    start = np.append(visit.params[0] - slopes @ centres, slopes)
+    curve = visit.link.curve(table.X, table.y, table.weights)
+    found = settle(curve, *descend(curve, start, 2.0, 0.3), laws)
+    return found.fit, found
+
+
+def _contest(
+    columns: Columns, visits: list[Visit], laws: tuple[ErrorLaw, ...] | None, calibrated: bool,
+    omit: bool,
+) -> FeatureSelection:  # fmt: skip
+    visits.sort(key=lambda one: one.score)
+    visits = [
+        one for one in visits[: tuning.FINALISTS] if one.score < visits[0].score + tuning.SHORTLIST
+    ]
+    fits, curves = zip(*(_full_fit(columns, one, laws) for one in visits), strict=True)
+    penalties = np.array([columns.cost(len(one.subset)) / 4 for one in visits])
+    upsilons = compete(
+        fits,
+        penalties,
+        lambda j, laws: _full_fit(columns, visits[j], laws)[0],
+        calibrated,
+        columns.trust,
+    )
+    order, ranking = upsilons.argsort(kind="stable").tolist(), []
+    for j in order:
+        subset, link = visits[j].subset, visits[j].link
+        label = ", ".join(columns.table.encoder.picking(subset).names) or "nothing"
+        label = label if link.function is None else f"{link.name}({label})"
+        ranking.append(
+            Ranked(label, len(subset) + 1, fits[j].law, float(penalties[j]), float(upsilons[j]))
+        )
+    best, curve = visits[order[0]], curves[order[0]]
+    table = _narrowed(columns.table, best)
+    fields: dict[str, Any] = {
+        "selected": frozen(np.array(best.subset, np.intp)), "link": best.link.name,
+        "ranking": tuple(ranking), "upsilon": ranking[0].upsilon,
+    }  # fmt: skip
+    if curve is None:
+        return FeatureSelection.build(fits[order[0]], table, omit, **fields)
+    return LinkedSelection.from_curve(
+        curve, ("intercept", *table.encoder.names), table.kept, _link=best.link, _omit=omit,
+        _encoder=table.encoder, _response_name=table.response_name, **fields,
+    )  # fmt: skip

@@ -1,0 +1,105 @@
+"""The three panels of `Regression.plot`."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from rhofast._data.validation import Flags, Floats, Indices
+from rhofast._engine import inference
+from rhofast._engine.design import design_block
+from rhofast._results.plotting import LINE, panels, pinned, scatter, thinned
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from rhofast._results.regression import Regression
+
+_MAX_LABELS = 6
+
+
+class Picture(NamedTuple):
+    """What the panels show of each fitted row."""
+
+    fitted: Floats
+    observed: Floats
+    residuals: Floats  # of a row of unit weight
+    scale: float
+    quantile: Callable[[Floats], Floats]  # of those residuals
+    law: str
+    x: Floats | None = None  # the predictor, if there is only one
+    label: str = "fitted value"
+    band: Callable[[Floats], tuple[Floats, Floats]] | None = None  # the fit along x, and its limits
+
+
+def linear_picture(result: "Regression") -> Picture:
+    fit, design, law = result._fit, result._fit.design, result.errors
+    roots = design.roots
+    z, residuals = design_block(fit.rows, slice(None)).T / np.c_[roots], fit.residuals()
+    residuals *= fit.unit
+    fitted = result._line(z)
+    picture = Picture(
+        fitted, fitted + residuals / roots, residuals * np.sqrt(design.unit_weight), result.scale,
+        lambda ranks: (law.ppf(ranks) - law.ppf(0.5)) * result.law_scale, str(law),
+    )  # fmt: skip
+    if len(result._encoder.names) != 1 or design.mixing is not None:
+        return picture
+
+    def band(grid: Floats) -> tuple[Floats, Floats]:
+        along = design.coordinates(grid[:, None])
+        line = result._line(along)
+        return line, line[:, None] + np.outer(result._half_widths(along, 0.95), [-1, 1])
+
+    x = design.centres[0] + design.spreads[0] * z[:, -1]
+    return picture._replace(x=x, label=result._encoder.names[0], band=band)
+
+
+def draw(result: "Regression") -> "Figure":
+    figure, axes = panels(3)
+    fit, flags, picture = result._fit, result._flags, result._picture()
+    shown = thinned(flags)
+    _draw_fit(axes[0], picture, shown, flags[shown])
+    axes[0].set(ylabel=result._response_name, title="Fit")
+    z = design_block(fit.rows, slice(None))[:, shown].T
+    leverage = (z.dot(inference.gram_inverse(fit, (~flags).astype(float))) * z).sum(axis=1)
+    rows = shown if result._kept is None else np.flatnonzero(result._kept)[shown]
+    _draw_leverage(axes[1], picture.scale, leverage, picture.residuals[shown], flags[shown], rows)
+    _draw_quantiles(axes[2], picture, picture.residuals[~flags])
+    return figure
+
+
+def _draw_fit(axis: Any, picture: Picture, shown: Indices, flags: Flags) -> None:
+    x = (picture.fitted if picture.x is None else picture.x)[shown]
+    grid = line = np.linspace(pinned(x).min(), pinned(x).max(), 200)
+    if picture.band is not None:
+        line, limits = picture.band(grid)
+        axis.fill_between(grid, *limits.T, color="0.88", label="95% band")
+    axis.plot(grid, line, color=LINE, linewidth=1.3, label="fit")
+    scatter(axis, x, picture.observed[shown], flags)
+    axis.set_xlabel(picture.label)
+    axis.legend(loc="best" if len(x) < 2000 else "upper left")
+
+
+def _draw_leverage(
+    axis: Any, scale: float, leverage: Floats, residuals: Floats, flags: Flags, rows: Any
+) -> None:
+    scaled = residuals / (scale or 1.0)
+    axis.axhline(0, color=LINE, linewidth=0.8)
+    leverage, scaled = scatter(axis, leverage, scaled, flags)
+    if np.count_nonzero(flags) <= _MAX_LABELS:
+        for row, x, y in zip(rows[flags], leverage[flags], scaled[flags], strict=True):
+            axis.annotate(row, (x, y), xytext=(-6, -3), textcoords="offset points", ha="right")
+    axis.set(
+        xlabel="leverage against the unflagged rows",
+        ylabel="residual / scale" if scale else "residual",
+        title="Residuals",
+    )
+
+
+def _draw_quantiles(axis: Any, picture: Picture, residuals: Floats) -> None:
+    plain = np.zeros(len(residuals), bool)
+    ranks = thinned(plain)
+    expected = picture.quantile((ranks + 0.5) / len(residuals))
+    across, _ = scatter(axis, expected, np.sort(residuals)[ranks], plain[ranks])
+    axis.plot(across[[0, -1]], across[[0, -1]], color=LINE, linewidth=1.0)
+    axis.set(xlabel=f"quantile of {picture.law}", ylabel="unflagged residual", title="Q-Q plot")

@@ -1,0 +1,97 @@
+"""The result of `smooth`."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rhofast._data.validation import Floats, real_array, require_finite
+from rhofast._results.text import Text, aligned_table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MARGIN = 8  # cells of extrapolation, over which the interpolating spline forgets its ends
+
+
+@dataclass(frozen=True, eq=False)
+class Smoothing:
+    """A smoothed array, and the structure that was found in it.
+
+    Attributes
+    ----------
+    estimate : ndarray
+        The signal on every cell, missing ones included.
+    structure : str
+        The chosen structure. It is an estimate, not a test.
+    directions : ndarray, shape (indices, ndim)
+        Unit rows, in axis order and in the units of `spacing`.
+    partition : tuple of tuple of int
+        The rows of `directions` that each component depends on.
+    bandwidths : ndarray, shape (indices,)
+        For each direction, h such that a wave of length 2πh is halved.
+    noise : float
+        The deviation of the noise, given or estimated.
+    components : tuple of ndarray
+        Each block's function on every cell. With the estimate's mean they sum to the estimate.
+    spacing, data : ndarray
+        The input, as float64.
+    """
+
+    estimate: Floats = field(repr=False)
+    structure: str
+    directions: Floats
+    partition: tuple[tuple[int, ...], ...]
+    bandwidths: Floats
+    noise: float
+    components: tuple[Floats, ...] = field(repr=False)
+    spacing: Floats = field(repr=False)
+    data: Floats = field(repr=False)
+
+    @cached_property
+    def _spline(self) -> Floats:
+        from scipy import ndimage
+
+        padded = np.pad(self.estimate, _MARGIN, "reflect", reflect_type="odd")
+        return ndimage.spline_filter(padded, mode="nearest")
+
+    def predict(self, points: ArrayLike) -> Floats:
+        """Interpolate the estimate at rows of coordinates, with cell i at i * spacing.
+
+        A point outside the array gets the value at the nearest point of it.
+        """
+        from scipy import ndimage
+
+        ndim = self.estimate.ndim
+        rows = real_array(points, "points", (1, 2))
+        rows = rows.reshape(-1, 1) if rows.ndim == ndim == 1 else np.atleast_2d(rows)
+        if rows.shape[1] != ndim:
+            raise ValueError(f"points has shape {np.shape(points)}; pass (rows, {ndim}).")
+        require_finite(rows, "points")
+        cells = rows.clip(0, (np.array(self.estimate.shape) - 1) * self.spacing) / self.spacing
+        return ndimage.map_coordinates(self._spline, cells.T + _MARGIN, prefilter=False)
+
+    def summary(self) -> str:
+        """Return the structure, the noise, and a table of the directions."""
+        missing = np.count_nonzero(np.isnan(self.data))
+        lines = [
+            f"Smoothing of {' x '.join(map(str, self.data.shape))} cells"
+            + (f" ({missing} missing)" if missing else ""),
+            "",
+            f"Structure: {self.structure}",
+            f"Noise:     {self.noise:.4g}",
+        ]
+        table = [["component", "direction", "bandwidth"]]
+        for number, block in enumerate(self.partition, 1):
+            for row in block:
+                direction = ", ".join(f"{value:6.3f}" for value in self.directions[row])
+                table.append([str(number), f"({direction})", f"{self.bandwidths[row]:.3g}"])
+        return Text("\n".join(lines + ["", aligned_table(table, (0, 1))] * bool(self.partition)))
+
+    def plot(self) -> "Figure":
+        """Draw the data, the estimate, its directions and components. Needs the `plot` extra."""
+        from rhofast._results.smoothing_plot import draw
+
+        return draw(self)

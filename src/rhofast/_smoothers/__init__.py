@@ -1,0 +1,1 @@
+"""The oracle rule, and its families of smoothers."""

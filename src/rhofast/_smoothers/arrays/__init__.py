@@ -1,0 +1,1 @@
+"""Smoothers of values on a grid."""

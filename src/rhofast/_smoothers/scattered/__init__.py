@@ -1,0 +1,1 @@
+"""Smoothers of the rows of a table."""

@@ -1,0 +1,50 @@
+"""From all that the search on a table has visited, the few models that the rule chooses among."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from rhofast._smoothers.scattered.growth import label
+from rhofast._smoothers.scattered.model import Model, Points
+from rhofast._smoothers.scattered.terms import Term
+
+_REACH = 12.0  # in score: models this far behind the best are not offered to the rule
+_SCREENING_ROWS = 5000
+
+
+def finalists(
+    points: Points, best: Model, pool: list[list[Term]], allowed: Collection[str]
+) -> list[Model]:
+    """Return the best allowed model of each structure that is near the best of all, in order."""
+    sample = points if len(points.y) < 2 * _SCREENING_ROWS else points.head(_SCREENING_ROWS)
+    found = [best] * (label(best, allowed) is not None)
+    bar = (
+        min((one if sample is points else Model(sample, one.terms)).score for one in found)
+        if found
+        else np.inf
+    )
+    seen = {_signature(best.terms)}
+    for terms in reversed(pool):
+        if _signature(terms) in seen:
+            continue
+        seen.add(_signature(terms))
+        model = Model(sample, terms)
+        if model.score < bar + 5 * _REACH and label(model, allowed) is not None:
+            bar = min(bar, model.score)
+            found.append(
+                (model if sample is points else Model(points, terms)).refined(4, 0.5).thinned()
+            )
+    found = [one for one in found if label(one, allowed) is not None] or [Model(points, [])]
+    found.sort(key=lambda one: one.score)
+    leaders = {label(one): one for one in reversed(found)}.values()
+    return sorted(
+        (one for one in leaders if one.score <= found[0].score + _REACH), key=lambda one: one.score
+    )
+
+
+def _signature(terms: Sequence[Term]) -> tuple[Any, ...]:
+    """Models that share this are the same structure, give or take a turn."""
+    return tuple(
+        sorted((one.width, one.straight, one.directions.tobytes() * one.aligned) for one in terms)
+    )

@@ -1,0 +1,54 @@
+"""A fitted model apart from its data: its values, its components and their variance."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rhofast._data.validation import Floats
+from rhofast._engine.inference import covariance_root
+from rhofast._smoothers.scattered.model import Model, loading_slopes, splines_at, values_at
+from rhofast._smoothers.scattered.terms import Piece
+from rhofast._threads import spans
+
+_BLOCK = 8192
+
+
+class Surface(NamedTuple):
+    """In standardised units. The variance at a point is |basis root + slopes turn_root|²."""
+
+    pieces: list[Piece]
+    coefficients: list[Floats]
+    alive: list[bool]
+    root: Floats
+    response: Floats  # of the spline coefficients to the loadings
+    turn_root: Floats
+
+    @classmethod
+    def of(cls, model: Model) -> "Surface":
+        response, turn_root = np.zeros((len(model.gram), 0)), np.zeros((0, 0))
+        if any(term.free.any() for term in model.terms):
+            _, hessian, modal = model.curvature()
+            response, turn_root = model.basis @ modal, covariance_root(np.linalg.inv(hessian))
+        return cls(
+            [piece.detached() for piece in model.pieces],
+            [model.coefficients[span] for span in model.spans],
+            list(model.alive), model.basis @ covariance_root(model.inverse), response, turn_root,
+        )  # fmt: skip
+
+    @property
+    def live(self) -> list[tuple[Piece, Floats]]:
+        parts = zip(self.pieces, self.coefficients, self.alive, strict=True)
+        return [(piece, coefficients) for piece, coefficients, alive in parts if alive]
+
+    def values(self, columns: Floats) -> Floats:
+        return values_at(self.pieces, np.concatenate(self.coefficients), columns)
+
+    def variances(self, columns: Floats) -> Floats:
+        """Return the variance of the fit at some points, over that of the noise."""
+        table, size = np.hstack([self.root, self.response @ self.turn_root]), self.root.shape[1]
+        result = np.empty(columns.shape[1])
+        for span in spans(len(result), _BLOCK):
+            parts = splines_at(self.pieces, columns[:, span]).expand(table)
+            parts[:, size:] -= loading_slopes(self.live, columns[:, span]).T @ self.turn_root
+            result[span] = np.einsum("ij,ij->i", parts, parts)
+        return result

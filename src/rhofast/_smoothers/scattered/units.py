@@ -1,0 +1,91 @@
+"""From a table to the points that the search takes: standardised, shuffled, and without copies."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rhofast._data import Table
+from rhofast._data.validation import Flags, Floats, Indices
+from rhofast._densities.sample import column_units
+from rhofast._engine.ties import find_levels, level_gap
+from rhofast._smoothers.scattered.model import Points
+
+_LEAST_NOISE = 2e-4  # of the spread of y: under it, the splines' own error would pass for structure
+_REACH = 4.0  # a column's tail ends at a gap of this ratio, and values past it are clipped
+_SEED = 20140324  # not a common one, whose stream may have made the data as well
+_FARTHEST = 1e5  # spreads
+
+
+class Units(NamedTuple):
+    """The centres, spreads and limits of the columns that vary, then y's, and a typical weight."""
+
+    varies: Flags
+    centres: Floats
+    spreads: Floats
+    limits: Floats
+    level: float
+    size: float
+    weight: float
+
+    @classmethod
+    def of(cls, table: Table) -> "Units":
+        varies = np.any(table.X[0] != table.X, axis=0)
+        varies[0] |= not varies.any()
+        X = table.X[:, varies]
+        centres, spreads = column_units(X)
+        ranks = np.array([1 + len(X) // 100, len(X) // 20])
+        ordered = np.partition(X, [*ranks, *(len(X) - 1 - ranks)], axis=0)
+        low, high = ordered[ranks] / 2 - centres / 2, ordered[-1 - ranks] / 2 - centres / 2
+        # A column that is mostly one value, or skewed, has a MAD far under its useful range.
+        spreads = np.maximum(spreads, (high[1] - low[1]) / 1.65)
+        tails = np.vstack([ordered[: ranks[0] + 1], ordered[-1 - ranks[0] :]])
+        sizes = np.sort(np.abs(tails / 2 - centres / 2) / (spreads / 2), axis=0)
+        # From the 99th percentile, follow the tail for as long as it has no gap.
+        sizes = np.maximum(sizes, np.maximum(2 * np.maximum(high[0], -low[0]) / spreads, 1))
+        gaps = np.vstack([sizes[1:] > _REACH * sizes[:-1], np.ones(len(spreads), bool)])
+        ends = sizes[gaps.argmax(axis=0), np.arange(len(spreads))]
+        limits = np.maximum(np.minimum(_REACH * ends, _FARTHEST), _REACH * sizes[0])
+        (level,), (size,) = column_units(table.y[:, None])
+        weight = 1.0 if table.weights is None else float(np.median(table.weights))
+        return cls(varies, centres, spreads, limits, level, size, weight)
+
+    def columns(self, X: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            standard = (X[:, self.varies] - self.centres) / self.spreads
+        return np.ascontiguousarray(standard.clip(-self.limits, self.limits).T)
+
+
+def _distinct(columns: Floats, y: Floats) -> tuple[Indices, Indices]:
+    """Return the rows to fit, and each row's place among them.
+
+    If rows that share their x nearly always share their y, far more than by chance, they are
+    copies, as in a bootstrap sample. Counting them twice would make their noise look like signal.
+    """
+    keys = np.zeros(len(y))
+    for column, factor in zip(columns, np.random.default_rng(0).random(len(columns)), strict=True):
+        keys += (1 + factor) * column
+    visits = np.unique(keys, return_counts=True)[1]
+    if 8 < len(visits) < len(y):
+        _, first, places = np.unique(keys + 1j * y, return_index=True, return_inverse=True)
+        alike = np.sum((np.unique(y, return_counts=True)[1] / len(y)) ** 2)
+        by_chance = (1 - alike) * np.count_nonzero(visits > 1)  # sites that would have several y
+        if len(first) - len(visits) < 0.1 * by_chance - 0.5:
+            return first, places
+    return np.arange(len(y)), np.arange(len(y))
+
+
+def points_of(table: Table, units: Units) -> tuple[Points, Indices]:
+    """Return the points, and each row's place among them."""
+    columns, y = units.columns(table.X), ((table.y - units.level) / units.size).clip(-1e60, 1e60)
+    rows, places = _distinct(columns, y)
+    order = np.random.default_rng(_SEED).permutation(len(rows))
+    rows, y = rows[order], y[rows[order]]
+    weights = np.ones(len(y)) if table.weights is None else table.weights[rows] / units.weight
+    least_scale, levels = _LEAST_NOISE, find_levels(y)
+    if levels.coarse and abs(levels.mode) < 5:  # a robust fit would call every other level outliers
+        least_scale = max(least_scale, 0.7 * level_gap(y, y - levels.mode, levels))
+    points = Points(
+        np.ascontiguousarray(columns[:, rows]), y, weights.clip(1e-9, 1e9), float(len(y)),
+        _LEAST_NOISE**2, least_scale,
+    )  # fmt: skip
+    return points, order.argsort()[places]

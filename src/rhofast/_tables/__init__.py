@@ -1,6 +1,0 @@
-"""Read a regression's input, be it arrays, frames or a formula, as float64 arrays."""
-
-from rhofast._tables.encoder import Encoder
-from rhofast._tables.read import Table, read_table, response_or_frame
-
-__all__ = ["Encoder", "Table", "read_table", "response_or_frame"]
