@@ -81,6 +81,15 @@ def glmrob(X, y, trials, family):
     return out[:-1], out[-1]
 
 
+def robustbase(tables, family):
+    """Return the coefficients of lmrob or, for a family, of glmrob. They are NaN where it fails."""
+    parts = (
+        part for X, y in tables for part in (np.array(X.shape, float), np.column_stack([X, y]).T)
+    )
+    out = run_r("robust.R", parts, len(tables), family)
+    return np.split(out, np.cumsum([X.shape[1] + 1 for X, _ in tables])[:-1])
+
+
 def r_surface(y, terms):
     """Return R's fits of an array, and its time: ppr with each smoother, or te for 0 terms."""
     columns = np.vstack([y.ravel(), np.indices(y.shape).reshape(y.ndim, -1) / len(y)])

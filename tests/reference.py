@@ -51,17 +51,32 @@ def loss(kind, shape, smoothing, z):
     return np.sign(shape) * z + np.exp(-shape * z) / abs(shape)
 
 
-def mixture_log_density(law, Z, r, theta, outlier_density):
-    """Log of (1 - a) τ q(τ r - x·γ) + a g(r). Heavy laws are renormalised on |r| < 8."""
+def mixture_log_density(law, Z, r, theta, width):
+    """Log of (1 - a) τ q(τ r - x·γ) + a g(r), less that of g, which is Cauchy's of some width."""
     *gamma, tau, a = theta
-    heavy = law[0] == "student" or (law[0] == "power" and law[1] < 2)
-    reach = 8 if heavy else 40 / tau
     with np.errstate(over="ignore"):
-        mass = integrate.quad(
-            lambda t: np.exp(-loss(*law, tau * t)), -reach, reach, points=[-1, 0, 1], limit=200
-        )[0]
-        own = np.exp(-loss(*law, tau * r - Z @ gamma)) / mass
-    return np.log((1 - a) * own + a * outlier_density)
+        mass = sum(
+            integrate.quad(lambda z: np.exp(-loss(*law, z)), *ends)[0]
+            for ends in ((-np.inf, -1), (-1, 1), (1, np.inf))
+        )
+        own = tau * np.exp(-loss(*law, tau * r - Z @ gamma)) / mass
+    return np.log((1 - a) * own / stats.cauchy.pdf(r, scale=width) + a)
+
+
+def detached_count(sizes, least, crowding, evidence, lightest, stragglers):
+    """The screen's rule on exactly sorted sizes: how many lie beyond the first gap that counts."""
+    logs, n = np.sort(np.log(sizes))[::-1], len(sizes)
+    found = []
+    for k in range(1, n // 2 + 1):
+        j, crowd = k + int(stragglers * k + 0.5), (5 * (k - 1) / n) ** 3
+        tail = logs[j : j + max(n // 10, 5) + 1]
+        gap, scale = logs[k - 1] - logs[j], max(tail.mean() - tail[-1], lightest)
+        if (
+            gap > least + crowding * crowd / (1 + crowd)
+            and gap * k > evidence * (1 + (j - k) / 3) * scale
+        ):
+            found += [(logs[i - 1] - logs[i], i) for i in range(k, j + 1)]
+    return max(found)[1] if found else 0
 
 
 def convolve_twice(y, first, second, boundary):

@@ -5,10 +5,11 @@ import pytest
 import reference
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
+from scipy.special import expit
 
 from rhofast._dispatch import core
 from rhofast._engine.ladder import rung
-from rhofast._engine.window import open_window
+from rhofast._engine.objective import SQUARES, Fit
 from rhofast.families import LogGamma, PowerExponential, Student
 
 LAWS = [
@@ -20,15 +21,9 @@ LAWS = [
 
 def table(rng, n, p):
     rows = core.Rows(p, n, 1)
-    rows.data[:] = rng.normal(size=(p + 1, n))
-    rows.data[-1, ::7] *= 5
-    open_window(rows, np.zeros(p + 1), 1.0)
-    r = rows.data[-1]
-    counts = np.histogram(r, [-8, -5.5, -3, 3, 5.5, 8])[0] + 2.0
-    heights = counts / (4 * (counts.sum() - counts[2]))
-    heights[2] = 1 / 16
-    outlier_density = heights[np.digitize(r, [-5.5, -3, 3, 5.5])]
-    return rows, np.column_stack([np.ones(n), rows.data[:-1].T]), r, outlier_density
+    rows.data[:], rows.response[:] = rng.normal(size=(p, n)), rng.normal(size=n)
+    rows.response[::7] *= 5
+    return rows, np.column_stack([np.ones(n), rows.data.T]), rows.response, core.OUTLIER_WIDTH
 
 
 def plain_form(kernel):
@@ -46,8 +41,7 @@ def test_log_densities_at_every_length(law):
         out = np.empty((1, n))
         rows.terms(kernel, core.MIXTURE, theta, 0, out)
         expected = reference.mixture_log_density(plain_form(kernel), Z, r, theta, g)
-        # A heavy law's mass on the window comes from a short quadrature.
-        assert_allclose(out[0], np.where(abs(r) < 8, expected, 0), 0, 5e-4 if kernel[4] else 1e-8)
+        assert_allclose(out[0], expected, 0, 1e-6)
 
 
 @pytest.mark.parametrize("law", LAWS, ids=str)
@@ -60,9 +54,9 @@ def test_newton_reaches_the_maximum(law, n, p):
 
     def objective(point):
         terms = reference.mixture_log_density(plain_form(step.kernel), Z, r, point, g)
-        return terms[abs(r) < 8].sum() + np.log(point[-1]) / 2 - (p + 1) * np.log(point[-2])
+        return terms.sum() + np.log(point[-1]) / 2 - (p + 1) * np.log(point[-2])
 
-    assert value == pytest.approx(objective(theta), abs=2e-4 * n)
+    assert value == pytest.approx(objective(theta), abs=1e-6 * n)
     assert_allclose(optimize.approx_fprime(theta, objective, 1e-7), 0, atol=5e-4 * n)
 
 
@@ -70,18 +64,50 @@ def test_newton_reaches_the_maximum(law, n, p):
 def test_moments_at_every_width(p):
     for n in (p + 9, 263):
         rows, Z, r, _ = table(np.random.default_rng(p), n, p)
-        fitted = Z @ np.linalg.lstsq(Z, r, rcond=None)[0]
-        assert rows.explained(r) == pytest.approx(fitted @ fitted, rel=1e-10)
+        counts = np.arange(n) % 3 + 1.0
+        fit = Fit.at(rows.weighted(counts), SQUARES, np.zeros(p + 1)).solved(1e-12)
+        inverse = np.linalg.inv(Z.T * counts @ Z)
+        assert_allclose(fit.coefficients, inverse @ (Z.T @ (counts * r)), atol=1e-9)
+        assert_allclose(core.leverages(fit.rows, rows), (Z @ inverse * Z).sum(axis=1), 1e-9)
+
+
+@pytest.mark.parametrize("n", [*range(3, 20), 255, 256, 257, 530])
+def test_response_laws_at_every_length(n):
+    rng = np.random.default_rng(n)
+    rows, Z, r, _ = table(rng, n, n % 4)
+    y, start = rng.integers(1, 9, n), 0.2 * rng.normal(size=Z.shape[1])
+    for kind, shape, outcomes, counts, log_density in (
+        (core.POISSON, 0, y, None, lambda eta: stats.poisson.logpmf(y, np.exp(eta))),
+        (core.GAMMA, 0, y, None, lambda eta: stats.expon.logpdf(y, scale=np.exp(eta))),
+        (core.BINOMIAL, 0, y / 9, np.full(n, 9), lambda eta: stats.binom.logpmf(y, 9, expit(eta))),
+    ):  # fmt: skip
+        own = rows.with_response(r / 5).with_outcomes(outcomes).weighted(counts)
+        fit, eta = Fit.at(own, (kind, shape, 0, 0), start), Z @ start - r / 5
+        value, _, score, curvature = fit.terms(4, slice(0, n))
+        down, here, up = (log_density(eta + step) for step in (-1e-4, 0, 1e-4))
+        change = value - fit.moved(0 * start).terms(1, slice(0, n))[0]
+        assert_allclose(change, here - log_density(-r / 5), atol=1e-9)
+        assert_allclose(score, (up - down) / 2e-4, 1e-6, 1e-6)
+        assert_allclose(curvature, (2 * here - up - down) / 1e-8, 1e-4, 1e-4)
+
+
+def test_precisions_weigh_the_rows(rng):
+    rows, Z, r, _ = table(rng, 300, 3)
+    roots = rng.uniform(0.2, 5, 300)
+    fit = Fit.at(rows.weighted(None, roots), SQUARES, np.zeros(4)).solved(1e-12)
+    assert_allclose(
+        fit.coefficients, np.linalg.lstsq(Z * roots[:, None], r * roots, None)[0], atol=1e-9
+    )
 
 
 def test_sparse_hessian_of_a_sharp_law(rng):
     rows, Z, r, _ = table(rng, 2000, 12)
     r[:] = rng.uniform(-1, 1, 2000)
     kernel = rung(PowerExponential(1 / 512), 2000).kernel
-    theta, information = np.append(np.zeros(13), [1.0, 0.1]), np.zeros((13, 13))
-    rows.climb(kernel, core.PLAIN, theta, (0, 0, 100, 0.5), 1e-9, information=information)
-    curvature = 512 * 511 * (theta[-2] * r - Z @ theta[:-2]) ** 510
-    assert_allclose(information, np.triu(Z.T * curvature @ Z), 0, 1e-3 * information.max())
+    theta = np.append(np.zeros(13), [1.0, 0.1])
+    rows.climb(kernel, core.PLAIN, theta, (0, 1, 1, 0.5), 1e-12)
+    scores = 512 * (r - Z @ theta[:-2]) ** 511
+    assert_allclose(Z.T @ scores, 0, atol=1e-5 * np.abs(scores).sum())
 
 
 def test_the_s_scale_solves_its_equation(rng):

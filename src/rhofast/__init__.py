@@ -4,8 +4,7 @@ import typing
 
 from rhofast import families, kernels
 from rhofast._dispatch import INSTRUCTION_SET as instruction_set
-from rhofast._engine.comparison import Ranked
-from rhofast._engine.responses import ResponseLaw
+from rhofast._engine.selection.comparison import Ranked
 from rhofast._estimators.curve_fit import curve_fit
 from rhofast._estimators.fit import fit
 from rhofast._estimators.glm import glm
@@ -23,6 +22,7 @@ from rhofast._results.glm import GeneralisedRegression
 from rhofast._results.multi_index import MultiIndex
 from rhofast._results.regression import Regression
 from rhofast._results.smoothing import Smoothing
+from rhofast.families._responses import ResponseLaw
 
 __all__ = [
     "CurveRegression",

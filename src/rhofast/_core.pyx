@@ -7,9 +7,10 @@ from libc.math cimport (
     INFINITY, M_PI, NAN, asinh, atan, cos, exp, fabs, isnan, lgamma, log, log1p, rint, sin, sinh,
     sqrt,
 )
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
+cimport rhofast._loops.gaps as gaps
 cimport rhofast._loops.laws as laws
 cimport rhofast._loops.likelihood as likelihood
 cimport rhofast._loops.loading as loading
@@ -21,12 +22,15 @@ cimport rhofast._loops.sorting as sorting
 cimport rhofast._loops.spectra as spectra
 cimport rhofast._loops.splines as splines
 from rhofast._loops.table cimport (
-    BLOCK, LINEAR, Block, BlockSpace, Source, Table, add_moments, block_size, breathe, factor,
-    moment_size, moment_stride, residuals, squared_norms,
+    BLOCK, LINEAR, Block, BlockSpace, Source, Table, add_moments, block_size, breathe, column,
+    factor, moment_size, moment_stride, residuals, squared_norms,
 )
 from rhofast._loops.vector cimport (
-    WIDTH, add_scaled, aligned, clip, dot, fast_exp, fast_log, fill, greater, lesser, total,
+    WIDTH, add_scaled, aligned, clip, dot, fast_exp, fast_log, fill, from_bits, greater, lesser,
+    to_bits, total,
 )
+
+from operator import methodcaller
 
 import numpy as np
 
@@ -54,6 +58,7 @@ cdef const double* optional(const double[::1] values, Py_ssize_t length) except?
 include "_entries/nets.pxi"
 include "_entries/rows.pxi"
 include "_entries/passes.pxi"
+include "_entries/screen.pxi"
 include "_entries/arrays.pxi"
 include "_entries/points.pxi"
 include "_entries/samples.pxi"

@@ -10,6 +10,7 @@ from rhofast._data import Encoder, Table, read_table
 from rhofast._data.validation import Flags, Floats, import_extra
 from rhofast._estimators import multi_index
 from rhofast._estimators.regress import fit_table
+from rhofast._estimators.regression_arguments import read_options
 from rhofast._estimators.smoother_arguments import read_norm, read_structures
 from rhofast._smoothers.scattered.growth import NAMES
 from rhofast.families import ErrorLaw
@@ -51,7 +52,7 @@ class RhoRegressor(_Regressor):
 
     Parameters
     ----------
-    errors, contamination, workers
+    target, errors, contamination, workers
         As in `rhofast.regress`.
     fit_intercept : bool
         Whether to add an intercept.
@@ -78,11 +79,13 @@ class RhoRegressor(_Regressor):
     def __init__(
         self,
         *,
+        target: Literal["auto", "median", "mean"] = "auto",
         errors: str | ErrorLaw | Sequence[str | ErrorLaw] = "auto",
         contamination: Literal["auto"] | None = "auto",
         fit_intercept: bool = True,
         workers: int = 1,
     ) -> None:
+        self.target = target
         self.errors = errors
         self.contamination = contamination
         self.fit_intercept = fit_intercept
@@ -92,7 +95,9 @@ class RhoRegressor(_Regressor):
         """Fit the model, and return it."""
         table = self._table(X, y, self.fit_intercept, 2)
         # One-hot columns beside an intercept are usual in a pipeline, so aliasing gets no warning.
-        self.result_ = fit_table(table, self.errors, self.contamination, self.workers)
+        self.result_ = fit_table(
+            table, read_options(self.errors, self.target, self.contamination, self.workers)
+        )
         params = np.nan_to_num(self.result_.params)
         self.coef_ = params[int(self.fit_intercept) :]
         self.intercept_ = float(params[0]) if self.fit_intercept else 0.0

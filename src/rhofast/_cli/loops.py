@@ -23,7 +23,7 @@ def limits() -> dict[str, float]:
     }
 
 
-def _against(expected: Floats) -> Any:
+def _against(expected: Any) -> Any:
     return lambda found: {"error": float(np.abs(found - expected).max() / np.abs(expected).max())}
 
 
@@ -31,14 +31,15 @@ def _newton_pass(rng: np.random.Generator, workers: int, n: int, p: int) -> Job:
     """One pass for a likelihood's value, gradient and Hessian, which here is least squares."""
     check_size(2 * n * p)
     rows, kernel = core.Rows(p, n, 0), GAUSSIAN._kernel(n)
-    rows.data[:], rows.workers = rng.normal(size=(p + 1, n)), workers
+    rows.data[:], rows.response[:] = rng.normal(size=(p, n)), rng.normal(size=n)
+    rows.workers = workers
 
     def step() -> Floats:
         theta = np.append(np.zeros(p), [1.0, 0.0])
         rows.climb(kernel, core.PLAIN, theta, (0, 1, 1, 0.5), np.inf)
         return theta[:p]
 
-    X, y = rows.data[:-1], rows.data[-1]
+    X, y = rows.data, rows.response
     return step, _against(np.linalg.lstsq(X @ X.T, X @ y, rcond=None)[0])
 
 

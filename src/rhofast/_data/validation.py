@@ -15,6 +15,8 @@ Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 Array = TypeVar("Array", bound=NDArray[Any])
 
+TINY = 1e-300  # added to a divisor that may be zero
+HUGE = 1e100  # a size whose square is still finite
 ANY_SHAPE = range(65)  # numbers of axes
 _BLOCK = 2**18  # values
 _MAPPED_ROWS = 50_000

@@ -73,11 +73,17 @@ class Design(NamedTuple):
 
 
 def make_design(
-    X: Floats, y: Floats, intercept: bool, weights: Floats | None, streamed: bool = False
+    X: Floats,
+    y: Floats,
+    intercept: bool,
+    weights: Floats | None,
+    streamed: bool = False,
+    extras: tuple[Floats, ...] = (),
 ) -> tuple[Design, "core.Rows"]:
     """Put checked data, with positive weights, in working coordinates.
 
-    If `streamed`, X is read in place, unless its columns have to be orthogonalised.
+    If `streamed`, X is read in place, unless its columns have to be orthogonalised. `extras` are
+    any other values that the rows have, such as offsets.
     """
     n_rows, width = X.shape
     constant = None if intercept else constant_column(X)
@@ -91,7 +97,9 @@ def make_design(
         root_weights = np.minimum(np.sqrt(weights) / np.sqrt(unit_weight), 1e20)
     implicit = intercept and weights is None
     rows = core.Rows(width + intercept - implicit, n_rows, implicit, streamed)
-    units = rows.load(X, y, intercept, root_weights)
+    units = rows.load(
+        X, y, intercept, root_weights, extras if root_weights is None else (*extras, root_weights)
+    )
     mixing, aliased = None, np.zeros(rows.n_params, bool)
     sparse = units[2, :-1].nonzero()[0] + intercept
     # Columns that are independent on a sample are independent.
@@ -103,14 +111,15 @@ def make_design(
     weakest = ratios.min()
     correlated = bool(weakest < 0.5 and np.delete(ratios, sparse).min(initial=1) < 0.5)
     if weakest <= _WEAK_PIVOT:
-        rows = rows.sample(n_rows) if streamed else rows
+        rows = rows.with_columns(rows.columns(slice(None))) if streamed else rows
         offsets = np.concatenate([[0.0] * intercept, np.abs(units[0, :-1]) / units[1, :-1]])
         mixing, aliased = _orthogonalise(rows, offsets)
         sparse = sparse[~aliased[sparse]]
         if aliased.all():
             raise ValueError("X is all zeros and there is no intercept; there is nothing to fit.")
         if aliased.any():
-            rows, mixing = _without(rows, aliased), mixing[:, ~aliased]
+            rows = rows.with_columns(rows.data[~aliased[rows.n_implicit :]])
+            mixing = mixing[:, ~aliased]
     support = max(1.0, pivots[sparse].min()) if len(sparse) else np.inf
     if mixing is not None:
         sparse = np.cumsum(~aliased)[sparse] - 1
@@ -128,6 +137,14 @@ def design_block(rows: "core.Rows", span: slice | Indices) -> Floats:
     """Return some rows of the working design, as columns. A streamed table needs a slice."""
     stored = rows.columns(span)
     return np.vstack([np.ones(stored.shape[1]), stored]) if rows.n_implicit else stored
+
+
+def symmetric_inverse(matrix: Floats) -> Floats:
+    """Invert a matrix that should be positive definite. A flat direction comes out very large."""
+    sizes = np.sqrt(np.abs(matrix.diagonal()) + 1e-20)
+    scaled = matrix / sizes / sizes[:, None]
+    scaled.flat[:: len(sizes) + 1] += 1e-13
+    return np.linalg.inv(scaled) / sizes / sizes[:, None]
 
 
 def far_weights(remoteness: Floats) -> Floats:
@@ -171,11 +188,3 @@ def _orthogonalise(rows: "core.Rows", offsets: Floats) -> tuple[Floats, Flags]:
             column *= stretch
             mixing[:, j] *= stretch
     return mixing, aliased
-
-
-def _without(rows: "core.Rows", aliased: Flags) -> "core.Rows":
-    kept = np.flatnonzero(np.append(~aliased[rows.n_implicit :], True))
-    result = core.Rows(len(kept) - 1, rows.n_rows, rows.n_implicit)
-    for new, old in enumerate(kept):
-        result.data[new] = rows.data[old]
-    return result

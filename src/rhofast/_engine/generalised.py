@@ -1,219 +1,193 @@
-"""Fit a generalised linear model that resists outliers.
+"""A generalised linear model: the screen, then the classical fit to the other rows.
 
-A mixture with a broad outlier density finds the bulk of the rows of ordinary leverage, and the rows
-that its law puts out of all reach are set aside. On the rest the plain and the overdispersed law,
-each with and without outliers, compete by Υ, so clean data end at their maximum likelihood.
+That fit estimates the mean whatever the variance is. The negative binomial's weights are not used:
+they are more precise if the mean is modelled well, but on real tables they chase its misfit.
 """
 
-from collections.abc import Iterator
-from math import log
+from collections.abc import Callable
+from math import exp, log
 from typing import NamedTuple
 
 import numpy as np
 
-from rhofast._data.validation import Flags, Floats, Indices
+from rhofast._data.validation import TINY, Flags, Floats, Indices
 from rhofast._dispatch import core
-from rhofast._engine import model_tuning as tuning
+from rhofast._engine import tuning
+from rhofast._engine.contest import contest
 from rhofast._engine.design import Design
-from rhofast._engine.likelihood import Candidate, Likelihood
-from rhofast._engine.pilot import median_fit, s_estimate
-from rhofast._engine.remote import admit, remote_rows
-from rhofast._rho.minimax import criterion
-from rhofast._rho.statistic import Net
+from rhofast._engine.gaps import Gap
+from rhofast._engine.objective import CONVERGED, Fit, counts_of, predictor, residuals
+from rhofast._engine.pilot import median_fit, sample_for
+from rhofast._engine.remote import with_remote
+from rhofast._engine.screen import gross_errors
+from rhofast.families._reference import GAUSSIAN_MAD
+from rhofast.families._responses import Response
+
+_PADDING = 0.03  # of an observation for each coefficient, which holds back a fit that never ends
+_LEAST_DISPERSION = 1e-9
 
 
-class Outcome(NamedTuple):
-    winner: Candidate
+class Likelihood(NamedTuple):
+    """A response on a table, as a model for the screen. The table's response is minus the
+    offset."""
+
+    rows: "core.Rows"
+    response: Response
+    spread: float = 1.0  # of the pilot's residuals, on the scale of the link
+    floor: float = 0.0
+
+    @property
+    def heap(self) -> Flags | None:
+        return self.response.heap
+
+    def take(self, index: Indices) -> "Likelihood":
+        return self._replace(rows=self.rows.take(index), response=self.response.take(index))
+
+    def objective(self, kept: Flags, dispersion: float = 0.0, padded: bool = False) -> Fit:
+        """Return the objective on some rows, at the best fit with no slopes."""
+        rows, response = self.rows, self.response
+        kernel, outcomes, counts = response.loss(
+            dispersion, padded * _PADDING * rows.n_params / rows.n_rows
+        )
+        start = np.zeros(rows.n_params)
+        if rows.n_implicit:
+            rate = (response.y.sum(where=kept) + _PADDING) / (response.trials.sum(where=kept) + 1)
+            start[0] = response.link(rate) + rows.response.mean(where=kept)
+        return Fit.at(
+            rows.with_outcomes(outcomes).weighted(
+                counts_of(kept) if counts is None else counts * kept
+            ),
+            kernel,
+            start,
+        )
+
+    def fit(self, kept: Flags) -> Fit:
+        return self.objective(kept, padded=True).solved(tuning.TOLERANCE * min(self.spread, 1) ** 2)
+
+    def misfits(self, eta: Floats) -> Floats:
+        return self.response.misfits(eta - self.rows.response, self.spread)
+
+    def mean(self, coefficients: Floats) -> Floats:
+        return self.response.mean(-residuals(self.rows, coefficients))
+
+
+class Solution(NamedTuple):
+    fit: Fit
+    gross: Flags
+    dispersion: float
     upsilon: float
-    net: list[Candidate]
-    terms: Floats  # each row's log density, share, score and curvature
-    aside: Flags  # the rows that were left out
-    runaway: Floats | None = None  # the direction in which the likelihood never stops rising
-    overlap: Indices | None = None  # the few rows without which it would not
+    net: tuple[float, ...]  # the dispersions that competed
+    runaway: Floats | None  # the direction in which the likelihood never stops rising
+
+    @property
+    def coefficients(self) -> Floats:
+        return self.fit.coefficients
 
 
-def _starts(model: Likelihood, design: Design, trust: Floats) -> Iterator[Floats]:
-    """Yield a tamed fit, and robust linear fits on the scale of the link."""
-    rows, response = model.rows, model.response
-    flat = model.flat(float(response.always_dispersed))
-    drawn_in = response.tamed()
-    tamed = model if drawn_in is response else Likelihood(rows, drawn_in, model.offset)
-    tamed.weigh(trust)
-    yield tamed.climb(flat, 0.3).coefficients
-    if not response.can_disperse:
-        return
-    varied = np.mean((response.y > 1) & (response.trials != response.y)) > 0.7
-    varied |= response.always_dispersed
-    level = flat.coefficients
-    links = response.anchors - model.offset - level[0]
-    if varied:
-        rows.response[:] = links
-        yield level + s_estimate(rows, design).coefficients
-    if not varied or len(design.sparse):
-        rows.response[:] = links
-        yield level + median_fit(rows)
-
-
-def _pilot(model: Likelihood, design: Design, remote: Flags, trust: Floats) -> Candidate:
-    """Return the best mixture on the central rows."""
-    response, found = model.response, list[Candidate]()
-    for coefficients in _starts(model, design, trust * ~remote):
-        model.weigh(~remote)  # which reloads the response that a start has overwritten
-        fit = Candidate.start(coefficients, 0.0, core.MIXTURE)
-        if response.can_disperse:
-            mean = model.mean(fit)
-            sizes, rank = response.misfits(mean), len(mean) * 3 // 5
-            near = (sizes < 3.5 * np.partition(sizes, rank)[rank]) * ~remote + 1e-300
-            first = response.estimate_dispersion(mean, near, 0.1, len(coefficients))
-            fit = fit.dispersed(first)
-        fit = model.climb(fit, 0.1)
-        if not found or np.abs(fit.coefficients - found[0].coefficients).max() > 0.1:
-            found.append(model.redispersed(fit, 6, 0.1))
-        if _is_tight(model, found[0]):
+def _likeliest(log_likelihood: Callable[[float], float], start: float, most: float) -> float:
+    """Maximise a function of a dispersion, by Newton's method in its log with differences."""
+    low, high, arm = log(_LEAST_DISPERSION), log(most), 0.01
+    point = min(max(log(start), low), high - arm)
+    for _ in range(20):
+        down, here, up = (log_likelihood(exp(point + side * arm)) for side in (-1, 0, 1))
+        step = arm * (up - down) / 2 / max(2 * here - up - down, arm * abs(up - down) / 4, TINY)
+        last, point = point, min(max(point + step, low), high - arm)
+        if abs(point - last) < 3 * arm:
             break
-    if len(found) > 1:
-        closeness = [_closeness(model, one, remote) for one in found]
-        bar = max(closeness) - 5 - 0.05 * model.rows.n_rows
-        found = [one for one, value in zip(found, closeness, strict=True) if not value < bar]
-    return max(found, key=lambda fit: fit.value)
+    return exp(point)
 
 
-def _is_tight(model: Likelihood, fit: Candidate) -> bool:
-    """Return whether counts are about as close to a fit as counts can be, with few outliers."""
-    response = model.response
-    if response.always_dispersed or not response.can_disperse or fit.theta[-1] > tuning.TIGHT[0]:
-        return False
-    mean = model.mean(fit)
-    ratios = response.variance(mean, fit.dispersion) / response.variance(mean, 0.0)
-    return bool(ratios.mean() < tuning.TIGHT[1])
+def _dispersion(response: Response, mean: Floats) -> float:
+    """Return the likeliest dispersion, or 0 if the variance is no more than the plain law's."""
+    plain = response.variance(mean, 0.0)
+    growth = response.variance(mean, 1.0) - plain
+    weights = growth / ((plain + growth / 10) ** 2 + TINY)
+    moment = float(weights @ ((response.y - mean) ** 2 - plain) / (weights @ growth + TINY))
+    if not moment > _LEAST_DISPERSION:
+        return _LEAST_DISPERSION * response.always_dispersed
+    return _likeliest(
+        lambda dispersion: float(response.log_density(mean, dispersion).sum()),
+        moment, response.most_dispersion,
+    )  # fmt: skip
 
 
-def _closeness(model: Likelihood, fit: Candidate, remote: Flags) -> float:
-    """Sum the log densities of the likelier rows. A cluster can buy the whole likelihood."""
-    terms = (model.terms(fit._replace(link=core.PLAIN), 1)[0] + model.outlier_terms)[~remote]
-    return float(np.sort(terms)[2 * len(terms) // 5 :].sum())
+class Generalised(NamedTuple):
+    """The whole procedure, so that it can be run again on part of the rows."""
 
+    design: Design
+    model: Likelihood
+    y: Floats | None  # standardised, if it has no bounds
+    screened: bool
 
-def _sampled_pilot(model: Likelihood, design: Design, remote: Flags, trust: Floats) -> Candidate:
-    """Find the pilot on a sample that holds enough events, and enough of the rarest level."""
-    n_rows = model.rows.n_rows
-    index = model.sample(
-        max(tuning.PILOT_ROWS, 200 * model.rows.n_params, 40 * n_rows / design.support)
-    )
-    if index is None:
-        return _pilot(model, design, remote, trust)
-    sample = design._replace(support=design.support * len(index) / n_rows)
-    fit = _pilot(model.subset(index), sample, remote[index], trust[index])
-    model.weigh(~remote)
-    return model.climb(fit, tuning.PILOT_TOLERANCE * n_rows)
+    def take(self, index: Indices) -> "Generalised":
+        support = self.design.support * len(index) / self.model.rows.n_rows
+        y = None if self.y is None else self.y[index]
+        design = self.design._replace(support=support)
+        return Generalised(design, self.model.take(index), y, self.screened)
 
+    def _piloted(self, sample: Indices) -> tuple[Likelihood, Floats]:
+        """Return the model with its spread, and the misfits of a robust fit."""
+        model, part = self.model, self.model.take(sample)
+        links = part.response.anchors() + part.rows.response
+        level = np.median(links) * model.rows.n_implicit
+        table = part.rows.with_response(links - level)
+        pilot = median_fit(table)
+        spread = float(np.median(np.abs(residuals(table, pilot)))) / GAUSSIAN_MAD
+        # A pilot's line runs wild at remote rows, so it is held within the range of y.
+        eta = (predictor(model.rows, pilot) + level).clip(links.min(), links.max())
+        model = model._replace(spread=max(spread, 1e-9))
+        return model, model.misfits(eta)
 
-def _contest(
-    model: Likelihood, pilot: Candidate, mixtures: bool
-) -> tuple[Candidate, float, list[Candidate]]:
-    response, tolerance = model.response, tuning.TOLERANCE
-    price = tuning.MIXTURE_COST[not response.can_disperse]
-    plain = model.climb(pilot._replace(link=core.PLAIN), tolerance)
-    net = [model.redispersed(plain, 8, tolerance)]
-    if net[0].dispersion and not response.always_dispersed:
-        net.append(model.climb(net[0]._replace(dispersion=0.0), tolerance))
-    dispersions = {pilot.dispersion, pilot.dispersion * response.always_dispersed}
-    for dispersion in dispersions if mixtures else ():
-        mixed = model.climb(pilot._replace(dispersion=dispersion, link=core.MIXTURE), tolerance)
-        # The pilot's dispersion is rough, which costs a little on every row.
-        slack = 2 + 2 * tuning.PILOT_TOLERANCE * model.rows.n_rows * bool(dispersion)
-        if mixed.value - log(mixed.theta[-1]) / 2 > net[0].value + price - slack:
-            mixed = model.redispersed(mixed, 8 * bool(dispersion), tolerance)
-            if not response.swamped(model.doubtful(mixed)[0]):
-                net.append(mixed)
-    best = max(one.value for one in net)
-    net = [one for one in net if not one.value < best - tuning.HOPELESS]
-    if len(net) == 1:
-        return net[0], 0.0, net
-    costs = [
-        tuning.DISPERSION_COST * bool(one.dispersion) + price * (one.link == core.MIXTURE)
-        for one in net
-    ]
-    statistic = Net(np.concatenate([model.terms(one, 1) for one in net])).matrix()
-    upsilon = criterion(statistic, np.array(costs) / 4)
-    return net[upsilon.argmin()], float(upsilon.min()), net
+    def screen(self) -> Flags:
+        model, gap, none = self.model, Gap.usual(), np.zeros(self.model.rows.n_rows, bool)
+        if not self.screened or model.response.binary:
+            return with_remote(model, none, None, gap) if self.screened else none
+        sample = sample_for(model.rows, self.design, tuning.PILOT_ROWS)
+        model, misfits = self._piloted(sample)
+        gross = gross_errors(model, misfits, sample, self.y, gap)
+        if not gross.any() or model.heap is None:
+            return gross
+        # The less the plain law describes even the other rows, the wider a gap must be to count.
+        dispersion = model.take(sample).fit(~gross[sample]).totals().dispersion
+        if dispersion < 1:
+            return gross
+        gap = gap._replace(least=min(gap.least + log(dispersion), tuning.WIDEST_GAP))
+        return gross_errors(model, misfits, sample, self.y, gap)
 
+    def classical(self, gross: Flags) -> tuple[Fit, Floats | None]:
+        """Return maximum likelihood. If it goes on for ever, hold it back and give its
+        direction."""
+        rough = self.model.objective(~gross).solved()
+        fit = rough.solved(CONVERGED)
+        change = fit.coefficients - rough.coefficients
+        if np.abs(change).max() < 2 or self.model.response.always_dispersed:
+            return fit, None
+        return self.model.objective(~gross, padded=True).solved(CONVERGED), change
 
-def _sound_events(model: Likelihood, design: Design, remote: Flags, trust: Floats) -> Flags:
-    """Return the rows to keep when most are zero, by judging the others among themselves."""
-    y, kept = model.response.y, np.ones(len(remote), bool)
-    if not model.response.unbounded:
-        return kept
-    events = np.flatnonzero((y > 0) & ~remote)
-    small, large = int((y[events] <= 3).sum()), int((y[events] >= 10).sum())
-    if small > max(0.1 * len(events), 3 * (len(events) - small - large)):
-        return y < 10  # a trough parts the counts that go with the zeros from the rest
-    if len(events) > 10 * model.rows.n_params:
-        part = model.subset(events)
-        fit = _sampled_pilot(part, design, remote[events], trust[events])
-        kept[events] = part.reachable(fit) | (y[events] < part.mean(fit))
-    return kept
-
-
-def estimate(model: Likelihood, design: Design) -> Outcome:
-    response, size = model.response, model.rows.n_params
-    remote, trust = remote_rows(model.rows)
-    pilot, overlap = _sampled_pilot(model, design, remote, trust), None
-    doubtful, curvature = model.doubtful(pilot)
-    # No evidence can justify outliers that all but separate the rest, or that are the whole signal.
-    separated = not response.can_disperse and doubtful.any() and curvature < size
-    if separated and np.count_nonzero(doubtful) <= min(size + 1, 0.08 * len(remote)):
-        overlap = np.flatnonzero(doubtful)
-    mixtures = not (separated or response.swamped(doubtful, remote))
-    if mixtures:
-        near = model.reachable(pilot)
-    else:
-        near = _sound_events(model, design, remote, trust)
-        model.weigh(near & ~remote)
-        pilot = model.redispersed(model.climb(model.flat(0.0), 0.1), 6, 0.1)
-    kept = near & ~remote
-    if remote.any():
-        kept, grown = admit(model, pilot, kept, remote)
-        pilot = pilot._replace(theta=np.append(grown.coefficients, pilot.theta[-2:]))
-    for turn in range(3):
-        model.weigh(kept)
-        winner, upsilon, net = _contest(model, pilot, mixtures)
-        barred = near | remote
-        if turn == 2 or not mixtures or barred.all():
-            break
-        found = model.reachable(winner, ~barred)
-        telling = np.count_nonzero(found) > len(found) // 2000  # or they cannot change the law
-        if telling and not _agrees(model, winner, kept, found):
-            break
-        near, kept = near | found, kept | found
-        if not telling:
-            break
-    # Converge the fit. If it goes on for ever instead, the change is its direction.
-    model.weigh(kept)
-    final = model.climb(winner, 1e-8)
-    change = final.coefficients - winner.coefficients
-    if np.abs(change).max() > 2:
-        held, terms = _held_back(model, winner)
-        return Outcome(held, upsilon, net, terms, ~kept, change)
-    return Outcome(final, upsilon, net, model.terms(final), ~kept, None, overlap)
-
-
-def _agrees(model: Likelihood, fit: Candidate, kept: Flags, extra: Flags) -> bool:
-    """Return whether some more rows leave the fit where the kept ones allow.
-
-    A cluster can win the likelihood though each of its rows is merely unusual.
-    """
-    own, size = model.climb(fit._replace(link=core.PLAIN), tuning.TOLERANCE), model.rows.n_params
-    model.weigh(kept | extra)
-    moved = model.climb(own, tuning.TOLERANCE)
-    return 2 * (own.value - model.terms(moved, 1)[0] @ kept) < size + 4 * size**0.5 + 6
-
-
-def _held_back(model: Likelihood, fit: Candidate) -> tuple[Candidate, Floats]:
-    """Refit with half an extra observation for each coefficient, spread over the rows."""
-    size = model.rows.n_params
-    response = model.response.padded(0.5 * size / model.rows.n_rows)
-    padded = Likelihood(model.rows, response, model.offset)
-    padded.weigh(model.weights)
-    held = padded.climb(Candidate.start(np.zeros(size), fit.dispersion, core.PLAIN), 1e-8)
-    return held, padded.terms(held)
+    def solve(self) -> Solution:
+        gross = self.screen()
+        fit, runaway = self.classical(gross)
+        result = Solution(fit, gross, 0.0, 0.0, (0.0,), runaway)
+        if self.model.response.binary:
+            return result
+        sample = sample_for(self.model.rows, self.design, 10 * tuning.LAW_ROWS)
+        part = self.model.take(sample[~gross[sample]])
+        mean = part.mean(fit.coefficients)
+        dispersion = _dispersion(part.response, mean)
+        if part.response.always_dispersed or not dispersion:
+            return result._replace(dispersion=dispersion, net=(dispersion,))
+        net = (0.0, dispersion)
+        densities = np.array([part.response.log_density(mean, one) for one in net])
+        penalties = np.array([0.0, tuning.DISPERSION_PENALTY])
+        upsilons = contest(
+            lambda span: np.ascontiguousarray(densities[:, span]), penalties, len(mean)
+        )
+        result = result._replace(upsilon=float(upsilons.min()), net=net)
+        if upsilons[0] <= upsilons[1]:
+            return result
+        if part.response.bounded:  # weights from the trials alone cannot chase the mean
+            for _ in range(2):
+                objective = self.model.objective(~gross, dispersion, runaway is not None)
+                fit = objective.moved(fit.coefficients).solved(CONVERGED)
+                dispersion = _dispersion(part.response, part.mean(fit.coefficients)) or dispersion
+        return result._replace(fit=fit, dispersion=dispersion)

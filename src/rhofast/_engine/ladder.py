@@ -1,7 +1,11 @@
-"""Fit a sequence of error laws, each from the last, and let them compete by Υ."""
+"""The adaptive fit: a sequence of error laws, each fitted from the last, that compete by Υ.
+
+Each law has a very broad outlier component. The table's response is the pilot's residuals over its
+scale, so every fit starts near zero.
+"""
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache, partial, reduce
+from functools import lru_cache
 from math import inf, log, log2, sqrt
 from typing import NamedTuple
 
@@ -10,10 +14,8 @@ import numpy as np
 from rhofast._data.validation import Floats
 from rhofast._dispatch import core
 from rhofast._engine import tuning
-from rhofast._engine.window import Window
-from rhofast._rho.minimax import criterion
-from rhofast._rho.statistic import Net
-from rhofast._threads import ordered_map, spans
+from rhofast._engine.contest import contest
+from rhofast._engine.objective import Fit
 from rhofast.families._laws import (
     GAUSSIAN,
     LAPLACE,
@@ -22,10 +24,12 @@ from rhofast.families._laws import (
     LogGamma,
     PowerExponential,
     Student,
+    power_kernel,
 )
 
-NO_CHANCE = 1e-15  # of an outlier, in a fit that is to have none
-_CONTEST_ROWS = 8192  # rows whose log densities are held at a time
+_HEAVY = (Student(4), Student(2), Student(1))
+_SUSPICION = 0.25  # one row that is as likely an outlier as not
+_NARROWEST = 0.1  # pilot scales: stops a law from collapsing onto tied rows
 
 
 class Rung(NamedTuple):
@@ -39,277 +43,165 @@ class Rung(NamedTuple):
     sharpness: float  # 0 for a law without an edge; else about n over the rows on its edges
 
     @property
-    def skewed(self) -> bool:
-        return self.kernel[0] == core.LOG_GAMMA
-
-    @property
     def side(self) -> int:
         """Where its long tail is, or 0."""
-        return self.skewed * (1 if self.kernel[1] > 0 else -1)
-
-    def blurred(self, lattice: float) -> "Rung":
-        """Round a cusp over the step of y, or the fit would snap to it."""
-        kind, shape, smoothing, log_mass, truncated = self.kernel
-        least = tuning.BLUR * lattice * self.width
-        if not 0 < smoothing < least:
-            return self
-        return self._replace(kernel=(kind, shape, least, log_mass, truncated))
+        return (1 if self.kernel[1] > 0 else -1) if self.kernel[0] == core.LOG_GAMMA else 0
 
 
 @lru_cache(maxsize=1024)
 def rung(law: ErrorLaw, n_rows: int) -> Rung:
     kernel = law._kernel(n_rows)
     kind, shape = kernel[0], abs(kernel[1])
-    penalty, sharpness = tuning.HEAVY_PENALTY, 0.0
+    penalty, sharpness = tuning.HEAVY_PENALTY * (law != GAUSSIAN), 0.0
     if kind == core.LOG_GAMMA:
         penalty = tuning.SKEW_PENALTY[0] + tuning.SKEW_PENALTY[1] * max(0.0, log2(shape))
         sharpness = shape
     elif kind == core.POWER and shape > 2:
-        penalty = tuning.LIGHT_PENALTY[0] + tuning.LIGHT_PENALTY[1] * log2(shape / 4)
+        penalty = tuning.LIGHT_PENALTY[0] + tuning.LIGHT_PENALTY[1] * (log2(shape) - 2)
         sharpness = shape
-    elif law == GAUSSIAN:
-        penalty = 0.0
     return Rung(law, kernel, *law._location_and_width(), penalty, sharpness)
 
 
 @lru_cache(maxsize=1024)
-def light_rungs(n_rows: int, top: float) -> tuple[Rung, ...]:
-    exponents = [2**power for power in range(2, 40) if 2**power <= top]
-    return tuple(rung(PowerExponential(1 / exponent), n_rows) for exponent in exponents)
-
-
-@lru_cache(maxsize=1024)
-def skewed_rungs(n_rows: int, top: float, side: int) -> tuple[Rung, ...]:
-    skews = [skew for skew in (0.25, 1, *(3 * 2**power for power in range(22))) if skew <= top]
-    return tuple(rung(LogGamma(side * skew), n_rows) for skew in skews)
-
-
-@lru_cache(maxsize=1024)
-def heavy_rungs(n_rows: int) -> tuple[Rung, ...]:
-    laws = (Student(4), Student(2), Student(1), LAPLACE)
-    return tuple(rung(law, n_rows) for law in laws)
+def _edged_laws(side: int, top: float) -> tuple[ErrorLaw, ...]:
+    """Return ever sharper laws: light-tailed ones for side 0, or else those skewed to that side."""
+    doublings = [2**power for power in range(int(log2(max(top, 1))) + 1)]
+    if side:
+        skews = (0.25, 1, *(3 * one for one in doublings))
+        return tuple(LogGamma(side * skew) for skew in skews if skew <= top)
+    return tuple(PowerExponential(1 / exponent) for exponent in doublings[2:])
 
 
 class Candidate(NamedTuple):
-    """A fitted law. `theta` is (γ, τ, a): row i's error in standard form is τ r_i - x_i·γ."""
+    """A fitted law."""
 
     rung: Rung
-    theta: Floats
-    value: float
-    doubt: float = 0.0  # the predicted gain of the last step, which bounds the error in value
-    evidence: float = 0.0  # the part of value that comes from the rows beyond the window
+    fit: Fit
+    doubt: float = 0.0  # the predicted gain of the last step, which bounds the error in the value
 
-    @property
-    def coefficients(self) -> Floats:
-        return self.theta[:-2] / self.theta[-2]
-
-    def moved_to(self, other: Rung, implicit_intercept: int) -> Floats:
+    def theta_for(self, other: Rung) -> Floats:
         """Return the theta of the same fit under another law."""
         ratio = other.width / self.rung.width
-        theta = self.theta * ratio
-        theta[-1] = self.theta[-1]
-        if implicit_intercept and (other.location or self.rung.location):
-            theta[0] += ratio * self.rung.location - other.location
+        theta = self.fit.theta * ratio
+        theta[-1] = self.fit.theta[-1]
+        theta[0] += self.fit.rows.n_implicit * (ratio * self.rung.location - other.location)
         return theta
 
 
+class Outcome(NamedTuple):
+    """The winner of a contest, its Υ, and the laws that Υ was taken over."""
+
+    winner: Candidate
+    upsilon: float
+    net: tuple[ErrorLaw, ...]
+
+
 class Ladder:
-    """The candidates fitted so far in one window. A `scout` has explored a sample of the rows."""
+    """The laws on one table. `step` is that of a rounded y, in pilot scales."""
 
-    def __init__(
-        self,
-        rows: "core.Rows",
-        window: Window,
-        least_width: float,
-        lattice: float,
-        scout: "Ladder | None" = None,
-        max_chance: float = 0.5,
-    ) -> None:
-        self.rows, self.window, self.least_width, self.lattice = rows, window, least_width, lattice
-        self.scout, self.max_chance = scout, max_chance
-        self.candidates: list[Candidate] = []
-        self.strayed = False
-        self.information = np.zeros((rows.n_params, rows.n_params))
-        gaussian = rung(GAUSSIAN, rows.n_rows)
-        theta = np.zeros(rows.n_params + 2)
-        theta[-2], theta[-1] = gaussian.width, window.chance
-        if scout is not None:  # the pilot's slopes, from all the rows, are the better ones
-            shared = [*range(rows.n_implicit), -2, -1]
-            theta[shared] = scout.gaussian.theta[shared]
-        start = Candidate(gaussian, theta, -inf)
-        self.gaussian: Candidate = self.climb(
-            gaussian, start, self.roughness(gaussian), self.information
-        )
-        count, second, third, fourth, self.suspicion = rows.shape_moments(
-            gaussian.kernel, self.gaussian.theta
-        )
-        self.skewness, self.kurtosis = third / second**1.5, fourth / second**2 - 3 + 6 / count
-        self.skew_score = self.skewness * sqrt(count / 6)
-
-    def roughness(self, step: Rung) -> float:
-        """Return a tolerance that is small beside the gaps between rungs, which grow with n."""
-        return max(tuning.TOLERANCE, 0.003 * self.rows.n_rows / max(1, step.sharpness / 16))
+    def __init__(self, rows: "core.Rows", step: float) -> None:
+        self.rows, self.blur = rows, tuning.BLUR * step
+        self.least_width = max(_NARROWEST, self.blur)
 
     def climb(
-        self,
-        step: Rung,
-        start: Candidate,
-        tolerance: float,
-        information: Floats | None = None,
-        bar: float = -inf,
-        max_chance: float = 0.5,
+        self, law: ErrorLaw, start: Candidate, tolerance: float | None = None, bar: float = -inf
     ) -> Candidate:
-        rows = self.rows
-        step = step.blurred(self.lattice) if self.lattice else step
-        theta = start.moved_to(step, rows.n_implicit)
+        """Fit a law, or stop once the value `bar` is out of reach."""
+        rows, step = self.rows, rung(law, self.rows.n_rows)
+        if 0 < step.kernel[2] < 2 * self.blur * step.width:  # or a cusp would snap to the lattice
+            step = step._replace(kernel=power_kernel(step.kernel[1], 2 * self.blur * step.width))
+        if tolerance is None:  # small beside the gaps between rungs, which grow with n
+            tolerance = max(tuning.TOLERANCE, 0.003 * rows.n_rows / max(1, step.sharpness / 16))
+        theta = start.theta_for(step)
         # Beyond these the scale's correction, or a law collapsing onto ties, is unbounded.
-        max_chance = min(max_chance, self.max_chance, 0.5 - 0.5 * rows.n_params / rows.n_rows)
-        limits = (rows.n_params, step.width / 4, step.width / self.least_width, max_chance)
+        most = (1 - rows.n_params / rows.n_rows) / 2
+        limits = (rows.n_params, step.width / tuning.FAR, step.width / self.least_width, most)
         # The correction for fitted coefficients is to the scale, which each law measures its way.
         offset = rows.n_params * log(step.width)
-        value, left = rows.climb(
-            step.kernel, core.MIXTURE, theta, limits, tolerance, bar - offset, None, information
-        )
-        kind, shape, _, log_mass, _ = step.kernel
-        evidence = 0.0
-        if kind == core.STUDENT:
-            evidence = self.window.tail_evidence(shape, log_mass, float(theta[-2]))
-        return Candidate(step, theta, value + offset + evidence, left, evidence)
+        value, left = rows.climb(step.kernel, core.MIXTURE, theta, limits, tolerance, bar - offset)
+        return Candidate(step, Fit(rows, step.kernel, theta, core.MIXTURE, value + offset), left)
 
-    def ascend(self, rungs: Iterable[Rung], start: Candidate) -> list[Candidate]:
-        """Enter the rungs in turn, for as long as they keep up. Return those that did."""
-        last, top, kept_up = start, start.value, list[Candidate]()
-        for step in rungs:
-            last = self.climb(step, last, self.roughness(step), bar=top - tuning.HOPELESS)
-            if step.sharpness and self.strays(last):
-                # The blunter rungs lean the same way, only less.
-                self.strayed = True
-                del self.candidates[len(self.candidates) - len(kept_up) :]
-                return []
-            self.candidates.append(last)
-            if not last.value + last.doubt > top - tuning.PATIENCE:
+    def gaussian(self) -> Candidate:
+        step = rung(GAUSSIAN, self.rows.n_rows)
+        theta = np.zeros(self.rows.n_params + 2)
+        theta[-2:] = step.width / max(1.0, self.least_width), 2 / self.rows.n_rows
+        return self.climb(GAUSSIAN, Candidate(step, Fit(self.rows, step.kernel, theta)))
+
+    def ascend(self, laws: Iterable[ErrorLaw], start: Candidate) -> list[Candidate]:
+        """Fit the laws in turn, until one falls behind."""
+        found, top = [start], start.fit.value
+        for law in laws:
+            found.append(self.climb(law, found[-1], bar=top - tuning.HOPELESS))
+            if not found[-1].fit.value + found[-1].doubt > top - 1:
                 break
-            kept_up.append(last)
-            top = max(top, last.value)
-        return kept_up
+            top = max(top, found[-1].fit.value)
+        return found[1:]
 
-    def without_outliers(self, fit: Candidate) -> Candidate:
-        """Refit without the outlier component, on every row of the window."""
-        refit = self.climb(fit.rung, fit, 10 * tuning.TOLERANCE, max_chance=NO_CHANCE)
-        return fit._replace(theta=refit.theta)
+    def edged(self, side: int) -> tuple[ErrorLaw, ...]:
+        """An edge must span a few rows, and the step of a rounded y."""
+        top = max(self.rows.n_rows / 3, 8)
+        return _edged_laws(side, min(top, 0.3 // self.blur) if self.blur else top)
 
-    def finish(self, candidate: Candidate) -> Candidate:
-        """Converge a rough fit. A Gaussian one that suspects no row becomes least squares."""
-        if candidate.rung is self.gaussian.rung and self.suspicion < 0.25:
-            return self.without_outliers(candidate)
-        return self._converged(candidate)
+    def explore(self, skewed: bool) -> list[Candidate]:
+        """Fit the Gaussian law, and the ladders that the moments of its residuals point to."""
+        gaussian = self.gaussian()
+        count, second, third, fourth, suspicion = self.rows.shape_moments(
+            gaussian.fit.kernel, gaussian.fit.theta
+        )
+        found, kurtosis = [gaussian], fourth / second**2 - 3 + 6 / count
+        if kurtosis > 0.05 or suspicion > _SUSPICION:
+            found += self.ascend(_HEAVY, gaussian)
+            if len(found) > 2:
+                found += self.ascend([LAPLACE], found[1])
+        if kurtosis < -0.25:
+            found += self.ascend(self.edged(0), gaussian)
+        if skewed and self.rows.n_implicit and abs(third) > second**1.5 * sqrt(6 / count):
+            found += self.ascend(self.edged(1 if third > 0 else -1), gaussian)
+        return found
 
-    def strays(self, candidate: Candidate) -> bool:
-        """Return whether the slopes differ from the Gaussian fit's by more than chance.
+    def resume(self, outcome: Outcome) -> list[Candidate]:
+        """Go on from the contest on a sample. Only an edge can gain from more rows."""
+        step = outcome.winner.rung
+        if not step.sharpness:
+            # On n rows, a Newton step that gains g leaves about g² / n still to gain.
+            tolerance = sqrt(tuning.TOLERANCE * self.rows.n_rows) / 10
+            return [self.climb(step.law, outcome.winner, tolerance)._replace(doubt=0.0)]
+        start, laws = self.climb(step.law, outcome.winner), self.edged(step.side)
+        sharper = [one for one in laws if rung(one, self.rows.n_rows).sharpness > step.sharpness]
+        return [start, *self.ascend(sharper, start)]
 
-        A law with an edge follows the extremes of y. If they do not move with the bulk, as when
-        y is bounded, its slopes are precise and wrong. This is Hausman's test.
-        """
-        skip, precision = self.rows.n_implicit, self.gaussian.theta[-2]
-        gap = candidate.coefficients * precision - self.gaussian.theta[:-2]
-        if skip:
-            gap[0] = -(self.information[0, 1:] @ gap[1:]) / self.information[0, 0]
-        statistic = 2 * gap @ self.information @ gap - self.information.diagonal() @ gap**2
-        count = len(gap) - skip
-        return statistic > count + 5 * sqrt(count) + 12
+    def reach(self, laws: Sequence[ErrorLaw]) -> list[Candidate]:
+        """Fit some laws, each by way of blunter ones if it has an edge."""
+        gaussian, found = self.gaussian(), []
+        for law in laws:
+            last, target = gaussian, rung(law, self.rows.n_rows)
+            for one in (*_edged_laws(target.side, target.sharpness / 1.5), law):
+                last = self.climb(one, last)
+            found.append(last)
+        return found
 
-    def explore(self, sides: Sequence[int]) -> None:
-        """Enter the Gaussian law, and the ladders that its residuals point to."""
-        n_rows, skewness, kurtosis = self.rows.n_rows, self.skewness, self.kurtosis
-        gaussian = self.gaussian
-        self.candidates.append(gaussian)
-        if self.scout is not None:
-            self._follow(self.scout)
-            return
-        if kurtosis > tuning.HEAVY_KURTOSIS or self.suspicion > 0.25 + 0.002 * n_rows:
-            *students, laplace = heavy_rungs(n_rows)
-            fits = self.ascend(students, gaussian)
-            # A Gaussian law with many outliers can outdo the first rung on far heavier tails.
-            if not fits and self.suspicion > 0.03 * n_rows and min(self.window.far_counts[0]):
-                fits = self.ascend(students[-1:], gaussian)
-            if fits:
-                self.ascend([laplace], fits[0])
-        if 0 in sides and kurtosis < tuning.LIGHT_KURTOSIS:
-            self.ascend(self._sharp_rungs(0), gaussian)
-        side = 1 if skewness > 0 else -1
-        skewed = abs(skewness) > tuning.LEAST_SKEWNESS and abs(self.skew_score) > 1.5
-        if side in sides and self.rows.n_implicit and skewed:
-            self.ascend(self._sharp_rungs(side), gaussian)
+    def _converged(self, one: Candidate) -> Candidate:
+        tolerance = tuning.TOLERANCE
+        return one if one.doubt < tolerance else self.climb(one.rung.law, one, tolerance)
 
-    def _sharp_rungs(self, side: int) -> tuple[Rung, ...]:
-        """Return the light laws for side 0, or else those that are skewed to that side."""
-        # An edge must span a few rows, and the step of a rounded y.
-        n_rows = self.rows.n_rows
-        top = min(n_rows / 3, tuning.SHARPEST // self.lattice if self.lattice else inf)
-        return skewed_rungs(n_rows, max(3, top), side) if side else light_rungs(n_rows, max(8, top))
-
-    def _follow(self, scout: "Ladder") -> None:
-        """Enter only the laws that the sample has left a chance, and the sharper ones past them."""
-        self.strayed, alive = scout.strayed, scout.entrants()
-        bar = max(one.value for one in alive) - tuning.SCOUT_REACH
-        alive = [one for one in alive if one.rung.law != GAUSSIAN and not one.value < bar]
-        for one in (one for one in alive if not one.rung.sharpness):
-            step = rung(one.rung.law, self.rows.n_rows)
-            self.candidates.append(self.climb(step, one, self.roughness(step)))
-        for side in (-1, 0, 1):
-            sharp = [one for one in alive if one.rung.sharpness and one.rung.side == side]
-            if sharp:
-                best = max(range(len(sharp)), key=lambda k: sharp[k].value)
-                start = sharp[max(best - tuning.SCOUT_BACK, 0)]
-                rungs = [
-                    one for one in self._sharp_rungs(side) if one.sharpness >= start.rung.sharpness
-                ]
-                self.ascend(rungs, start._replace(value=self.gaussian.value))
-
-    def drop_skewed(self) -> None:
-        self.candidates = [one for one in self.candidates if not one.rung.skewed]
-
-    def reach(self, law: ErrorLaw) -> Candidate:
-        """Fit one law, by way of blunter ones if it has an edge."""
-        n_rows, last = self.rows.n_rows, self.gaussian
-        target = rung(law, n_rows)
-        if isinstance(law, LogGamma):
-            path = skewed_rungs(n_rows, target.sharpness / 1.5, 1 if law.skew > 0 else -1)
-        else:
-            path = light_rungs(n_rows, target.sharpness / 1.2)
-        for step in (*path, target) if law != GAUSSIAN else ():
-            last = self.climb(step, last, self.roughness(step))
-        return last
-
-    def entrants(self) -> list[Candidate]:
-        """Return the candidates that are not hopeless: converged, if there are several."""
-        reach = tuning.HOPELESS if self.scout is None else tuning.SCOUT_REACH
-        bar = max(one.value for one in self.candidates) - reach
-        found = [one for one in self.candidates if not one.value + 2 * one.doubt < bar]
-        return found if len(found) == 1 else list(map(self._converged, found))
-
-    def _converged(self, fit: Candidate) -> Candidate:
-        return fit if fit.doubt < tuning.TOLERANCE else self.climb(fit.rung, fit, tuning.TOLERANCE)
-
-    def contest(self) -> tuple[Candidate, float, list[Candidate]]:
-        """Return the winner, its Υ, and the candidates that Υ was taken over."""
-        entrants = self.entrants()
-        if len(entrants) == 1:
-            return self.finish(entrants[0]), 0.0, entrants
-        blocks = spans(self.rows.n_rows, _CONTEST_ROWS)
-        parts = ordered_map(partial(self._statistic, entrants), blocks, self.rows.workers)
-        upsilon = criterion(reduce(np.add, parts), penalties(entrants, self.rows))
-        index = upsilon.argmin()
-        return self.finish(entrants[index]), float(upsilon[index]), entrants
-
-    def _statistic(self, entrants: Sequence[Candidate], span: slice) -> Floats:
-        log_density = np.empty((len(entrants), span.stop - span.start))
-        for index, one in enumerate(entrants):
-            out = log_density[index : index + 1]
-            self.rows.terms(one.rung.kernel, core.MIXTURE, one.theta, span.start, out)
-        return Net(log_density).matrix()
+    def contest(self, candidates: Sequence[Candidate]) -> Outcome:
+        bar = max(one.fit.value for one in candidates) - tuning.HOPELESS
+        net = [
+            self._converged(one) for one in candidates if not one.fit.value + 2 * one.doubt < bar
+        ]
+        upsilons = contest(
+            lambda span: np.concatenate([one.fit.terms(1, span) for one in net]),
+            np.array([penalty_of(one) for one in net]), self.rows.n_rows, None, self.rows.workers,
+        )  # fmt: skip
+        winner = net[upsilons.argmin()]
+        fit = winner.fit
+        gaussian = winner.rung.law == GAUSSIAN  # which becomes least squares if it suspects no row
+        if gaussian and self.rows.shape_moments(fit.kernel, fit.theta)[-1] < _SUSPICION:
+            winner = winner._replace(fit=fit._replace(link=core.PLAIN).solved())
+        return Outcome(winner, float(upsilons.min()), tuple(one.rung.law for one in net))
 
 
-def penalties(candidates: Iterable[Candidate], rows: "core.Rows") -> Floats:
-    inflation = 1 + rows.n_params**2 / rows.n_rows
-    return np.array([inflation * one.rung.penalty - one.evidence / 4 for one in candidates])
+def penalty_of(candidate: Candidate) -> float:
+    """A law's penalty grows with the coefficients, whose errors distort the residuals' shape."""
+    rows = candidate.fit.rows
+    return (1 + rows.n_params**2 / rows.n_rows) * candidate.rung.penalty

@@ -1,107 +1,66 @@
-"""The pilot: a high-breakdown fit that fixes the window in which the error laws compete."""
+"""The pilot: a rough fit that many gross errors cannot move, for the screen to judge by."""
 
 from math import ceil, dist, log
-from typing import NamedTuple
 
 import numpy as np
 
-from rhofast._data.validation import Flags, Floats
+from rhofast._data.validation import Floats, Indices
 from rhofast._dispatch import core
 from rhofast._engine import tuning
 from rhofast._engine.design import Design, far_weights
-from rhofast._engine.residuals import residuals
+from rhofast._engine.objective import residuals
 
 _FLOOR = 2e-15  # in units of the spread of y
+_MOST_SUBSETS = 120
+_MOST_AXES = 1000  # past which LAPACK's principal axes would hold off Ctrl-C for seconds
+_STILL = 0.02  # scales: a step this short ends a descent
 
 
-class Pilot(NamedTuple):
-    coefficients: Floats
-    scale: float
-    sample: "core.Rows"  # the rows that it was refined on
-    medians: Floats | None  # least-absolute fits, for a design with sparse columns
-
-    def polish(self, rows: "core.Rows", design: Design, scale: float, n_steps: int) -> Floats:
-        """Return the bisquare M-estimate next to the S-estimate, for a corrected scale."""
-        reach = tuning.PILOT_REACH * scale
-        best = self.coefficients.copy()
-        rows.bisquare_steps(best, reach, n_steps, self.sample)
-        if self.medians is None:
-            return best
-        # An S-estimate may fit one wild row of a small group sooner than two sound ones. Take a
-        # median fit that rejects fewer rows, provided that only its groups differ.
-        choices = [best]
-        for other in self.medians:
-            rows.bisquare_steps(other, reach, n_steps, self.sample)
-            gap = np.delete(other - best, design.sparse)[design.intercept :]
-            if gap @ gap < (0.3 * scale) ** 2:
-                choices.append(other)
-        return min(choices, key=lambda fit: np.count_nonzero(abs(residuals(rows, fit)) > reach))
+def sample_for(rows: "core.Rows", design: Design, least: int) -> Indices:
+    """Return at least so many rows, with enough for each coefficient and of the rarest level."""
+    count = max(least, tuning.ROWS_EACH * max(rows.n_params, rows.n_rows / design.support))
+    return rows.spread(count)
 
 
-def s_estimate(rows: "core.Rows", design: Design) -> Pilot:
-    """Find starts on a small sample of the rows, and refine the best on a larger one."""
-    size = rows.n_params
-    few = _at_most(rows, max(tuning.SEARCH_ROWS, 12 * size))
-    # Random subsets seldom get every level of a factor right, but medians within the levels do,
-    # given enough rows of the rarest.
-    sparse = design.support < np.inf
-    many = _at_most(rows, max(tuning.REFINE_ROWS, 40 * size, 40 * rows.n_rows / design.support))
+def s_estimate(sample: "core.Rows", design: Design) -> tuple[Floats, float]:
+    """Return the bisquare S-estimate and its scale. Its starts compete on a few of the rows."""
+    size = sample.n_params
+    few = sample.sample(max(tuning.SEARCH_ROWS, 12 * size))
     remoteness = few.remoteness()
-    if design.correlated and 3 < size <= tuning.MOST_AXES:
+    if design.correlated and 3 < size <= _MOST_AXES:
         remoteness += _remoteness_on_axes(few, remoteness)
     trust = 1 / (1 + remoteness)
     fits = _elemental_starts(few, remoteness)
-    if size > 6:  # where a step costs far more than a scale
-        few.refine(fits, trust, _FLOOR, False, 0, 0.0)
-        fits = _best(fits, 8)
-    few.refine(fits, trust, _FLOOR, False, 1, 0.0)
-    fits = _best(fits, tuning.N_REFINED)
-    if not sparse:
-        fits = np.concatenate([fits, _absolute_starts(few, remoteness, 3)])
-    few.refine(fits, trust, _FLOOR, False, 4, 0.02)
-    fits = _distinct(fits, 3)
-    if many is not few or sparse:
-        remoteness = many.remoteness()
+    for n_steps, n_kept in ((0, 8), (1, 3))[size <= 6 :]:  # a wide step costs far more than a scale
+        few.refine(fits, trust, _FLOOR, False, n_steps, 0.0)
+        fits = fits.take(fits[:, -1].argsort(kind="stable")[:n_kept], axis=0)
+    fits = np.concatenate([fits, _absolute_starts(few, remoteness, 3)])
+    few.refine(fits, trust, _FLOOR, False, 4, _STILL)
+    fits = _distinct(fits)
+    if few.n_rows < sample.n_rows:
+        remoteness = sample.remoteness()
         trust = 1 / (1 + remoteness)
-    medians = None
-    if sparse:
-        medians = _absolute_starts(many, remoteness, 20)
-        fits, medians = np.concatenate([fits, medians]), medians[:, :-1]
+    if len(design.sparse):  # random subsets seldom get every level of a factor right
+        fits = np.concatenate([fits, _absolute_starts(sample, remoteness, 20)])
     if len(fits) > 1:
-        many.refine(fits, trust, _FLOOR, False, 4, 0.02)
-        fits = _best(fits, 1)
-    many.refine(fits, trust, _FLOOR, False, 30, 0.02)
-    return Pilot(fits[0, :-1], float(fits[0, -1]), many, medians)
+        sample.refine(fits, trust, _FLOOR, False, 4, _STILL)
+        fits = fits[[fits[:, -1].argmin()]]
+    sample.refine(fits, trust, _FLOOR, False, 30, _STILL)
+    # Many coefficients shrink an S-scale beyond what n - p allows for: Maronna and Yohai (2010).
+    coefficients, scale = fits[0, :-1], fits[0, -1] / (1 - min(1.29 * size / sample.n_rows, 0.6))
+    if len(design.sparse) and fits[0, -1] > design.rounding(coefficients):
+        # An S-estimate may fit one wild row of a small group sooner than two sound ones.
+        levels = sample.with_columns(sample.data[design.sparse - sample.n_implicit])
+        shifts = np.zeros((1, levels.n_params + 1))
+        levels = levels.with_response(residuals(sample, coefficients))
+        levels.refine(shifts, trust, _FLOOR, True, 20, 0.0)
+        coefficients[[*range(sample.n_implicit), *design.sparse]] += shifts[0, :-1]
+    return coefficients, float(scale)
 
 
-def median_fit(rows: "core.Rows") -> Floats:
-    """Return a least-absolute fit that discounts rows of high leverage."""
-    few = _at_most(rows, max(20_000, 40 * rows.n_params))
-    return _absolute_starts(few, few.remoteness(), 10)[0, :-1]
-
-
-def least_squares(rows: "core.Rows", trusted: Flags) -> Pilot:
-    """Return a pilot for a small table whose outliers are known already."""
-    table = np.vstack([np.ones((rows.n_implicit, rows.n_rows)), rows.data])[:, trusted]
-    coefficients = np.linalg.lstsq(table[:-1].T, table[-1], rcond=None)[0]
-    misfit = table[-1] - coefficients @ table[:-1]
-    scale = np.hypot.reduce(misfit) / max(len(misfit) - rows.n_params, 1) ** 0.5
-    scale = max(scale, np.abs(misfit).max() / 6)  # so that the window holds them all
-    return Pilot(coefficients, float(scale) * shrinkage(rows), rows, None)
-
-
-def shrinkage(rows: "core.Rows") -> float:
-    """Return how far fitting many coefficients shrinks an S-scale, beyond what n - p allows for.
-
-    The factor is that of Maronna and Yohai (2010), without its small-sample term.
-    """
-    return 1 - min(1.29 * rows.n_params / rows.n_rows, 0.6)
-
-
-def _at_most(rows: "core.Rows", count: float) -> "core.Rows":
-    if rows.n_rows > 1.25 * count:
-        return rows.sample(int(count))
-    return rows.sample(rows.n_rows) if rows.streamed else rows
+def median_fit(sample: "core.Rows") -> Floats:
+    """Return a rough least-absolute fit that discounts rows of high leverage."""
+    return _absolute_starts(sample, sample.remoteness(), 10, 1)[0, :-1]
 
 
 def _remoteness_on_axes(rows: "core.Rows", remoteness: Floats) -> Floats:
@@ -109,36 +68,32 @@ def _remoteness_on_axes(rows: "core.Rows", remoteness: Floats) -> Floats:
 
     It finds rows that break the correlation of the columns while within the range of each.
     """
-    columns = rows.data[:-1]
-    shrunk = columns * np.sqrt(far_weights(remoteness))
+    shrunk = rows.data * np.sqrt(far_weights(remoteness))
     shrunk -= shrunk.mean(axis=1, keepdims=True)
-    scores = np.linalg.eigh(shrunk @ shrunk.T)[1].T @ columns
+    scores = np.linalg.eigh(shrunk @ shrunk.T)[1].T @ rows.data
     middle = rows.n_rows // 2
     scores -= np.sort(scores)[:, middle, None]
     scores *= scores
     return (scores / (np.sort(scores)[:, middle, None] + 1e-6)).mean(axis=0)
 
 
-def _best(fits: Floats, count: int) -> Floats:
-    return fits.take(fits[:, -1].argsort(kind="stable")[:count], axis=0)
-
-
-def _distinct(fits: Floats, count: int) -> Floats:
-    """Return the best fits that have a chance and lie a scale apart."""
+def _distinct(fits: Floats) -> Floats:
+    """Return the fits that have a chance and lie a scale apart."""
     ranked = sorted(fits.tolist(), key=lambda fit: fit[-1])
     least, kept = ranked[0][-1], ranked[:1]
     for fit in ranked[1:]:
         if fit[-1] < 1.5 * least and all(dist(fit, other) > least for other in kept):
             kept.append(fit)
-    return np.array(kept[:count])
+    return np.array(kept)
 
 
 def _elemental_starts(rows: "core.Rows", remoteness: Floats) -> Floats:
+    """Return exact fits through random rows: half from the central ones, and half from all."""
     size = rows.n_params
     # Enough that one is clean with chance 0.999 when 45% of the rows are not. No affordable
     # number does that for wide designs, where the least-absolute starts take over.
-    count = ceil(log(1e-3) / log(1 - max(0.55**size, 1e-6)))
-    count = min(max(count, 16), tuning.MAX_SUBSETS, max(8, 1200 // size))
+    count = ceil(log(1e-3) / log(1 - 0.55 ** min(size, 20)))
+    count = min(max(count, 16), _MOST_SUBSETS, max(8, 10 * _MOST_SUBSETS // size))
     fits = np.empty((count, size + 1))
     pool = remoteness.argsort(kind="stable")
     central = max((rows.n_rows + size + 1) // 2, min(rows.n_rows, 3 * size))
@@ -147,11 +102,12 @@ def _elemental_starts(rows: "core.Rows", remoteness: Floats) -> Floats:
     return fits
 
 
-def _absolute_starts(rows: "core.Rows", remoteness: Floats, n_steps: int) -> Floats:
-    """Return least-absolute fits that discount rows of high leverage, mildly and sharply."""
+def _absolute_starts(rows: "core.Rows", remoteness: Floats, n_steps: int, count: int = 2) -> Floats:
+    """Return least-absolute fits that discount rows of high leverage: mildly, then sharply."""
     middle = np.partition(remoteness, rows.n_rows // 2)[rows.n_rows // 2] + 1e-12
     relative = middle / np.maximum(remoteness, middle)
-    fits = np.zeros((2, rows.n_params + 1))
-    rows.refine(fits[:1], np.minimum(4 * relative, 1), _FLOOR, True, n_steps, 0.01)
-    rows.refine(fits[1:], np.where(relative < 1, 1e-3 * relative, 1), _FLOOR, True, n_steps, 0.01)
+    fits = np.zeros((count, rows.n_params + 1))
+    for k in range(count):
+        trust = np.where(relative < 1, 1e-3 * relative, 1) if k else np.minimum(4 * relative, 1)
+        rows.refine(fits[k : k + 1], trust, _FLOOR, True, n_steps, _STILL / 2)
     return fits

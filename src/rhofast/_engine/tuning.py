@@ -1,53 +1,56 @@
-"""The calibrated constants of `regress`. Critical values of tests stand beside the tests.
+"""The engine's calibrated constants.
 
-They were set on seeds 0 to 99,999 with `bench/accuracy.py --seed 0`, which also reports them on
-other seeds. Penalties are in units of T, about a quarter of the log-likelihood.
+They were set on the tables of `bench/real.py`, and on the simulations of `bench/` with `--seed 0`.
 """
 
-SEARCH_ROWS = 300  # rows on which the pilot's starts compete
-REFINE_ROWS = 1500  # rows on which the best of them are refined
-MAX_SUBSETS = 120
-N_REFINED = 3
-MOST_AXES = 1000  # past which LAPACK's principal axes would hold off Ctrl-C for seconds
+from math import log
 
-PILOT_REACH = 3.44  # the bisquare with 85% efficiency, which polishes the S-estimate
-WINDOW = (3.0, 5.5, 8.0)  # bin edges of the outlier density, in pilot scales
-FAR_EDGES = (16.0, 32.0, 64.0)  # and of the counts beyond it
-BIN_COST = 2.5  # log-likelihood that outliers cost for each far bin that they are called on to fill
+# The screen. A gap is in the logs of sizes: see `_loops/gaps.pxd`.
+LEAST_GAP = log(2)
+WIDEST_GAP = log(4)  # what overdispersion of counts can raise that to
+GAP_EVIDENCE = 7.0  # a gap must be this many times what the tail below it makes likely
+LIGHTEST_TAIL = 0.15  # the least scale of a tail; a Gaussian's is about 0.2
+STRAGGLERS = 0.125  # rows that may lie in a gap, for each row beyond it
+CROWDING = 5.5  # the most that is added to the least gap, as the rows beyond it grow many
+LINEAR_CROWDING = 3.0  # the same for residuals of `regress`, which must survive 40% of bad rows
+WILD = 25.0  # times the others' misfit, from which a tight cluster of remote rows is not a crowd
+HARM = 10.0  # the chi-squared that remote rows may cost the fit to the others, and stay
+ALONE = 20.0  # times as far out as any other row, at which that is halved
+CONFIRMATION = 1.5  # standard errors by which y must follow remote rows, to vouch for them
+FOLLOWED = 0.7  # the share of the way to the edge of the other rows that it must follow them
+CLIP = 3.0  # scales, up to which one residual counts in a test
+FAR = 8.0  # pilot scales, past which a residual says nothing of the scale
+SCALE_EVIDENCE = 2.5  # standard errors on each side of the fit, for a term in a model of the scale
 
-TOLERANCE = 0.03  # predicted gain in log-likelihood at which Newton's method stops
-PATIENCE = 1.0  # a ladder ends when a rung is this far under the best log-likelihood
-HOPELESS = 30.0  # a candidate this far under it stays out of the contest
+# Rows in a sample.
+SEARCH_ROWS = 300  # on which the pilot's starts compete
+PILOT_ROWS = 1500  # on which the best of them are refined
+LAW_ROWS = 10_000  # on which a law is chosen
+ROWS_EACH = 40  # at least, for each coefficient and of each level
 
-SCOUT_ROWS = 200  # for each coefficient, in the least sample on which the laws are tried first
-SCOUT_VALUES = 2**24  # in that sample at most, which is otherwise an eighth of the rows
-SCOUT_REACH = 10.0  # a law this far under the best there is not fitted to all the rows
-SCOUT_BACK = 1  # rungs under the best there from which a ladder goes on
-
+# The adaptive fit. Penalties are in units of T, about a quarter of the log-likelihood.
 HEAVY_PENALTY = 0.25
 LIGHT_PENALTY = (0.5, 0.3)  # for the exponent 4, and for each doubling
 SKEW_PENALTY = (0.9, 0.15)  # for skew 1, and for each doubling
+DISPERSION_PENALTY = 0.75
+HOPELESS = 30.0  # a candidate this far under the best log-likelihood stays out of the contest
+TOLERANCE = 0.03  # predicted gain in log-likelihood at which Newton's method stops
+BUMP = (log(1.25), 0.3, 15.0)  # the least gap, crowding and evidence of rows that it may drop
+MOST_DISCOUNTED = 0.12  # the share of rows, gross ones included, up to which it may
+AGREEMENT = 3.0  # deviations of a chi-squared by which its slopes may be off the target's
+MISFIT = 0.01  # the chi-squared for each row that is too little to matter for prediction
+OFF_CENTRE = 8.0  # the chi-squared from which a law's centre is not the target
+BLUR = 0.5  # steps of a rounded y: no law is narrower
+SHARP = 4.0  # the sharpness from which a law's edge sets its rate
 
-BLUR = 1.3  # steps of a rounded y, over which a cusp is rounded
-SHARPEST = 0.6  # over that step in pilot scales: the sharpness that an edge may have
-COARSEST_LATTICE = 2.0  # in pilot scales
+# Inference.
+N_REFITS = 12
+EXCESS = 1.5  # times the sandwich's standard error, from which the refits' scatter counts
+EDGE = 2.5  # the variance of a fit to a sharp edge, over the inverse of its law's information
 
-FALSE_DISCOVERY_RATE = 0.025  # of the outlier flags
-
-N_RESAMPLES = 200
-RESAMPLED_ROWS = 1000  # for each coefficient, to which a long table is thinned for them
-WALD_ROWS = 30  # rows on a law's edges, for each coefficient, from which the sandwich holds
-POOLING = 4.0  # a row's curvature gives way to the average at this multiple of its leverage
-CHOICE_COST = (
-    0.2  # over the root of n: extra standard error when the errors are not plainly Gaussian
-)
-PEAK_COST = 0.4  # extra standard error, for each coefficient per row in the peak of the law
-
-# Excess kurtosis and skewness of the Gaussian fit's residuals, from which a ladder is worth trying.
-HEAVY_KURTOSIS = 0.05
-LIGHT_KURTOSIS = -0.25
-LEAST_SKEWNESS = 0.15
-
-VARIANCE_ROWS = 20_000  # rows behind a model of the scale
-TWO_SIDED = 2.5  # how far its evidence must exceed the disagreement of the fit's two sides
-WEIGHT_COST = 10.0  # extra variance, for each term of that model per row
+# The selections. Costs are in log-likelihood.
+EXTRA_PRICE = 0.5  # for each coefficient, on top of Schwarz's half log n
+SHARP_FACTOR = 1.5  # on that price under a law with an edge, where a useless one gains more
+OUTLIER_SHARE = 0.1  # of the outlier density that all models share
+SHORTLIST = 12.0  # models this far behind the best are not fitted in full, or not again
+FINALISTS = 8

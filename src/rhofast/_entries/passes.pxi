@@ -52,9 +52,7 @@ cdef class Pass:
         return reader.close()
 
     cdef int run(self, double* out) except -1:
-        cdef BlockSpace space
         cdef double[::1] part
-        likelihood.prepare(&self.objective, &self.rows.rule, <Block*>aligned(&space))
         if self.rows.n_rows <= SEGMENT:
             self.sweep(0, self.rows.n_rows, out)
             return PyErr_CheckSignals()

@@ -1,18 +1,35 @@
 # A regression's table, and the passes over it.
 
 POWER, STUDENT, LOG_GAMMA = laws.POWER, laws.STUDENT, laws.LOG_GAMMA
-LOG_LINEAR, LOGISTIC = laws.LOG_LINEAR, laws.LOGISTIC
+POISSON, BINOMIAL, GAMMA = laws.POISSON, laws.BINOMIAL, laws.GAMMA
 MIXTURE, PLAIN, DUEL = likelihood.MIXTURE, likelihood.PLAIN, likelihood.DUEL
 
 cdef double FAR = 16.0  # a row's mean square, in squared MADs, from which it is shrunk
-FAR_ROW = FAR
+FAR_ROW, OUTLIER_WIDTH = FAR, likelihood.OUTLIER_WIDTH
 
 cdef double[BLOCK] ONES
 fill(ONES, 1.0, BLOCK)
 
 
+cdef inline Py_ssize_t padded_length(Py_ssize_t n_rows) noexcept nogil:
+    """An odd number of cache lines keeps the columns in different cache sets."""
+    return ((n_rows + 7) // 8 | 1) * 8
+
+
+cdef object padded_columns(Py_ssize_t n_columns, Py_ssize_t n_rows, double** start):
+    """Return aligned columns that are followed by zeros, and write where they start."""
+    cdef Py_ssize_t stride = padded_length(n_rows), j
+    memory = np.empty(n_columns * stride + 8)
+    cdef double[::1] view = memory
+    start[0] = aligned(&view[0])
+    cdef Py_ssize_t skip = start[0] - &view[0]
+    for j in range(n_columns):
+        fill(start[0] + j * stride + n_rows, 0.0, stride - n_rows)
+    return memory[skip:skip + n_columns * stride].reshape(n_columns, stride)[:, :n_rows]
+
+
 def spread_rows(Py_ssize_t count, Py_ssize_t n_rows):
-    """Return the rows that `Rows.sample` takes."""
+    """Return the places in the canonical order that `Rows.sample` takes."""
     require(0 < count <= n_rows)
     result = np.empty(count, np.intp)
     cdef Py_ssize_t[::1] out = result
@@ -25,104 +42,236 @@ def spread_rows(Py_ssize_t count, Py_ssize_t n_rows):
 cdef class Rows:
     """A regression's design and response, laid out for the loops.
 
-    `data` has a row for each stored column, then one for the response. A streamed table has no
-    `data`: it keeps the response alone, and reads the caller's X a block at a time in every pass.
+    `data` has a row for each stored column. A streamed table has no `data`, and reads the caller's
+    X a block at a time in every pass. `order` lists the rows in an order that depends on their
+    values alone, so that no sample depends on how the caller's table was sorted.
     """
 
     cdef Table table
     cdef Source source
     cdef object held  # the arrays that `source` points into
-    cdef likelihood.Window window
-    cdef laws.Quadrature rule
-    cdef readonly object data, response
+    cdef Rows owner  # the table whose columns these are, if it is another
+    cdef readonly object data, response, order
+    cdef readonly object counts  # how many times each row counts, or None for once
+    cdef readonly object precisions  # one over each row's scale, or None for equal scales
+    cdef readonly object outcomes  # y, if the passes are to use the law of a response
     cdef readonly Py_ssize_t n_rows, n_params, n_implicit
     cdef readonly bint streamed
     cdef public int workers
-    cdef public const double[:, ::1] outcomes
 
-    def __cinit__(
+    def __init__(
         self, Py_ssize_t n_stored, Py_ssize_t n_rows, Py_ssize_t n_implicit, bint streamed=False
     ):
         require(n_rows > 0 and n_stored >= 0 and 0 <= n_implicit <= 1 and n_stored + n_implicit)
-        # An odd number of cache lines keeps the columns in different cache sets.
-        cdef Py_ssize_t stride = ((n_rows + 7) // 8 | 1) * 8, j
-        cdef Py_ssize_t n_kept = 1 if streamed else n_stored + 1
-        memory = np.empty(n_kept * stride + 8)
-        cdef double[::1] view = memory
-        cdef double* start = aligned(&view[0])
-        cdef Py_ssize_t skip = start - &view[0]
-        for j in range(n_kept):
-            fill(start + j * stride + n_rows, 0.0, stride - n_rows)
-        data = memory[skip:skip + n_kept * stride].reshape(-1, stride)[:, :n_rows]
-        self.data, self.response = None if streamed else data, data[n_kept - 1]
         self.n_rows, self.n_params, self.n_implicit = n_rows, n_stored + n_implicit, n_implicit
         self.table = Table(
-            start, &ONES[0], stride, n_rows, self.n_params, n_implicit, NULL, 0, False
+            NULL, NULL, NULL, NULL, &ONES[0], padded_length(n_rows), n_rows, self.n_params,
+            n_implicit, NULL, 0, False,
         )
-        self.source.response = start + (n_kept - 1) * stride
-        self.streamed, self.workers, self.outcomes = streamed, 1, None
+        if not streamed:
+            self.data = padded_columns(n_stored, n_rows, &self.table.data)
+        self.new_response()
+        self.streamed, self.workers = streamed, 1
 
     def __reduce__(self):
         from rhofast._dispatch import make
 
+        own = self.response, self.order, self.counts, self.precisions, self.outcomes
+        if self.owner is not None:  # the columns are stored once, however many tables share them
+            return methodcaller("weighted", None), (self.owner,), (None, *own)
         shape = (self.n_params - self.n_implicit, self.n_rows, self.n_implicit)
-        return make, ("Rows", *shape), (self.columns(slice(None)), self.response, self.window)
+        return make, ("Rows", *shape), (self.columns(slice(None)), *own)
 
     def __setstate__(self, state):
-        self.columns(slice(None))[:], self.response[:], self.window = state
-        laws.make_quadrature(&self.rule, self.window.outer)
+        self.new_response()
+        columns, self.response[:], self.order, counts, precisions, self.outcomes = state
+        self.weigh(counts, precisions)
+        if columns is not None:
+            self.data[:] = columns
 
     cdef double* stored(self, Py_ssize_t j) noexcept nogil:
         return self.table.data + j * self.table.stride
 
+    cdef int new_response(self) except -1:
+        self.response = padded_columns(1, self.n_rows, <double**>&self.table.response)[0]
+        return 0
+
+    cdef int weigh(self, counts, precisions) except -1:
+        self.counts = None if counts is None else np.ascontiguousarray(counts, float)
+        self.precisions = None if precisions is None else np.ascontiguousarray(precisions, float)
+        self.table.counts = optional(self.counts, self.n_rows)
+        self.table.precisions = optional(self.precisions, self.n_rows)
+        return 0
+
+    cdef Rows twin(self):
+        cdef Rows result = Rows.__new__(Rows)
+        result.table, result.source, result.held = self.table, self.source, self.held
+        result.data, result.response, result.order = self.data, self.response, self.order
+        result.counts, result.outcomes, result.workers = self.counts, self.outcomes, self.workers
+        result.n_rows, result.n_params = self.n_rows, self.n_params
+        result.precisions, result.owner = self.precisions, self.owner or self
+        result.n_implicit, result.streamed = self.n_implicit, self.streamed
+        return result
+
+    def weighted(self, counts, precisions=None):
+        """Return the same table, with these counts and precisions."""
+        cdef Rows result = self.twin()
+        result.weigh(counts, precisions)
+        return result
+
+    def with_response(self, response):
+        """Return the same columns with another response."""
+        cdef Rows result = self.twin()
+        result.new_response()
+        result.response[:] = response
+        return result
+
+    def with_outcomes(self, outcomes):
+        cdef Rows result = self.twin()
+        result.outcomes = np.ascontiguousarray(outcomes, float)
+        return result
+
+    def with_columns(self, const double[:, :] columns):
+        """Return the same response with other stored columns."""
+        require(columns.shape[1] == self.n_rows and columns.shape[0] + self.n_implicit > 0)
+        cdef Rows result = self.twin()
+        result.data = padded_columns(columns.shape[0], self.n_rows, &result.table.data)
+        result.data[:], result.streamed, result.held, result.owner = columns, False, None, None
+        result.n_params = result.table.n_params = columns.shape[0] + self.n_implicit
+        return result
+
+    def rebased(self, coefficients, double scale):
+        """Return the same columns with a fit's residuals, over a scale, as the response."""
+        cdef Rows result = self.twin()
+        result.new_response()
+        self.residuals(coefficients / scale, 1.0 / scale, 0, result.response)
+        return result
+
     def load(
         self, const floating[:, :] X, const double[:] y, bint centred,
-        const double[::1] root_weights=None,
+        const double[::1] root_weights=None, tuple extras=(),
     ):
         """Fill the table with X and y, standardised and then weighted.
 
-        Return each one's centre, its spread, and whether it is sparse, as three rows.
+        Return five rows: each one's centre and spread, whether it is sparse, and its least and
+        greatest value. `extras` are further vectors that tell the rows apart, for `order`.
         """
-        cdef Py_ssize_t width = X.shape[1], i, j, count, start = 0
+        cdef Py_ssize_t width = X.shape[1], n_rows = self.n_rows, i, j, count, start = 0
         cdef Py_ssize_t skip = self.n_params - self.n_implicit - width
-        require(X.shape[0] == y.shape[0] == self.n_rows)
+        require(X.shape[0] == y.shape[0] == n_rows)
         require(skip == 0 or (skip == 1 and root_weights is not None))
-        result = np.empty((3, width + 1))
+        result = np.empty((5, width + 1))
         cdef double[:, ::1] units = result
-        cdef double* response = <double*>self.source.response
+        cdef double* response = <double*>self.table.response
         cdef const void* first = &X[0, 0] if width else NULL
         self.source = Source(
-            <const char*>first, X.strides[0], X.strides[1], width,
-            floating is float, &units[0, 0], &units[1, 0], optional(root_weights, self.n_rows),
-            skip, response, NULL,
+            <const char*>first, X.strides[0], X.strides[1], width, floating is float,
+            &units[0, 0], &units[1, 0], optional(root_weights, n_rows), skip, NULL,
         )
         if self.streamed:
-            self.held = X, root_weights, result, np.full(self.n_rows // BLOCK + 1, NAN)
+            self.held = X, root_weights, result, np.full(n_rows // BLOCK + 1, NAN)
             self.source.checksums = first_of(self.held[3])
+        cdef double[BLOCK] buffer
         with nogil:
-            for j in range(width):
-                units[2, j] = loading.measure(X[:, j], centred, &units[0, j], &units[1, j])
-            units[2, width] = loading.measure(y, centred, &units[0, width], &units[1, width])
-            while start < self.n_rows:
-                count = block_size(start, self.n_rows)
-                if not self.streamed:
-                    loading.load_block(
-                        &self.source, start, count, self.stored(0) + start, self.table.stride
-                    )
+            fill(&units[3, 0], INFINITY, width + 1)
+            fill(&units[4, 0], -INFINITY, width + 1)
+            while start < n_rows:
+                count = block_size(start, n_rows)
                 for i in range(start, start + count):
                     response[i] = y[i]
-                loading.standardise(&self.source, width, start, count, response + start)
+                for j in range(width + 1):
+                    loading.widen_range(
+                        self.raw_block(j, start, buffer, True), count, &units[3, j], &units[4, j]
+                    )
                 breathe(start // BLOCK, 20 * BLOCK * (width + 1))
                 start += BLOCK
+        self.find_order(units[3], units[4], extras)
+        cdef const Py_ssize_t[::1] order = self.order
+        cdef Py_ssize_t[loading.PROBES] picked
+        with nogil:
+            count = min(n_rows, <Py_ssize_t>loading.PROBES)
+            for i in range(count):
+                picked[i] = order[loading.spread_row(i, count, n_rows)]
+            for j in range(width + 1):
+                for i in range(count):
+                    buffer[i] = X[picked[i], j] if j < width else y[picked[i]]
+                units[2, j] = loading.measure(
+                    buffer, count, units[3, j], units[4, j], centred, &units[0, j], &units[1, j]
+                )
+            loading.standardise(&self.source, width, 0, n_rows, response)
+            for j in range(0 if self.streamed else width):
+                loading.standardise(&self.source, j, 0, n_rows, self.stored(skip + j))
+                breathe(j, 20 * n_rows)
+            if skip and not self.streamed:
+                memcpy(self.stored(0), &root_weights[0], 8 * n_rows)
         return result
 
-    def sample(self, Py_ssize_t count):
-        """Return a stored table of `count` rows spread over this one, with the same window."""
-        require(0 < count <= self.n_rows and (self.held is not None or not self.streamed))
-        cdef Py_ssize_t n_stored = self.n_params - self.n_implicit, i, j
+    cdef const double* raw_block(
+        self, Py_ssize_t j, Py_ssize_t start, double* buffer, bint first_time
+    ) noexcept nogil:
+        """While loading, return a block of column j of X, or of y after the last."""
+        if j == self.source.width:
+            return self.table.response + start
+        cdef double* out = buffer if self.streamed else self.stored(self.source.skip + j) + start
+        if first_time or self.streamed:
+            loading.read_column(&self.source, j, start, block_size(start, self.n_rows), out)
+        return out
+
+    cdef int find_order(
+        self, const double[::1] lows, const double[::1] highs, tuple extras
+    ) except -1:
+        """Sort the rows by a mixture of their values. A row's number rides in the key's low bits,
+        since sorting integers is several times as fast as an argsort."""
+        cdef Py_ssize_t n_rows = self.n_rows, n_own = lows.shape[0], i, j, start = 0
+        cdef Py_ssize_t n_columns = n_own + len(extras)
+        cdef uint64_t mask = (1 << (<object>n_rows).bit_length()) - 1
+        cdef double[BLOCK] buffer
+        cdef double low, high
+        cdef const double[::1] extra
+        memory = np.zeros(n_rows)
+        cdef double* keys = first_of(memory)
+        for j, extra in enumerate(extras, n_own):
+            require(extra.shape[0] == n_rows)
+            low, high = INFINITY, -INFINITY
+            loading.widen_range(&extra[0], n_rows, &low, &high)
+            loading.add_to_keys(&extra[0], n_rows, j, n_columns, low, high, keys)
+        with nogil:
+            while start < n_rows:
+                for j in range(n_own):
+                    loading.add_to_keys(
+                        self.raw_block(j, start, buffer, False), block_size(start, n_rows), j,
+                        n_columns, lows[j], highs[j], keys + start,
+                    )
+                for i in range(start, start + block_size(start, n_rows)):
+                    keys[i] = from_bits(to_bits(1.0 + keys[i]) << 12 & ~mask | <uint64_t>i)
+                breathe(start // BLOCK, 20 * BLOCK * n_own)
+                start += BLOCK
+        packed = memory.view(np.uint64)
+        packed.sort()
+        packed &= mask
+        self.order = packed.view(np.int64).astype(np.intp, copy=False)
+        return 0
+
+    def spread(self, count):
+        """Return the numbers of at most `count` rows that are spread over the canonical order."""
+        if count >= self.n_rows:
+            return np.arange(self.n_rows) if self.order is None else self.order
+        places = spread_rows(int(count), self.n_rows)
+        return places if self.order is None else self.order.take(places)
+
+    def sample(self, count):
+        """Return a stored table of at most `count` rows, in canonical order."""
+        if count >= self.n_rows and self.order is None and not self.streamed:
+            return self
+        return self.take(self.spread(count))
+
+    def take(self, const Py_ssize_t[:] picked):
+        """Return a stored table of some rows. The order given is its canonical one."""
+        cdef Py_ssize_t n_stored = self.n_params - self.n_implicit, count = picked.shape[0], i, j
+        require(self.held is not None or not self.streamed)
+        for i in range(count):
+            require(0 <= picked[i] < self.n_rows)
         cdef Rows result = Rows(n_stored, count, self.n_implicit)
-        result.window, result.rule, result.workers = self.window, self.rule, self.workers
-        cdef Py_ssize_t[::1] picked = spread_rows(count, self.n_rows)
         cdef const double* source
         cdef double* out
         with nogil:
@@ -130,16 +279,22 @@ cdef class Rows:
                 out = result.stored(0) + i
                 loading.load_block(&self.source, picked[i], 1, out, result.table.stride)
             for j in range(n_stored if self.streamed else 0, n_stored + 1):
-                source = <const double*>self.stored(j) if j < n_stored else self.source.response
-                out = result.stored(j)
+                source = <const double*>self.stored(j) if j < n_stored else self.table.response
+                out = result.stored(j) if j < n_stored else <double*>result.table.response
                 for i in range(count):
                     out[i] = source[picked[i]]
+        result.workers = self.workers
+        counts, precisions, result.outcomes = [
+            one if one is None else one.take(picked)
+            for one in (self.counts, self.precisions, self.outcomes)
+        ]
+        result.weigh(counts, precisions)
         return result
 
     def columns(self, span):
         """Return a slice of the rows of the stored design columns: a copy, if streamed."""
         if not self.streamed:
-            return self.data[:self.n_params - self.n_implicit, span]
+            return self.data[:, span]
         cdef Py_ssize_t first, stop, start, j
         first, stop, _ = span.indices(self.n_rows)
         cdef Reader reader = Reader(self, first)
@@ -238,25 +393,6 @@ cdef class Rows:
                 )
                 fits[i, self.n_params] = scale
 
-    def bisquare_steps(
-        self, double[::1] coefficients, double reach, int n_steps, Rows sample not None
-    ):
-        """Step towards the bisquare M-estimate: once on the sample, then on all rows."""
-        require(coefficients.shape[0] >= self.n_params == sample.n_params)
-        cdef Py_ssize_t size = moment_size(&self.table) + moment_stride(&self.table), step
-        cdef double[:, ::1] moments = np.empty((2, size))
-        cdef BlockSpace space
-        cdef Reader reader
-        for step in range(n_steps + 1):
-            reader = Reader(self if step else sample)
-            with nogil:
-                pilot.bisquare_step(
-                    &reader.table, &coefficients[0], reach,
-                    &moments[1 - step % 2, 0] if step else NULL, <Block*>aligned(&space),
-                    &moments[step % 2, 0],
-                )
-            reader.close()
-
     def residuals(
         self, const double[::1] coefficients, double precision, Py_ssize_t start, double[::1] out
     ):
@@ -276,63 +412,14 @@ cdef class Rows:
                 breathe(done // BLOCK, BLOCK * (10 * self.n_params + 100))
         reader.close()
 
-    def explained(self, const double[::1] values):
-        """Return the sum of squares that the design explains, over the rows that are not 0."""
-        require(values.shape[0] == self.n_rows)
-        cdef Py_ssize_t size = moment_size(&self.table), stride = moment_stride(&self.table)
-        cdef Py_ssize_t i, count, start = 0
-        cdef double[::1] moments = np.zeros(size + 2 * stride)
-        cdef BlockSpace space
-        cdef Block* block = <Block*>aligned(&space)
-        cdef Reader reader = Reader(self)
-        with nogil:
-            fill(block.second, 0.0, BLOCK)
-            while start < self.n_rows:
-                count = block_size(start, self.n_rows)
-                for i in range(count):
-                    block.first[i], block.weight[i] = values[start + i], values[start + i] != 0.0
-                loading.fetch(&reader.table, start)
-                add_moments(&reader.table, start, count, self.n_params, block, &moments[0])
-                start += BLOCK
-        reader.close()
-        return pilot.take_step(&self.table, &moments[0], &moments[size + stride])
-
-    def count_below(self, tuple edges):
-        """Return the number of responses under each edge."""
-        cdef const double* response = self.source.response
-        cdef Py_ssize_t n_edges = len(edges), i, j, count, start = 0
-        cdef double[16] bounds
-        cdef Py_ssize_t[16] counts
-        require(n_edges <= 16)
-        for j in range(n_edges):
-            bounds[j], counts[j] = edges[j], 0
-        with nogil:
-            while start < self.n_rows:
-                for j in range(n_edges):
-                    count = 0
-                    for i in range(start, start + block_size(start, self.n_rows)):
-                        count += response[i] < bounds[j]
-                    counts[j] += count
-                start += BLOCK
-        return [counts[j] for j in range(n_edges)]
-
-    def set_window(self, double inner, double middle, double outer, double core, tails):
-        """Fix the outlier density that every candidate shares."""
-        self.window.inner, self.window.middle, self.window.outer = inner, middle, outer
-        self.window.core, self.window.tails = core, tails
-        laws.make_quadrature(&self.rule, outer)
-
     cdef likelihood.Objective objective(self, tuple law, int link, const double[::1] theta):
         require(theta.shape[0] == self.n_params + 2)
         cdef likelihood.Objective result
-        result.table, result.window, result.link = &self.table, self.window, link
-        result.law = laws.Law(law[0], law[1], law[2], law[3], law[4])
-        result.law.truncated &= link == likelihood.MIXTURE
+        result.table, result.link = &self.table, link
+        result.law = laws.Law(law[0], law[1], law[2], law[3])
         result.theta, result.reference, result.cautious = &theta[0], NULL, False
-        if result.law.kind >= laws.LOG_LINEAR:
-            require(self.outcomes is not None and not result.law.truncated)
-            require(self.outcomes.shape[0] == 3 and self.outcomes.shape[1] == self.n_rows)
-            result.outcomes = &self.outcomes[0, 0]
+        result.outcomes = optional(self.outcomes, self.n_rows)
+        require(result.law.kind < laws.POISSON or result.outcomes != NULL)
         return result
 
     def terms(
@@ -351,7 +438,6 @@ cdef class Rows:
         cdef Reader reader = Reader(self, start)
         objective.table = &reader.table
         with nogil:
-            likelihood.prepare(&objective, &self.rule, block)
             while done < out.shape[1]:
                 count = block_size(done, out.shape[1])
                 likelihood.link_terms(&objective, start + done, count, block)
@@ -359,7 +445,7 @@ cdef class Rows:
                 if out.shape[0] > 1:
                     memcpy(&out[1, done], block.share, 8 * count)
                 if out.shape[0] == 4:
-                    likelihood.differentiate(block, count, False)
+                    likelihood.differentiate(&objective, start + done, count, block)
                     memcpy(&out[2, done], block.first, 8 * count)
                     memcpy(&out[3, done], block.weight, 8 * count)
                 done += count
@@ -369,7 +455,7 @@ cdef class Rows:
     def shape_moments(self, tuple law, const double[::1] theta):
         """Return the total share, the means of z^2 to z^4 under the shares, and the suspicion.
 
-        The suspicion is the sum of (1 - share)^2 over the window.
+        The suspicion is the sum of (1 - share)^2 over the rows that count.
         """
         cdef likelihood.Objective objective = self.objective(law, likelihood.MIXTURE, theta)
         cdef double[6] sums
@@ -378,31 +464,40 @@ cdef class Rows:
         cdef Reader reader = Reader(self)
         objective.table = &reader.table
         with nogil:
-            likelihood.prepare(&objective, &self.rule, block)
             likelihood.power_sums(&objective, block, sums)
         reader.close()
         cdef double count = sums[0] + 1e-100
         return count, sums[2] / count + 1e-100, sums[3] / count, sums[4] / count, sums[5]
 
+    def totals(self, tuple law, int link, const double[::1] theta):
+        """Return the objective, the sums of the shares, squared scores and curvatures, and the
+        score test of the first coefficient."""
+        cdef likelihood.Objective objective = self.objective(law, link, theta)
+        require(link == likelihood.PLAIN)
+        cdef double[6] sums
+        cdef BlockSpace space
+        cdef Reader reader = Reader(self)
+        objective.table = &reader.table
+        with nogil:
+            likelihood.score_sums(&objective, <Block*>aligned(&space), sums)
+        reader.close()
+        return sums[0], sums[1], sums[2], sums[3], sums[4] * sums[4] / (sums[5] + 1e-300)
+
     def climb(
         self, tuple law, int link, double[::1] theta, tuple limits, double tolerance,
-        double bar=-INFINITY, const double[::1] reference=None, double[:, ::1] information=None,
+        double bar=-INFINITY, const double[::1] reference=None,
     ):
         """Maximise the objective in place by damped Newton steps. Return it and the last gain.
 
-        Stop at a predicted gain under `tolerance`, or once `bar` is out of reach. `information`
-        gets the upper triangle of minus the Hessian in the coefficients.
+        Stop at a predicted gain under `tolerance`, or once `bar` is out of reach.
         """
         cdef Pass sweeper = Pass(self)
         cdef likelihood.Objective* objective = &sweeper.objective
         objective[0] = self.objective(law, link, theta)
         objective.reference = optional(reference, self.n_rows)
         require(link != likelihood.DUEL or reference is not None)
-        require(
-            information is None or information.shape[0] == information.shape[1] == self.n_params
-        )
         cdef newton.Limits bounds = newton.Limits(limits[0], limits[1], limits[2], limits[3])
-        cdef Py_ssize_t tau = self.n_params, stride = moment_stride(&self.table), j
+        cdef Py_ssize_t tau = self.n_params, stride = moment_stride(&self.table)
         cdef double[::1] memory = np.zeros(sweeper.size + 4 * stride + 8)
         cdef double* moments = aligned(&memory[4 * stride])
         cdef double* origin = &memory[0]
@@ -423,9 +518,6 @@ cdef class Rows:
             best = value
             memcpy(origin, &theta[0], 8 * (tau + 2))
             newton.assemble(objective, &bounds, moments, gradient)
-            if information is not None:
-                for j in range(tau):
-                    memcpy(&information[j, j], moments + (LINEAR + j) * stride + j, 8 * (tau - j))
             with nogil:
                 gain = newton.newton_step(objective, moments, gradient, step, gradient + stride)
             if gain < 0.0:

@@ -18,9 +18,10 @@ from rhofast._data.validation import (
     require_choice,
     require_finite,
 )
-from rhofast._engine.function import Function, read_x
-from rhofast._engine.nonlinear import Curve, fit_curve
-from rhofast._estimators.regression_arguments import read_laws
+from rhofast._engine.curves.descent import Curve, least_size
+from rhofast._engine.curves.estimate import fit_curve
+from rhofast._engine.curves.function import Function, read_x
+from rhofast._estimators.regression_arguments import read_options
 from rhofast._results.curve import CurveRegression
 from rhofast.families import ErrorLaw
 
@@ -89,10 +90,10 @@ def curve_fit(
     curve = Curve(
         lambda params: function.mean(x, params),
         lambda params, mean: function.jacobian(x, params, mean),
-        response, weights, low, high,
+        response, weights, low, high, least_size(response, weights),
     )  # fmt: skip
     with np.errstate(over="ignore", invalid="ignore"):
-        found = fit_curve(curve, start, read_laws(errors))
+        found = fit_curve(curve, start, read_options(errors))
     result = CurveRegression.from_curve(found, names, kept, _function=function, _x=x)
     if result.not_estimable:
         warnings.warn(
@@ -100,8 +101,6 @@ def curve_fit(
             "each, or other parameters do the same job; try another p0, or remove it from f.",
             stacklevel=2,
         )
-    if not found.converged:
-        raise RuntimeError("curve_fit did not settle; pass a p0 nearer the data, or bounds.")
     return result
 
 

@@ -4,12 +4,10 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from rhofast._data import Table, read_table, response_or_frame
-from rhofast._data.validation import require_choice
-from rhofast._engine.estimate import estimate
-from rhofast._estimators.regression_arguments import read_laws, require_size, warn_if_aliased
+from rhofast._engine.estimate import Options, estimate
+from rhofast._estimators.regression_arguments import read_options, require_size, warn_if_aliased
 from rhofast._results.regression import Regression
 from rhofast._rho.search import require_room
-from rhofast._threads import count_workers
 from rhofast.families._laws import ErrorLaw
 
 
@@ -17,6 +15,7 @@ def regress(
     X: Any,
     y: Any = None,
     *,
+    target: Literal["auto", "median", "mean"] = "auto",
     errors: str | ErrorLaw | Sequence[str | ErrorLaw] = "auto",
     contamination: Literal["auto"] | None = "auto",
     intercept: bool = True,
@@ -27,9 +26,9 @@ def regress(
 ) -> Regression:
     """Fit y = intercept + X b + error, with the law and scale of the errors unknown.
 
-    A high-breakdown pilot sets far rows aside. Each law is then fitted with an outlier
-    component, and the laws compete by the penalised ρ-criterion: equation (76) and section 7.2
-    of Baraud, Birgé and Sart. The intercept makes the median error, outliers aside, zero.
+    A screen sets aside the rows that are gross errors, in y or in X. On the others, error laws
+    compete by the penalised ρ-criterion: equation (76) and section 7.2 of Baraud, Birgé and Sart.
+    The winner is kept if it agrees with the median regression, which is the fit otherwise.
 
     Parameters
     ----------
@@ -39,12 +38,17 @@ def regress(
         `numpy.memmap` is read in place, and must not change while the result is in use.
     y : array_like, shape (n,)
         The response or, after a formula, the frame that it refers to.
-    errors : "auto", law or list of laws
+    target : "auto", "median" or "mean"
+        What is estimated. "auto" is the median, unless over half of y is one value. The mean is
+        fitted by least squares on the rows that are not gross.
+    errors : "auto", "skewed", law or list of laws
         A law is "gaussian", "laplace", "student" (4 degrees of freedom), "cauchy", "uniform" or
-        an object from `rhofast.families`.
+        an object from `rhofast.families`. A law that you name sets the slopes whether or not it
+        agrees with the target. "skewed" adds skewed laws to those of "auto", on the same terms:
+        use it if X only shifts the errors.
     contamination : "auto" or None
-        None drops the outlier component, leaving the plain ρ-estimator. It is slower, and with a
-        light-tailed law outliers bias it.
+        None turns the screen off. The mean is then ordinary least squares. The median is the
+        plain ρ-estimator, which is slower, and which outliers bias under a light-tailed law.
     intercept : bool
         Whether to add an intercept.
     weights : array_like, shape (n,), optional
@@ -71,19 +75,15 @@ def regress(
     >>> fit.params.round(9).tolist(), np.flatnonzero(fit.outliers).tolist()
     ([3.0, -0.5], [4, 19])
     """
+    options = read_options(errors, target, contamination, workers)
     table = read_table(X, response_or_frame(X, y, data), weights, intercept, nan_policy, True)
-    result = fit_table(table, errors, contamination, workers, nan_policy == "omit")
+    result = fit_table(table, options, nan_policy == "omit")
     warn_if_aliased(result)
     return result
 
 
-def fit_table(
-    table: Table, errors: Any, contamination: str | None, workers: int, omit: bool = False
-) -> Regression:
-    require_choice(contamination, "contamination", ("auto", None))
-    laws, workers = read_laws(errors), count_workers(workers)
+def fit_table(table: Table, options: Options, omit: bool = False) -> Regression:
     require_size(table)
-    if contamination is None:
+    if not options.screened and options.target != "mean":
         require_room(len(table.y))
-    fit = estimate(table, laws, contamination is not None, workers)
-    return Regression.build(fit, table, omit)
+    return Regression.build(estimate(table, options), table, omit)

@@ -1,22 +1,42 @@
 """The checks that every regression shares."""
 
+import sys
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 from rhofast._data import Table
-from rhofast._data.validation import require_memory
-from rhofast._results.regression import Regression
+from rhofast._data.validation import require_choice, require_memory
+from rhofast._engine.estimate import Options
+from rhofast._results.parametric import ParametricResult
+from rhofast._threads import count_workers
 from rhofast.families._laws import NAMED, ErrorLaw
 
 
-def read_laws(errors: Any) -> tuple[ErrorLaw, ...] | None:
-    if isinstance(errors, str) and errors == "auto":
-        return None
+def read_contamination(contamination: Any) -> bool:
+    """Return whether the screen is on."""
+    require_choice(contamination, "contamination", ("auto", None))
+    return contamination is not None
+
+
+def read_options(
+    errors: Any, target: Any = "auto", contamination: Any = "auto", workers: int = 1
+) -> Options:
+    require_choice(target, "target", ("auto", "median", "mean"))
+    word = errors if isinstance(errors, str) else None
+    return Options(
+        None if target == "auto" else target,
+        None if word in ("auto", "skewed") else _read_laws(errors),
+        word == "skewed", read_contamination(contamination), count_workers(workers),
+    )  # fmt: skip
+
+
+def _read_laws(errors: Any) -> tuple[ErrorLaw, ...]:
     listed = errors if isinstance(errors, (list, tuple)) and errors else [errors]
     laws = [NAMED.get(law.lower()) if isinstance(law, str) else law for law in listed]
     if not all(isinstance(law, ErrorLaw) for law in laws):
         raise ValueError(
-            f"errors is {errors!r}; pass 'auto', or one or a list of "
+            f"errors is {errors!r}; pass 'auto', 'skewed', or one or a list of "
             f"{', '.join(map(repr, NAMED))} and the laws in rhofast.families."
         )
     return tuple(law for law in dict.fromkeys(laws) if law is not None)
@@ -35,7 +55,16 @@ def require_size(table: Table) -> None:
     require_memory(64 * size**2, f"X with {size} coefficients", "use fewer columns")
 
 
-def warn_if_aliased(result: Regression) -> None:
+def reporter(progress: Any) -> Callable[[str], object]:
+    """Turn the `progress` argument into a function that takes a line."""
+    if callable(progress):
+        return progress
+    if not isinstance(progress, bool):
+        raise TypeError(f"progress is {progress!r}; pass True, False or a function of a string.")
+    return lambda line: progress and print(line, file=sys.stderr, flush=True)
+
+
+def warn_if_aliased(result: ParametricResult) -> None:
     if result.not_estimable:
         warnings.warn(
             f"not estimable: {', '.join(result.not_estimable)}. Each is zero or a combination of "

@@ -9,14 +9,15 @@ import numpy as np
 
 from rhofast._data import Table, read_table, response_or_frame
 from rhofast._data.validation import Floats, Indices, frozen, require_between, require_choice
-from rhofast._engine import model_tuning as tuning
-from rhofast._engine.comparison import Ranked, compete, price, reporter
-from rhofast._engine.estimate import Estimate, estimate
-from rhofast._engine.feature_search import Columns, FeatureSearch, Visit
-from rhofast._engine.links import Link, read_links
-from rhofast._engine.nonlinear import CurveFit, descend, settle
-from rhofast._estimators.regression_arguments import read_laws
-from rhofast._results.curve import NonlinearRegression
+from rhofast._engine import tuning
+from rhofast._engine.curves.descent import descend
+from rhofast._engine.curves.estimate import CurveEstimate, settle
+from rhofast._engine.curves.links import Link, read_links
+from rhofast._engine.estimate import LinearEstimate, Options, estimate
+from rhofast._engine.selection.comparison import Ranked, compete, price
+from rhofast._engine.selection.feature_search import Columns, FeatureSearch, Visit
+from rhofast._estimators.regression_arguments import read_options, reporter
+from rhofast._results.curve import NonlinearResult
 from rhofast._results.regression import Regression
 from rhofast._results.selection import ranking_lines
 from rhofast.families import ErrorLaw
@@ -47,7 +48,7 @@ class FeatureSelection(Regression):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LinkedSelection(FeatureSelection, NonlinearRegression):
+class LinkedSelection(FeatureSelection, NonlinearResult):
     _link: Link = field(repr=False)
 
     def _eta(self, X: Any) -> tuple[Floats, Floats]:
@@ -106,7 +107,11 @@ def select_features(
     [7, 300]
     """
     require_choice(prior, "prior", (None, "paper"))
-    report, laws, choices = reporter(progress), read_laws(errors), read_links(links)
+    report, options, choices = (
+        reporter(progress),
+        read_options(errors)._replace(selecting=True),
+        read_links(links),
+    )
     table = read_table(X, response_or_frame(X, y, data), weights, True, nan_policy)
     n_rows, width = table.X.shape
     if n_rows < _LEAST_ROWS or not width or not table.intercept:
@@ -126,7 +131,7 @@ def select_features(
     with np.errstate(over="ignore", invalid="ignore"):
         columns = Columns(table, cost, min(width, max(n_rows // 3, 1), 300))
         visits = [one for link in choices for one in FeatureSearch(columns, link).run(report)]
-        return _contest(columns, visits, laws, each is None, nan_policy == "omit")
+        return _contest(columns, visits, options, each is None, nan_policy == "omit")
 
 
 def _narrowed(table: Table, visit: Visit) -> Table:
@@ -134,33 +139,33 @@ def _narrowed(table: Table, visit: Visit) -> Table:
 
 
 def _full_fit(
-    columns: Columns, visit: Visit, laws: tuple[ErrorLaw, ...] | None
-) -> tuple[Estimate, CurveFit | None]:
+    columns: Columns, visit: Visit, options: Options
+) -> tuple[LinearEstimate, CurveEstimate | None]:
     table = _narrowed(columns.table, visit)
     if visit.params is None:
-        return estimate(table, laws, True, 1), None
+        return estimate(table, options), None
     centres, spreads = columns.units[:2, visit.subset]
     slopes = visit.params[1:] / spreads
     start = np.append(visit.params[0] - slopes @ centres, slopes)
     curve = visit.link.curve(table.X, table.y, table.weights)
-    found = settle(curve, *descend(curve, start, 2.0, 0.3), laws)
-    return found.fit, found
+    found = settle(curve, descend(curve, start, 2.0)[0], options)
+    return found.estimate, found
 
 
 def _contest(
-    columns: Columns, visits: list[Visit], laws: tuple[ErrorLaw, ...] | None, calibrated: bool,
+    columns: Columns, visits: list[Visit], options: Options, calibrated: bool,
     omit: bool,
 ) -> FeatureSelection:  # fmt: skip
     visits.sort(key=lambda one: one.score)
     visits = [
         one for one in visits[: tuning.FINALISTS] if one.score < visits[0].score + tuning.SHORTLIST
     ]
-    fits, curves = zip(*(_full_fit(columns, one, laws) for one in visits), strict=True)
+    fits, curves = zip(*(_full_fit(columns, one, options) for one in visits), strict=True)
     penalties = np.array([columns.cost(len(one.subset)) / 4 for one in visits])
     upsilons = compete(
         fits,
         penalties,
-        lambda j, laws: _full_fit(columns, visits[j], laws)[0],
+        lambda j, law: _full_fit(columns, visits[j], options.under(law))[0],
         calibrated,
         columns.trust,
     )
@@ -170,7 +175,13 @@ def _contest(
         label = ", ".join(columns.table.encoder.picking(subset).names) or "nothing"
         label = label if link.function is None else f"{link.name}({label})"
         ranking.append(
-            Ranked(label, len(subset) + 1, fits[j].law, float(penalties[j]), float(upsilons[j]))
+            Ranked(
+                label,
+                len(subset) + 1,
+                fits[j].solution.law,
+                float(penalties[j]),
+                float(upsilons[j]),
+            )
         )
     best, curve = visits[order[0]], curves[order[0]]
     table = _narrowed(columns.table, best)

@@ -9,10 +9,15 @@ import numpy as np
 
 from rhofast._data import Table, read_table, response_or_frame
 from rhofast._data.validation import Floats, finite_array, require_choice
-from rhofast._engine.comparison import Ranked, compete, price, reporter
 from rhofast._engine.design import constant_column
-from rhofast._engine.estimate import Estimate, estimate
-from rhofast._estimators.regression_arguments import read_laws, require_size, warn_if_aliased
+from rhofast._engine.estimate import LinearEstimate, estimate
+from rhofast._engine.selection.comparison import Ranked, compete, price
+from rhofast._estimators.regression_arguments import (
+    read_options,
+    reporter,
+    require_size,
+    warn_if_aliased,
+)
 from rhofast._results.regression import Regression
 from rhofast._results.selection import ranking_lines
 from rhofast._threads import count_workers, ordered_map
@@ -84,12 +89,16 @@ def select_model(
     >>> rhofast.select_model([np.vander(x, degree + 1) for degree in range(7)], y).index
     3
     """
-    report, laws, workers = reporter(progress), read_laws(errors), count_workers(workers)
+    report, options, workers = (
+        reporter(progress),
+        read_options(errors)._replace(selecting=True),
+        count_workers(workers),
+    )
     labels, tables = _read(designs, y, data, weights, intercept, nan_policy)
     count = len(tables)
     given = None if penalty is None else finite_array(penalty, "penalty", (count,), "design")
-    fits, deltas = list[Estimate](), _read_prior(prior, count)
-    for fit in ordered_map(lambda table: estimate(table, laws, True, 1), tables, workers):
+    fits, deltas = list[LinearEstimate](), _read_prior(prior, count)
+    for fit in ordered_map(lambda table: estimate(table, options), tables, workers):
         fits.append(fit)
         report(f"select_model: fitted {len(fits)} of {count} designs")
     sizes = np.array([one.rows.n_params for one in fits])
@@ -99,11 +108,13 @@ def select_model(
     penalties = usual if given is None else given
     penalties = penalties + (_paper_weights(fits) if deltas is None else deltas) / 4
     upsilons = compete(
-        fits, penalties, lambda j, laws: estimate(tables[j], laws, True, 1), given is None
+        fits, penalties, lambda j, law: estimate(tables[j], options.under(law)), given is None
     )
     order, omit = upsilons.argsort(kind="stable").tolist(), nan_policy == "omit"
     ranking = tuple(
-        Ranked(labels[j], int(sizes[j]), fits[j].law, float(penalties[j]), float(upsilons[j]))
+        Ranked(
+            labels[j], int(sizes[j]), fits[j].solution.law, float(penalties[j]), float(upsilons[j])
+        )
         for j in order
     )
     best = order[0]
@@ -162,11 +173,11 @@ def _read_prior(prior: Any, count: int) -> Floats | None:
     return deltas
 
 
-def _paper_weights(fits: Sequence[Estimate]) -> Floats:
+def _paper_weights(fits: Sequence[LinearEstimate]) -> Floats:
     """Return equation (85) for equally likely designs, with scales in units of y's spread.
 
     The law's term is in every contest already.
     """
     fineness = ceil(log2(fits[0].rows.n_rows) / 2)
-    octaves = np.array([abs(floor(log2(one.pilot_scale))) for one in fits])
+    octaves = np.array([abs(floor(log2(one.solution.unit))) for one in fits])
     return log(len(fits)) + octaves + fineness + 2 + fineness * log(2)

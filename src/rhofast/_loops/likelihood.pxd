@@ -6,16 +6,18 @@ theta = (gamma, tau, a), with h = log(tau q(tau r - x . gamma)) the log density 
 objective is a sum of link(h), so the pass needs only the link's value, its slope `share` and its
 second derivative:
 
-    MIXTURE  log((1 - a) exp(h) + a g(r)) on the window: share is the chance of being no outlier
+    MIXTURE  log((1 - a) exp(h) + a g(r)) - log g(r): share is the chance of being no outlier
     PLAIN    h: the likelihood
     DUEL     4 tanh((h - reference) / 4): four times T against the reference, for best responses
+
+The outliers' density g is Cauchy's. Rows count as often as the table says, which under MIXTURE
+must be once or not at all. A row's precision multiplies its whole residual.
 """
 
-from libc.math cimport fabs, log
+from libc.math cimport M_PI, log
+from libc.string cimport memcpy
 
-from rhofast._loops.laws cimport (
-    LOG_LINEAR, Law, Normaliser, Quadrature, law_terms, normalise, response_terms,
-)
+from rhofast._loops.laws cimport POISSON, Law, law_terms, response_terms
 from rhofast._loops.loading cimport fetch
 from rhofast._loops.table cimport (
     BLOCK, Block, Table, add_edge_moments, block_size, column, moment_size, residuals,
@@ -31,63 +33,51 @@ cdef enum:
 
 cdef enum:  # the sums that follow the moments
     VALUE = 0
-    N_INSIDE = 1
+    N_COUNTED = 1
     SHARES = 2
     SECONDS = 3
     N_SUMS = 4
 
-cdef struct Window:
-    # g is `core` up to |r| = inner, then constant on each side of `middle`, and 0 from `outer`.
-    double inner, middle, outer, core
-    double[4] tails  # from left to right
+cdef enum:
+    OUTLIER_WIDTH = 20  # in pilot scales: wide enough that a heavy tail is left to the laws
 
 cdef struct Objective:
     Table* table
     Law law
-    Normaliser normaliser
-    Window window
     int link
     bint cautious  # use a Hessian that is never indefinite
     const double* theta
     const double* reference
-    const double* outcomes  # for the law of a response: the rows' sizes, counts and levels
+    const double* outcomes  # y, for the law of a response
 
 
-cdef inline void prepare(Objective* objective, const Quadrature* rule, Block* block) noexcept nogil:
-    """Do what every row shares at the current theta."""
-    cdef double precision = objective.theta[objective.table.n_params]
-    objective.normaliser = normalise(&objective.law, precision, rule, block)
+cdef inline double log_normaliser(const Objective* objective) noexcept nogil:
+    return objective.law.log_mass - log(objective.theta[objective.table.n_params])
 
 
 cdef inline void mix(
-    const Objective* objective, const double* response, Block* block, Py_ssize_t count
+    const Objective* objective, const double* response, const double* precisions, Block* block,
+    Py_ssize_t count,
 ) noexcept nogil:
-    """Fill share and second for the mixture; weight gets its density, first marks the window."""
-    cdef Window window = objective.window
+    """Fill share and second for the mixture; weight gets its density over g."""
     cdef double chance = objective.theta[objective.table.n_params + 1]
-    cdef double offset = log(1.0 - chance) - objective.normaliser.value
-    cdef double far_left = window.tails[0], left = window.tails[1]
-    cdef double right = window.tails[2], far_right = window.tails[3]
-    cdef double r, outlier, own, density, share
+    cdef double width = OUTLIER_WIDTH
+    cdef double offset = log((1.0 - chance) * M_PI / width) - log_normaliser(objective)
+    cdef double r, own, density, share
     cdef Py_ssize_t i
     for i in range(count):
-        r = response[i]
-        outlier = far_left if r < -window.middle else left
-        outlier = right if r > 0.0 else outlier
-        outlier = far_right if r > window.middle else outlier
-        block.weight[i] = chance * (window.core if fabs(r) <= window.inner else outlier)
-        block.first[i] = 1.0 if fabs(r) < window.outer else 0.0
-    for i in range(count):
-        own = fast_exp(greater(-80.0, offset - block.loss[i]))
+        r = clip(response[i] * precisions[i], 1e6)  # so that a product of densities stays finite
+        own = fast_exp(greater(-80.0, offset - block.loss[i])) * (width * width + r * r)
         own = own if block.loss[i] < 80.0 + offset else 0.0
-        density = own + block.weight[i]
+        density = own + chance
         share = block.first[i] * own / density
         block.weight[i] = density if block.first[i] > 0.0 else 1.0
         block.share[i], block.second[i] = share, share * (1.0 - share)
 
 
 cdef inline double sum_of_logs(const double* values, Py_ssize_t count) noexcept nogil:
-    """Sum the logs of at most BLOCK values above 1e-19, with one log for each lane's product."""
+    """Sum the logs of at most BLOCK values within 1e19 of 1, with one log for each lane's
+    product."""
     cdef double[LANES] lanes
     cdef Py_ssize_t i, lane
     fill(lanes, 1.0, LANES)
@@ -104,25 +94,30 @@ cdef inline double sum_of_logs(const double* values, Py_ssize_t count) noexcept 
 cdef inline void link_terms(
     const Objective* objective, Py_ssize_t start, Py_ssize_t count, Block* block
 ) noexcept nogil:
-    """Run a block through the law and the link. Unless mixing, weight gets the link's value."""
+    """Run a block through the law and the link. Unless mixing, weight gets the link's value.
+
+    `first` gets the rows' counts.
+    """
     cdef const Table* table = objective.table
-    cdef double vote, offset = -objective.normaliser.value
+    cdef double vote, offset = -log_normaliser(objective)
     cdef Py_ssize_t i
     fetch(objective.table, start)
     residuals(table, start, count, objective.theta, objective.theta[table.n_params], block.z)
+    cdef const double* precisions = table.precisions + start if table.precisions else table.ones
     for i in range(count):
-        block.z[i] = clip(block.z[i], 1e50)
-    if objective.law.kind < LOG_LINEAR:
+        block.z[i] = clip(block.z[i] * precisions[i], 1e50)
+    if objective.law.kind < POISSON:
         law_terms(&objective.law, block, count)
     else:
-        response_terms(&objective.law, objective.outcomes + start, table.n_rows, block, count)
+        response_terms(&objective.law, objective.outcomes + start, block, count)
+    memcpy(block.first, table.counts + start if table.counts else table.ones, 8 * count)
     if objective.link == MIXTURE:
-        mix(objective, column(table, table.n_params, start), block, count)
+        mix(objective, table.response + start, precisions, block, count)
         return
-    fill(block.first, 1.0, count)
     if objective.link == PLAIN:
         for i in range(count):
-            block.weight[i], block.share[i], block.second[i] = offset - block.loss[i], 1.0, 0.0
+            block.weight[i] = block.first[i] * (offset - block.loss[i])
+            block.share[i], block.second[i] = block.first[i], 0.0
         return
     for i in range(count):
         vote = 0.5 * (offset - block.loss[i] - objective.reference[start + i])
@@ -144,11 +139,13 @@ cdef inline void log_densities(
             out[i] = block.weight[i]
 
 
-cdef inline void differentiate(Block* block, Py_ssize_t count, bint cautious) noexcept nogil:
+cdef inline void differentiate(
+    const Objective* objective, Py_ssize_t start, Py_ssize_t count, Block* block
+) noexcept nogil:
     """Turn link_terms into the weights of the gradient (first) and minus the Hessian (weight)."""
     cdef double z
     cdef Py_ssize_t i
-    if cautious:
+    if objective.cautious and objective.law.kind < POISSON:  # the other losses are convex
         for i in range(count):
             z = block.z[i]
             block.bend[i] = greater(block.bend[i], block.slope[i] * z / (z * z + 1e-200))
@@ -157,6 +154,11 @@ cdef inline void differentiate(Block* block, Py_ssize_t count, bint cautious) no
         block.first[i] = block.share[i] * block.slope[i]
         block.second[i] = block.second[i] * block.slope[i]
         block.weight[i] = block.share[i] * block.bend[i] - block.second[i] * block.slope[i]
+    if objective.table.precisions:
+        for i in range(count):
+            z = objective.table.precisions[start + i]
+            block.first[i], block.second[i] = z * block.first[i], z * block.second[i]
+            block.weight[i] *= z * z
 
 
 cdef inline int sweep(
@@ -174,18 +176,16 @@ cdef inline int sweep(
             sums[VALUE] += sum_of_logs(block.weight, count)
         else:
             sums[VALUE] += total(block.weight, count)
-        sums[N_INSIDE] += total(block.first, count)
+        sums[N_COUNTED] += total(block.first, count)
         sums[SHARES] += total(block.share, count)
         sums[SECONDS] += total(block.second, count)
-        if objective.cautious and objective.law.kind >= LOG_LINEAR:
-            fill(block.second, 0.0, count)  # these losses are convex already
-        differentiate(block, count, objective.cautious and objective.law.kind < LOG_LINEAR)
+        differentiate(objective, start, count, block)
         add_edge_moments(table, start, count, table.n_params + 1, block, out)
         start += BLOCK
 
 
 cdef inline void power_sums(const Objective* objective, Block* block, double* sums) noexcept nogil:
-    """Write the sums of share * z^k, for k from 0 to 4, then of (1 - share)^2 on the window."""
+    """Write the sums of share * z^k, for k from 0 to 4, then of (1 - share)^2 where counted."""
     cdef Py_ssize_t i, k, count, start = 0
     fill(sums, 0.0, 6)
     while start < objective.table.n_rows:
@@ -197,4 +197,28 @@ cdef inline void power_sums(const Objective* objective, Block* block, double* su
             sums[k] += total(block.share, count)
             for i in range(count):
                 block.share[i] *= block.z[i]
+        start += BLOCK
+
+
+cdef inline void score_sums(const Objective* objective, Block* block, double* sums) noexcept nogil:
+    """Write a plain objective, and the sums of the shares, squared scores and curvatures.
+
+    Then come the score in the first coefficient, and its variance.
+    """
+    cdef Py_ssize_t i, count, start = 0
+    cdef const double* first_column
+    fill(sums, 0.0, 6)
+    while start < objective.table.n_rows:
+        count = block_size(start, objective.table.n_rows)
+        link_terms(objective, start, count, block)
+        sums[0] += total(block.weight, count)
+        sums[1] += total(block.share, count)
+        differentiate(objective, start, count, block)
+        sums[2] += dot(block.first, block.first, count)
+        sums[3] += total(block.weight, count)
+        first_column = column(objective.table, 0, start)
+        for i in range(count):
+            block.first[i] *= first_column[i]
+        sums[4] += total(block.first, count)
+        sums[5] += dot(block.first, block.first, count)
         start += BLOCK

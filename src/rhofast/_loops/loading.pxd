@@ -1,10 +1,11 @@
 # cython: cdivision=True, wraparound=False
 """Fill a table from the caller's arrays, in units that outliers cannot set."""
 
-from cython cimport floating
-from libc.math cimport fabs, isnan
+from libc.math cimport fabs, isnan, sin
+from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
+from rhofast._loops.sorting cimport ordered, unordered
 from rhofast._loops.table cimport BLOCK, Source, Table, block_size
 from rhofast._loops.vector cimport clip, dot, greater, lesser
 
@@ -46,32 +47,70 @@ cdef inline double low_median(const double* values, Py_ssize_t count) noexcept n
 
 
 cdef inline bint measure(
-    const floating[:] values, bint centred, double* centre, double* spread
+    double* probes, Py_ssize_t count, double low, double high, bint centred, double* centre,
+    double* spread,
 ) noexcept nogil:
-    """Find a column's median (or take 0) and the typical distance from it.
+    """Find a column's median (or take 0) and the typical distance from it, from a few values.
 
-    Return whether the column is sparse: mostly at its centre, as a dummy is.
+    Return whether the column is sparse: mostly at its centre, as a dummy is. Its spread is then
+    that of the other values or, if the probes have none, its whole range.
     """
-    cdef double[PROBES] probes
-    cdef Py_ssize_t n_rows = values.shape[0], count = min(n_rows, <Py_ssize_t>PROBES), i
-    for i in range(count):
-        probes[i] = values[spread_row(i, count, n_rows)]
+    cdef Py_ssize_t i, n_others = 0
     centre[0] = low_median(probes, count) if centred else 0.0
     for i in range(count):
         probes[i] = lesser(fabs(probes[i] - centre[0]), 1e308)
     spread[0] = low_median(probes, count)
     cdef bint sparse = spread[0] == 0.0
     if sparse:
-        count = 0
-        for i in range(n_rows):
-            if values[i] != centre[0]:
-                probes[count] = lesser(fabs(values[i] - centre[0]), 1e308)
-                count += 1
-                if count == PROBES:
-                    break
-        spread[0] = low_median(probes, count) if count else fabs(centre[0]) or 1.0
+        for i in range(count):
+            probes[n_others] = probes[i]
+            n_others += probes[i] > 0.0
+        spread[0] = low_median(probes, n_others) if n_others else (
+            lesser(greater(high - centre[0], centre[0] - low), 1e308) or fabs(centre[0]) or 1.0
+        )
     spread[0] = greater(spread[0], 1e-305)
     return sparse
+
+
+cdef inline void read_column(
+    const Source* source, Py_ssize_t j, Py_ssize_t start, Py_ssize_t count, double* out
+) noexcept nogil:
+    """Copy some rows of column j of the caller's X."""
+    cdef Py_ssize_t i, step = source.row_step
+    cdef const char* values = source.values + start * step + j * source.column_step
+    if source.single:
+        for i in range(count):
+            out[i] = (<const float*>(values + i * step))[0]
+    elif step == 8:
+        memcpy(out, values, 8 * count)
+    else:
+        for i in range(count):
+            out[i] = (<const double*>(values + i * step))[0]
+
+
+cdef inline void widen_range(
+    const double* values, Py_ssize_t count, double* low, double* high
+) noexcept nogil:
+    cdef int64_t least = ordered(low[0]), most = ordered(high[0])  # integers vectorise here
+    cdef Py_ssize_t i
+    for i in range(count):
+        least, most = min(least, ordered(values[i])), max(most, ordered(values[i]))
+    low[0], high[0] = unordered(least), unordered(most)
+
+
+cdef inline void add_to_keys(
+    const double* values, Py_ssize_t count, Py_ssize_t j, Py_ssize_t n_columns, double low,
+    double high, double* keys,
+) noexcept nogil:
+    """Add a column's place in its range to keys that stay under 1, whatever its units.
+
+    The factors have no rational relation, so only equal rows get equal keys.
+    """
+    cdef double factor = (0.6 + 0.39 * sin(1.0 + j)) / n_columns
+    cdef double inverse = 1.0 / greater(0.5 * high - 0.5 * low, 1e-305)
+    cdef Py_ssize_t i
+    for i in range(count):
+        keys[i] += factor * ((0.5 * values[i] - 0.5 * low) * inverse)
 
 
 cdef inline void standardise(
@@ -92,19 +131,12 @@ cdef inline void load_block(
     const Source* source, Py_ssize_t start, Py_ssize_t count, double* out, Py_ssize_t stride
 ) noexcept nogil:
     """Write some rows of the stored design columns."""
-    cdef Py_ssize_t i, j, step = source.row_step
-    cdef const char* values
+    cdef Py_ssize_t j
     if source.skip:
         memcpy(out, source.root_weights + start, 8 * count)
         out += stride
     for j in range(source.width):
-        values = source.values + start * step + j * source.column_step
-        if source.single:
-            for i in range(count):
-                out[i] = (<const float*>(values + i * step))[0]
-        else:
-            for i in range(count):
-                out[i] = (<const double*>(values + i * step))[0]
+        read_column(source, j, start, count, out)
         standardise(source, j, start, count, out)
         out += stride
 
@@ -115,9 +147,7 @@ cdef inline void fetch(Table* table, Py_ssize_t start) noexcept nogil:
     if source == NULL:
         return
     cdef Py_ssize_t count = block_size(start, table.n_rows), n_stored = source.skip + source.width
-    cdef double* response = table.data + n_stored * table.stride
     load_block(source, start, count, table.data, table.stride)
-    memcpy(response, source.response + start, 8 * count)
     table.origin = start
     # Unequal factors, so that moving values between rows or columns shows as well.
     cdef double[BLOCK] factors

@@ -8,7 +8,7 @@ relative: a becomes a (1 + step).
 
 from libc.math cimport INFINITY, fabs, log
 
-from rhofast._loops.likelihood cimport DUEL, MIXTURE, N_INSIDE, SECONDS, SHARES, VALUE, Objective
+from rhofast._loops.likelihood cimport DUEL, MIXTURE, N_COUNTED, SECONDS, SHARES, VALUE, Objective
 from rhofast._loops.table cimport LINEAR, factor, moment_size, moment_stride, solve
 from rhofast._loops.vector cimport dot, fill, greater, lesser
 
@@ -47,11 +47,9 @@ cdef inline void assemble(
     cdef const double* second = moments + stride
     cdef double* hessian = moments + LINEAR * stride
     cdef double precision = objective.theta[tau], chance = objective.theta[a]
-    cdef double slope = objective.normaliser.slope, bend = objective.normaliser.bend
+    cdef double slope = -1.0 / precision, bend = slope * slope  # of the log normaliser
     cdef double seconds = 0.0 if objective.cautious else sums[SECONDS]
     cdef double odds = 1.0 / (1.0 - chance), pull
-    if objective.cautious:
-        bend = greater(bend, 1.0 / (precision * precision))
     for j in range(tau):
         gradient[j] = moments[j]
         hessian[j * stride + tau] = slope * second[j] - hessian[j * stride + tau]
@@ -63,10 +61,10 @@ cdef inline void assemble(
     if not objective.cautious:
         hessian[tau * stride + tau] -= limits.n_spent / (precision * precision)
     hessian[tau * stride + a] = -odds * (second[tau] + slope * seconds)
-    pull = sums[N_INSIDE] - odds * sums[SHARES]
+    pull = sums[N_COUNTED] - odds * sums[SHARES]
     gradient[a] = pull + 0.5
     # Using -pull for the barrier's 1/2 lands on the optimum when the data term is linear in a.
-    hessian[a * stride + a] = greater(0.5, -pull) + sums[N_INSIDE] + odds * (
+    hessian[a * stride + a] = greater(0.5, -pull) + sums[N_COUNTED] + odds * (
         odds * (sums[SHARES] - sums[SECONDS]) - 2.0 * sums[SHARES]
     )
     if objective.link != MIXTURE or (chance >= limits.max_chance and gradient[a] > 0.0):

@@ -7,10 +7,9 @@ The S-estimate minimises the scale s that solves sum rho(r / s_reach(s)) = (n - 
 from libc.math cimport INFINITY, exp, fabs, sqrt
 from libc.stdint cimport uint64_t
 
-from rhofast._loops.loading cimport fetch
 from rhofast._loops.table cimport (
-    BLOCK, LINEAR, Block, Table, add_moments, block_size, breathe, column, factor,
-    moment_size, moment_stride, residuals, solve, solve_lower, squared_norms,
+    BLOCK, LINEAR, Block, Table, add_moments, block_size, breathe, column, factor, moment_size,
+    moment_stride, residuals, solve,
 )
 from rhofast._loops.vector cimport (
     add_scaled, add_scaled_vectors, clip, dot, fill, greater, lesser, to_bits, total,
@@ -107,43 +106,6 @@ cdef inline void weigh(
         block.second[i] = 0.0
 
 
-cdef inline double inverse_trace(const Table* table, double* solved) except? -9 nogil:
-    """Return the trace of the inverse of normal equations that take_step has solved."""
-    cdef Py_ssize_t stride = moment_stride(table), size = table.n_params, j
-    cdef double result = 0.0
-    for j in range(size):
-        breathe(j, 16 * size * size)
-        fill(solved, 0.0, size)
-        solved[j] = 1.0
-        result += solve_lower(
-            solved + LINEAR * stride, size, stride, solved + moment_size(table), solved
-        )
-    return result
-
-
-cdef inline void readmit(
-    const Table* table, Py_ssize_t start, Py_ssize_t count, double reach, double* solved,
-    double trace, Block* block,
-) noexcept nogil:
-    """Give weight to rows past `reach` whose residual the fit's own uncertainty explains.
-
-    Such a row is a sound one of high leverage, which a robust fit passes by and would never find
-    again. `solved` holds the last normal equations.
-    """
-    cdef Py_ssize_t stride = moment_stride(table), size = table.n_params, i, j
-    cdef double needed
-    squared_norms(table, start, count, block.loss)
-    for i in range(count):
-        needed = (block.z[i] / (0.75 * reach)) * (block.z[i] / (0.75 * reach)) - 1.0
-        if (needed > 0.8) & (needed < lesser((1.0 + size * block.loss[i]) * trace, 1e4)):
-            for j in range(size):
-                solved[j] = column(table, j, start)[i]
-            if needed < solve_lower(
-                solved + LINEAR * stride, size, stride, solved + moment_size(table), solved
-            ):
-                block.weight[i], block.first[i] = 0.5, 0.5 * block.z[i]
-
-
 cdef inline double take_step(
     const Table* table, double* moments, double* coefficients
 ) except? -9 nogil:
@@ -194,27 +156,6 @@ cdef inline double refine(
         if moved < tolerance:
             break
     return scale
-
-
-cdef inline int bisquare_step(
-    Table* table, double* coefficients, double reach, double* solved, Block* block,
-    double* moments,
-) except -1 nogil:
-    """Take a step towards the bisquare M-estimate. `solved` is the last step's moments, or NULL."""
-    cdef Py_ssize_t count, start = 0
-    cdef double trace = inverse_trace(table, solved) if solved else 0.0
-    fill(moments, 0.0, moment_size(table))
-    fill(block.share, 0.0, BLOCK)
-    while start < table.n_rows:
-        count = block_size(start, table.n_rows)
-        fetch(table, start)
-        residuals(table, start, count, coefficients, 1.0, block.z)
-        weigh(block.z, block.share, count, reach, False, block)
-        if solved:
-            readmit(table, start, count, reach, solved, trace, block)
-        add_moments(table, start, count, table.n_params, block, moments)
-        start += BLOCK
-    take_step(table, moments, coefficients)
 
 
 cdef inline uint64_t next_random(uint64_t* state) noexcept nogil:

@@ -1,9 +1,9 @@
 # cython: cdivision=True, wraparound=False
 """A regression's rows in the layout that the loops want, and their weighted moments.
 
-Each column is contiguous and padded with zeros to whole vectors; the response comes last. A pass
-takes BLOCK rows at a time through a chain of short vector loops, so that the table is read once
-and everything else stays in the first-level cache.
+Each column is contiguous and padded with zeros to whole vectors; the response counts as the last.
+A pass takes BLOCK rows at a time through a chain of short vector loops, so that the table is read
+once and everything else stays in the first-level cache.
 """
 
 from cpython.exc cimport PyErr_CheckSignals
@@ -25,11 +25,13 @@ cdef struct Source:
     const double* spreads
     const double* root_weights  # NULL for equal weights
     Py_ssize_t skip  # 1 if they are stored as a first column, for the intercept
-    const double* response
     double* checksums  # one for each block, NaN until it is first read
 
 cdef struct Table:
     double* data
+    const double* response
+    const double* counts  # how many times each row counts; NULL for once
+    const double* precisions  # what each row's residual is multiplied by; NULL for 1
     const double* ones  # BLOCK ones: an intercept is not stored
     Py_ssize_t stride, n_rows
     Py_ssize_t n_params  # design columns, the intercept included
@@ -59,6 +61,8 @@ cdef inline int breathe(Py_ssize_t turn, Py_ssize_t work) except -1 nogil:
 cdef inline const double* column(const Table* table, Py_ssize_t j, Py_ssize_t start) noexcept nogil:
     if j < table.n_implicit:
         return table.ones
+    if j == table.n_params:
+        return table.response + start
     return table.data + (j - table.n_implicit) * table.stride + (start - table.origin)
 
 
@@ -214,22 +218,6 @@ cdef inline double factor(
     return least
 
 
-cdef inline double solve_lower(
-    const double* upper, Py_ssize_t size, Py_ssize_t stride, const double* inverse_pivots,
-    double* vector,
-) noexcept nogil:
-    """Do the first half of solve(), and return vector' matrix^-1 vector."""
-    cdef Py_ssize_t j, k
-    cdef double value, result = 0.0
-    for j in range(size):
-        value = vector[j]
-        for k in range(j):
-            value -= upper[k * stride + j] * vector[k]
-        vector[j] = value * inverse_pivots[j]
-        result += value * vector[j]
-    return result
-
-
 cdef inline void solve(
     const double* upper, Py_ssize_t size, Py_ssize_t stride, const double* inverse_pivots,
     double* vector,
@@ -237,7 +225,11 @@ cdef inline void solve(
     """Solve in place with the output of factor(). Columns that it left out get zero."""
     cdef Py_ssize_t j, k
     cdef double value
-    solve_lower(upper, size, stride, inverse_pivots, vector)
+    for j in range(size):
+        value = vector[j]
+        for k in range(j):
+            value -= upper[k * stride + j] * vector[k]
+        vector[j] = value * inverse_pivots[j]
     for j in range(size - 1, -1, -1):
         value = 0.0
         for k in range(size - 1, j, -1):

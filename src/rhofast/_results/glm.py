@@ -2,27 +2,26 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from math import sqrt
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rhofast._data.rows import read_column, require_aligned, usable_rows
-from rhofast._data.validation import Flags, Floats
-from rhofast._engine import inference
-from rhofast._engine.generalised import Outcome
-from rhofast._engine.residuals import discoveries
-from rhofast._engine.responses import Response, ResponseLaw
-from rhofast._results.common import by_input_row, read_level
-from rhofast._results.regression import Regression
+from rhofast._data.validation import TINY, Floats
+from rhofast._engine.estimate import GeneralisedEstimate
+from rhofast._results.common import read_level
+from rhofast._results.parametric import ParametricResult
+from rhofast._results.regression_plot import Picture
 from rhofast.families._laws import special
+from rhofast.families._responses import Response, ResponseLaw
 
-if TYPE_CHECKING:
-    from rhofast._results.regression_plot import Picture
+_SEED = 20140324  # not a common one, whose stream may have made the data as well
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GeneralisedRegression(Regression):
+class GeneralisedRegression(ParametricResult):
     """A fitted generalised linear model, with the members of `Regression`.
 
     Attributes
@@ -30,46 +29,41 @@ class GeneralisedRegression(Regression):
     errors : ResponseLaw
         The chosen law's `name` and `dispersion`.
     separation : str or None
-        A message, if the columns predict some of y perfectly, or would but for a few rows.
+        A message, if the columns predict some of y perfectly.
     """
 
-    errors: ResponseLaw  # type: ignore[assignment]
+    errors: ResponseLaw
     separation: str | None
-    _outcome: Outcome = field(repr=False)
-    _response: Response = field(repr=False)
-    _means: Floats = field(repr=False)  # over the unit, as the response is
+    _estimate: GeneralisedEstimate = field(repr=False)
     _observed: Floats = field(repr=False)
-    _unit: float = field(repr=False)
+    _unit: float = field(repr=False)  # of y, which the engine's response was divided by
+
+    @property
+    def _response(self) -> Response:
+        return self._estimate.procedure.model.response
+
+    @property
+    def _dispersion(self) -> float:
+        return self._estimate.solution.dispersion
+
+    @cached_property
+    def _means(self) -> Floats:
+        return self._estimate.procedure.model.mean(self._estimate.coefficients)
 
     @cached_property
     def scale(self) -> float:
         """For gamma, the coefficient of variation. For counts, the excess deviation, from 1 up."""
-        response, dispersion = self._response, self.errors.dispersion
-        if response.always_dispersed:
-            return dispersion**0.5
-        ratios = response.variance(self._means, dispersion) / response.variance(self._means, 0.0)
-        return float(np.median(ratios)) ** 0.5
+        if self._response.always_dispersed:
+            return sqrt(self._dispersion)
+        own, plain = (self._response.variance(self._means, one) for one in (self._dispersion, 0.0))
+        return sqrt(np.median((own + TINY) / (plain + TINY)))
 
     @property
     def law_scale(self) -> float:
         return self.scale
 
-    @cached_property
-    def _flags(self) -> Flags:
-        with np.errstate(over="ignore", under="ignore", invalid="ignore"):
-            chances = self._response.chances(self._means, self.errors.dispersion)
-        return discoveries(*chances, self.n_samples) | self._outcome.aside
-
-    @cached_property
-    def residuals(self) -> Floats:
-        """y minus its fitted mean, for each input row. Omitted rows are NaN."""
-        return by_input_row(self._observed - self._unit * self._means, self._kept, np.nan)
-
-    @cached_property
-    def _uncertainty(self) -> inference.Uncertainty:
-        _, shares, scores, curvatures = self._outcome.terms
-        dispersed = bool(self.errors.dispersion)
-        return inference.from_likelihood(self._fit, shares, scores * dispersed, curvatures)
+    def _fitted_and_residuals(self) -> tuple[Floats, Floats]:
+        return self._unit * self._means, self._observed - self._unit * self._means
 
     def _extra(self, values: ArrayLike, name: str, X: Any, n_rows: int) -> Floats:
         require_aligned(X=X, **{name: values})
@@ -92,31 +86,45 @@ class GeneralisedRegression(Regression):
         limits = eta[:, None] + np.outer(self._half_widths(z, read_level(level)), [-1, 1])
         return self._response.rate(limits) * self._extra(trials, "trials", X, len(z))[:, None]
 
-    def prediction_interval(  # type: ignore[override]
+    def prediction_interval(
         self, X: Any, level: float = 0.95, *, offset: ArrayLike = 0.0, trials: ArrayLike = 1
     ) -> Floats:
         """Return the fitted law's central interval at each row, as if the fit were exact."""
         levels = 0.5 + read_level(level) * np.array([-0.5, 0.5])
         means = self.predict(X, offset=offset, trials=trials)[:, None]
         sizes = self._extra(trials, "trials", X, len(means))[:, None]
-        return self._response.quantiles(levels, means, sizes, self.errors.dispersion)
+        return self._response.distribution(means, sizes, self._dispersion).ppf(levels)
 
     def _title(self) -> str:
-        return f"Robust {self._response.names[0]} regression of {self._response_name}"
+        family = self._response.names[0].capitalize()
+        return f"{family} regression of the mean of {self._response_name}"
+
+    def _description(self) -> list[str]:
+        lines = [f"Errors:    {self.errors}"]
+        if len(self.net) > 1:
+            lines.append(f"Upsilon:   {self.upsilon:.3g} over {len(self.net)} candidates")
+        return lines
+
+    def _law(self) -> Any:
+        return self._response.distribution(self._means, self._response.trials, self._dispersion)
+
+    def _misfits(self) -> list[str]:
+        found, response, kept = super()._misfits(), self._response, ~self._flags
+        if response.heap is not None:
+            chances, count = self._law().cdf(0)[kept], np.count_nonzero(response.heap & kept)
+            if count > 1.1 * chances.sum() + 3 * sqrt(chances @ (1 - chances)):
+                found.append(f"y has {count} zeros, where the law expects {chances.sum():.0f}")
+        return found
 
     def _notes(self) -> list[str]:
         return ["", self.separation] if self.separation else []
 
-    def _picture(self) -> "Picture":
+    def _picture(self) -> Picture:
         """Residuals are the normal quantiles of a seeded draw within each row's probability."""
-        from rhofast._results.regression_plot import Picture
-
-        response, ndtri = self._response, special().ndtri
-        below, above = (
-            response.tail(self._means, self.errors.dispersion, upper) for upper in (False, True)
-        )
-        share = np.random.default_rng(0).uniform(0.02, 0.98, self.n_samples)
-        scores = ndtri((share * below + (1 - share) * (1 - above)).clip(1e-15, 1 - 1e-15))
-        return Picture(
-            self._unit * self._means, self._observed, scores, 1.0, ndtri, "the normal law"
-        )
+        law, y, ndtri = self._law(), self._response.y, special().ndtri
+        levels = law.cdf(y)
+        if not self._response.always_dispersed:
+            levels -= np.random.default_rng(_SEED).random(len(y)) * law.pmf(y)
+        scores = ndtri(levels.clip(1e-15, 1 - 1e-15))
+        fitted = self._unit * self._means
+        return Picture(fitted, self._observed, scores, 1.0, ndtri, "the normal law")

@@ -1,4 +1,4 @@
-"""The three panels of `Regression.plot`."""
+"""The three panels of a regression's plot."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -6,14 +6,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from rhofast._data.validation import Flags, Floats, Indices
-from rhofast._engine import inference
-from rhofast._engine.design import design_block
+from rhofast._engine.design import symmetric_inverse
 from rhofast._results.plotting import LINE, panels, pinned, scatter, thinned
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from rhofast._results.regression import Regression
 
 _MAX_LABELS = 6
 
@@ -32,39 +29,18 @@ class Picture(NamedTuple):
     band: Callable[[Floats], tuple[Floats, Floats]] | None = None  # the fit along x, and its limits
 
 
-def linear_picture(result: "Regression") -> Picture:
-    fit, design, law = result._fit, result._fit.design, result.errors
-    roots = design.roots
-    z, residuals = design_block(fit.rows, slice(None)).T / np.c_[roots], fit.residuals()
-    residuals *= fit.unit
-    fitted = result._line(z)
-    picture = Picture(
-        fitted, fitted + residuals / roots, residuals * np.sqrt(design.unit_weight), result.scale,
-        lambda ranks: (law.ppf(ranks) - law.ppf(0.5)) * result.law_scale, str(law),
-    )  # fmt: skip
-    if len(result._encoder.names) != 1 or design.mixing is not None:
-        return picture
-
-    def band(grid: Floats) -> tuple[Floats, Floats]:
-        along = design.coordinates(grid[:, None])
-        line = result._line(along)
-        return line, line[:, None] + np.outer(result._half_widths(along, 0.95), [-1, 1])
-
-    x = design.centres[0] + design.spreads[0] * z[:, -1]
-    return picture._replace(x=x, label=result._encoder.names[0], band=band)
-
-
-def draw(result: "Regression") -> "Figure":
+def draw(picture: Picture, flags: Flags, design: Floats, numbers: Indices, name: str) -> "Figure":
+    """`design` has the fitted rows as its columns, and `numbers` their places in the input."""
     figure, axes = panels(3)
-    fit, flags, picture = result._fit, result._flags, result._picture()
-    shown = thinned(flags)
+    shown, others = thinned(flags), design[:, ~flags]
     _draw_fit(axes[0], picture, shown, flags[shown])
-    axes[0].set(ylabel=result._response_name, title="Fit")
-    z = design_block(fit.rows, slice(None))[:, shown].T
-    leverage = (z.dot(inference.gram_inverse(fit, (~flags).astype(float))) * z).sum(axis=1)
-    rows = shown if result._kept is None else np.flatnonzero(result._kept)[shown]
-    _draw_leverage(axes[1], picture.scale, leverage, picture.residuals[shown], flags[shown], rows)
-    _draw_quantiles(axes[2], picture, picture.residuals[~flags])
+    axes[0].set(ylabel=name, title="Fit")
+    leverage = (symmetric_inverse(others @ others.T) @ design[:, shown] * design[:, shown]).sum(
+        axis=0
+    )
+    residuals = picture.residuals
+    _draw_leverage(axes[1], picture.scale, leverage, residuals[shown], flags[shown], numbers[shown])
+    _draw_quantiles(axes[2], picture, residuals[~flags])
     return figure
 
 

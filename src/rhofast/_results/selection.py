@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rhofast._engine.comparison import Ranked
+from rhofast._engine.selection.comparison import Ranked
 from rhofast._results.text import aligned_table
 
 _LISTED = 10

@@ -11,14 +11,26 @@ from numpy.typing import ArrayLike
 from rhofast._data.validation import Floats, require_between
 from rhofast._dispatch import core
 
-Kernel = tuple[int, float, float, float, bool]
-"""The fields of the compiled `Law`: kind, shape, smoothing, log mass, truncated."""
+Kernel = tuple[int, float, float, float]
+"""The fields of the compiled `Law`: kind, shape, smoothing and log mass."""
+
+_NODES = 128
 
 
 def special() -> ModuleType:
     from scipy import special  # slow to import
 
     return special
+
+
+def power_kernel(exponent: float, smoothing: float) -> Kernel:
+    """Describe the density ∝ exp(-(z² + smoothing²)^(exponent / 2))."""
+    if not smoothing:
+        return core.POWER, exponent, 0.0, log(2) + lgamma(1 + 1 / exponent)
+    # With z = smoothing sinh(t) the integrand dies doubly exponentially: midpoints are exact.
+    step = log(2 + 2 * (50 + 9 / exponent) ** (1 / exponent) / smoothing) / _NODES
+    sizes = smoothing * np.cosh((np.arange(_NODES) + 0.5) * step)
+    return core.POWER, exponent, smoothing, log(2 * step * (sizes @ np.exp(-(sizes**exponent))))
 
 
 class ErrorLaw(ABC):
@@ -94,7 +106,7 @@ class PowerExponential(ErrorLaw):
             # Round off the cusp over enough observations for Newton's method to feel it.
             share = min(0.18, max(0.05, 3 / sqrt(n_samples)))
             smoothing = float(self.ppf(0.5 + share / 2))
-        return core.POWER, 1 / beta, smoothing, log(2) + lgamma(1 + beta), beta > 0.5
+        return power_kernel(1 / beta, smoothing)
 
     def _location_and_width(self) -> tuple[float, float]:
         if self.beta > 0.5:
@@ -124,7 +136,7 @@ class Student(ErrorLaw):
 
     def _kernel(self, n_samples: int) -> Kernel:
         log_mass = 0.5 * log(self.df * pi) + lgamma(self.df / 2) - lgamma(self.df / 2 + 0.5)
-        return core.STUDENT, self.df, 0.0, log_mass, self.df < 100
+        return core.STUDENT, self.df, 0.0, log_mass
 
     def _location_and_width(self) -> tuple[float, float]:
         return 0.0, 1 + 0.65 / self.df
@@ -161,7 +173,7 @@ class LogGamma(ErrorLaw):
     def _kernel(self, n_samples: int) -> Kernel:
         shape = 1 / abs(self.skew)
         log_mass = shape + (1 - shape) * log(shape) + lgamma(shape)
-        return core.LOG_GAMMA, self.skew, 0.0, log_mass, False
+        return core.LOG_GAMMA, self.skew, 0.0, log_mass
 
     def _location_and_width(self) -> tuple[float, float]:
         shape = 1 / abs(self.skew)

@@ -7,7 +7,7 @@ import numpy as np
 from rhofast._data import Table
 from rhofast._data.validation import Flags, Floats, Indices
 from rhofast._densities.sample import column_units
-from rhofast._engine.ties import find_levels, level_gap
+from rhofast._engine.observations import count_ties
 from rhofast._smoothers.scattered.model import Points
 
 _LEAST_NOISE = 2e-4  # of the spread of y: under it, the splines' own error would pass for structure
@@ -81,9 +81,11 @@ def points_of(table: Table, units: Units) -> tuple[Points, Indices]:
     order = np.random.default_rng(_SEED).permutation(len(rows))
     rows, y = rows[order], y[rows[order]]
     weights = np.ones(len(y)) if table.weights is None else table.weights[rows] / units.weight
-    least_scale, levels = _LEAST_NOISE, find_levels(y)
-    if levels.coarse and abs(levels.mode) < 5:  # a robust fit would call every other level outliers
-        least_scale = max(least_scale, 0.7 * level_gap(y, y - levels.mode, levels))
+    least_scale, (mode, count, _) = _LEAST_NOISE, count_ties(y)
+    # A robust fit would sit on a common value, and call every other level outliers.
+    if 0.3 * len(y) <= count < len(y) and abs(mode) < 5:
+        near, middle = np.quantile(np.abs(y[y != mode] - mode), [0.25, 0.5])
+        least_scale = max(least_scale, 0.7 * min(middle, 3 * near))
     points = Points(
         np.ascontiguousarray(columns[:, rows]), y, weights.clip(1e-9, 1e9), float(len(y)),
         _LEAST_NOISE**2, least_scale,

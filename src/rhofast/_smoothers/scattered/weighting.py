@@ -6,8 +6,7 @@ import numpy as np
 
 from rhofast._data import Encoder, Table
 from rhofast._data.validation import Flags, Floats
-from rhofast._engine.estimate import estimate
-from rhofast._engine.residuals import flag_outliers, row_terms
+from rhofast._engine.estimate import Options, estimate
 from rhofast._smoothers.scattered import tuning
 from rhofast._smoothers.scattered.model import Model, Points
 from rhofast._smoothers.scattered.pursuit import Pursuit
@@ -92,19 +91,15 @@ def reweigh(base: Points, model: Model) -> Weighting:
     scales = _scales(model, z)
     weights = base.weights if scales is None else base.weights / scales**2
     z = z if scales is None else z / scales
-    fit = estimate(
-        Table(np.empty((len(z), 0)), z, None, None, Encoder(()), True, "y"), _LAWS, True, 1
-    )
-    if fit.outcome is None:
-        return _keeping(base, fit.rows.response == 0, z)
-    winner, law = fit.outcome.winner, fit.law
-    shares, unit = (
-        row_terms(fit.rows, winner, True, slice(0, len(z)))[0],
-        fit.unit / winner.theta[-2],
-    )
+    table = Table(np.empty((len(z), 0)), z, None, None, Encoder(()), True, "y")
+    found = estimate(table, Options("median", _LAWS))
+    if found.solution.exact:
+        return _keeping(base, ~found.flags(), z)
+    law, unit = found.solution.law, found.unit / found.fit.theta[-2]
+    shares = found.fit.terms(2, slice(0, len(z)))[1]
     weights, noise = weights * shares, unit * 0.5**0.5
     if isinstance(law, Student):
         weights *= (law.df + 1) / (law.df + np.minimum((z / unit) ** 2, 1e100))
         noise = unit * float(law.ppf(0.75)) / GAUSSIAN_MAD
     points = base._replace(weights=weights, n_sound=float(shares.sum()))
-    return Weighting(points, flag_outliers(fit.rows, winner), law, scales is not None, noise)
+    return Weighting(points, shares < 0.5, law, scales is not None, noise)

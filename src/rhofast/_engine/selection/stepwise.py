@@ -5,7 +5,7 @@ from math import inf, log
 
 import numpy as np
 
-from rhofast._data.validation import Floats
+from rhofast._data.validation import TINY, Floats
 
 Subset = tuple[int, ...]
 
@@ -26,9 +26,9 @@ class Subsets:
         self.means = columns @ self.weights
         y = np.where(weights > 0, y, 0)
         y -= y @ self.weights
-        self.products, self.total = columns @ (self.weights * y), self.weights @ y**2 + 1e-300
+        self.products, self.total = columns @ (self.weights * y), self.weights @ y**2 + TINY
         squares = np.einsum("ij,ij,j->i", columns, columns, self.weights)
-        self.variances, self.floors = squares - self.means**2, _ALIASED * squares + 1e-300
+        self.variances, self.floors = squares - self.means**2, _ALIASED * squares + TINY
         self.crossed: dict[int, Floats] = {}
         self.scores: dict[Subset, float] = {}
 

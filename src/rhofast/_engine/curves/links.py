@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rhofast._data.validation import ANY_SHAPE, Floats, real_array
-from rhofast._engine.nonlinear import Curve, least_size
+from rhofast._data.validation import ANY_SHAPE, HUGE, TINY, Floats, real_array
+from rhofast._engine.curves.descent import Curve, least_size
 
 _GRID = np.sinh(np.linspace(-7, 7, 561))
 
@@ -42,7 +42,7 @@ class Link(NamedTuple):
 
     def slope(self, eta: Floats) -> Floats:
         step = 1e-6 * (1 + np.abs(eta))
-        return np.nan_to_num((self(eta + step) - self(eta - step)) / (2 * step)).clip(-1e100, 1e100)
+        return np.nan_to_num((self(eta + step) - self(eta - step)) / (2 * step)).clip(-HUGE, HUGE)
 
     def start(self, level: float) -> float:
         """Return an η whose mean is near a level, where the link is not flat."""
@@ -77,7 +77,7 @@ def read_links(links: Any) -> list[Link]:
             result.append(Link(getattr(one, "__name__", "link"), one))
             values = result[-1](_GRID)
             values = values[np.isfinite(values)]
-            steps = np.diff(values / 2) / (np.abs(values[1:]) + 1e-300)
+            steps = np.diff(values / 2) / (np.abs(values[1:]) + TINY)
             if steps.min(initial=0) < -1e-9 and steps.max(initial=0) > 1e-9:
                 raise ValueError(f"link {result[-1].name} is not monotone; pass one that is.")
         else:

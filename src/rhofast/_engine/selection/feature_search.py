@@ -11,19 +11,23 @@ from typing import NamedTuple
 import numpy as np
 
 from rhofast._data import Table
-from rhofast._data.validation import Floats
+from rhofast._data.validation import HUGE, Floats
 from rhofast._dispatch import core
-from rhofast._engine import leverage
-from rhofast._engine import model_tuning as tuning
-from rhofast._engine.comparison import log_outlier_density, squares_terms
+from rhofast._engine import tuning
+from rhofast._engine.curves.descent import descend, least_squares
+from rhofast._engine.curves.links import Link
 from rhofast._engine.design import make_design
-from rhofast._engine.links import Link
-from rhofast._engine.nonlinear import descend, least_size
-from rhofast._engine.pilot import s_estimate, shrinkage
-from rhofast._engine.residuals import BLOCK_ROWS, residuals
-from rhofast._engine.stepwise import Subset, Subsets
-from rhofast._engine.ties import atom_gap
+from rhofast._engine.gaps import Gap
+from rhofast._engine.ladder import Ladder
+from rhofast._engine.objective import BLOCK_ROWS, SQUARES, Fit, residuals
+from rhofast._engine.observations import Observations
+from rhofast._engine.pilot import s_estimate, sample_for
+from rhofast._engine.selection.comparison import log_outlier_density, squares_terms
+from rhofast._engine.selection.stepwise import Subset, Subsets
 from rhofast._threads import spans
+from rhofast.families._reference import GAUSSIAN_MAD
+
+_FAR = 3.5 / GAUSSIAN_MAD  # MADs, which is 3.5 deviations of a Gaussian
 
 
 class Visit(NamedTuple):
@@ -45,17 +49,21 @@ class Columns:
         n_rows, width = table.X.shape
         rows = core.Rows(width, n_rows, 1)
         self.units = rows.load(table.X, table.y, True)
-        self.values, self.response = rows.data[:-1], rows.data[-1]
+        self.values, self.response = rows.data, rows.response
         self.tamed, remoteness = np.empty(self.values.shape), np.zeros(n_rows)
         for span in spans(width, 1 + BLOCK_ROWS // n_rows):
-            squares = np.minimum(self.values[span] ** 2, leverage.FAR**2)
-            np.multiply(self.values[span], squares < leverage.FAR**2, out=self.tamed[span])
+            squares = np.minimum(self.values[span] ** 2, _FAR**2)
+            np.multiply(self.values[span], squares < _FAR**2, out=self.tamed[span])
             remoteness += squares.sum(axis=0)
         # A row that is far out in many columns at once would make all of them look useful.
-        self.trust = leverage.trust(remoteness / width, width)
-        least = least_size(table.y, None) or 0.5 * atom_gap(table.y)
-        self.least_size = max(least / self.units[1, -1], 1e-12)
-        self.coarse = self.least_size > 1e-12
+        # The mean square is 2.2 for Gaussian columns, and nearly all of their rows are trusted.
+        self.trust = np.maximum(remoteness / (3.3 * width + 14), 1) ** -4
+        observations = Observations.of(table.y, self.units[1, -1], rows.spread(tuning.LAW_ROWS))
+        self.least_size = max(tuning.BLUR * observations.step, 1e-12)
+        # A robust fit would sit on an atom of y, so the screen of y alone then says who counts.
+        self.sound = None
+        if observations.has_atom:
+            self.sound = ~Gap.usual().detached(self.response * ~observations.at_mode)
         self.precisions = (
             np.ones(n_rows) if table.weights is None else table.weights / np.median(table.weights)
         )
@@ -63,20 +71,30 @@ class Columns:
 
     def assess(self, misfit: Floats, size: int) -> tuple[float, Floats]:
         """Score weighted residuals, in units of y's spread, as Gaussian errors among outliers."""
-        squares = np.nan_to_num(misfit, nan=1e100).clip(-1e100, 1e100) ** 2
-        variance = 2.2 * np.partition(squares, len(squares) // 2)[len(squares) // 2]
+        misfit = np.nan_to_num(misfit, nan=HUGE).clip(-HUGE, HUGE)
+        if self.sound is not None:
+            terms = squares_terms(misfit, self.sound, self.outliers)
+            return self.cost(size) - float(terms @ self.trust), self.sound.astype(float)
+        squares = misfit**2
+        variance = np.partition(squares, len(squares) // 2)[len(squares) // 2] / GAUSSIAN_MAD**2
         for _ in range(5):
             variance = max(variance, self.least_size**2)
             own = -0.5 * (squares / variance + log(2 * pi * variance))
             shares = 1 / (1 + np.exp(np.minimum(self.outliers - own, 300)))
             shares[shares < 1e-8] = 0
             variance = shares @ squares / max(shares.sum() - size, 1.0)
-        if self.coarse:  # the levels set who is an outlier, but not how much a column explains
-            shares = 1.0 * (squares < tuning.LEVEL_REACH**2 * max(variance, self.least_size**2))
-            terms = np.where(shares, squares_terms(squares * shares + 1e-24, shares), self.outliers)
-        else:
-            terms = np.logaddexp(own, self.outliers)
-        return self.cost(size) - float(terms @ self.trust), shares
+        return self.cost(size) - float(np.logaddexp(own, self.outliers) @ self.trust), shares
+
+    def linear_misfit(self, X: Floats, weights: Floats | None) -> Floats:
+        """Return the weighted residuals of a rough robust fit on some columns."""
+        design, rows = make_design(X, self.response, True, weights)
+        if self.sound is not None:
+            fit = Fit.at(rows.weighted(self.sound), SQUARES, np.zeros(rows.n_params)).solved()
+            return residuals(rows, fit.coefficients) * design.spreads[-1]
+        origin, scale = s_estimate(rows.take(sample_for(rows, design, tuning.PILOT_ROWS)), design)
+        scale = max(scale, self.least_size / design.spreads[-1])
+        fit = Ladder(rows.rebased(origin, scale), 0.0).gaussian().fit
+        return residuals(fit.rows, fit.coefficients) * scale * design.spreads[-1]
 
 
 class FeatureSearch:
@@ -93,13 +111,13 @@ class FeatureSearch:
         columns, X = self.columns, self.columns.values[list(subset)].T
         weights = None if columns.table.weights is None else columns.precisions
         if start is None:
-            design, rows = make_design(X, columns.response, True, weights)
-            pilot = s_estimate(rows, design)
-            scale = max(pilot.scale / shrinkage(rows), 2 * columns.least_size / design.spreads[-1])
-            misfit = residuals(rows, pilot.polish(rows, design, scale, 3)) * design.spreads[-1]
+            misfit = columns.linear_misfit(X, weights)
         else:
             curve = self.link.curve(X, columns.table.y, weights)
-            start, _ = descend(curve, start, 2.0, 0.3)
+            if columns.sound is None:
+                start = descend(curve, start, 2.0)[0]
+            else:
+                start = least_squares(curve, start, columns.sound)
             misfit = curve.misfit(curve.mean(start)) / columns.units[1, -1]
         score, shares = columns.assess(misfit, len(subset))
         self.visits[subset] = Visit(score, subset, self.link, shares, misfit, start)

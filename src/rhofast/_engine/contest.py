@@ -1,0 +1,34 @@
+"""The contest: equation (76) of Baraud, Birgé and Sart, among candidates on the same rows."""
+
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+
+from rhofast._data.validation import Floats
+from rhofast._rho.minimax import criterion
+from rhofast._rho.statistic import Net
+from rhofast._threads import ordered_map, spans
+
+_ROWS = 8192  # whose log densities are held at a time
+
+
+def contest(
+    log_densities: Callable[[slice], Floats],
+    penalties: Floats,
+    n_rows: int,
+    votes: Floats | None = None,
+    workers: int = 1,
+) -> Floats:
+    """Return each candidate's Υ. `log_densities` gives a row for each, on a span of the table.
+
+    `votes` are the weights of the table's rows in T.
+    """
+    if len(penalties) == 1:
+        return np.zeros(1)
+
+    def statistic(span: slice) -> Floats:
+        return Net(log_densities(span), weights=None if votes is None else votes[span]).matrix()
+
+    parts = ordered_map(statistic, spans(n_rows, _ROWS), workers)
+    return criterion(reduce(np.add, parts), penalties)

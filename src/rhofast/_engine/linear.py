@@ -1,0 +1,223 @@
+"""A linear regression: pilot, screen, the fit of its target, and the adaptive fit if that agrees.
+
+The target is the median or the mean of y on the rows that are not gross. Its own fit, by absolute
+or squared loss, is right whatever the errors are. The laws' fit is more precise where the errors
+are alike on every row, and estimates something else where they are not. So it must earn its place.
+"""
+
+from math import inf, log
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from rhofast._data.validation import Flags, Floats, Indices
+from rhofast._dispatch import core
+from rhofast._engine import tuning
+from rhofast._engine.design import Design
+from rhofast._engine.gaps import bump_limits
+from rhofast._engine.ladder import Ladder, Outcome
+from rhofast._engine.linear_screen import (
+    Screening,
+    pilot_fit,
+    standardised,
+    with_gross_responses,
+    with_remote_rows,
+)
+from rhofast._engine.objective import (
+    CONVERGED,
+    SQUARES,
+    Fit,
+    absolute,
+    chance_harm,
+    counts_of,
+    predictor,
+    residuals,
+)
+from rhofast._engine.observations import Observations
+from rhofast._engine.pilot import sample_for
+from rhofast._engine.plain import plain_estimate
+from rhofast._engine.scale import ScaleModel
+from rhofast.families._laws import GAUSSIAN, LAPLACE, ErrorLaw
+from rhofast.families._reference import GAUSSIAN_MAD
+
+Target = Literal["median", "mean"]
+
+
+class Solution(NamedTuple):
+    """A fit. Its `offsets` are from the pilot's coefficients `origin`, in the pilot's `unit`."""
+
+    origin: Floats
+    unit: float
+    offsets: Floats
+    gross: Flags
+    fit: Fit  # whose scores define the slopes
+    law: ErrorLaw
+    scales: ScaleModel | None
+    centring: Fit | None = None  # and whose scores define the intercept, if it is another
+    outcome: Outcome | None = None  # of the laws' contest, even if the winner was not used
+    exact: bool = False
+
+    @property
+    def coefficients(self) -> Floats:
+        return self.origin + self.unit * self.offsets
+
+    @property
+    def adaptive(self) -> bool:
+        return self.outcome is not None and self.fit is self.outcome.winner.fit
+
+    @property
+    def sharpness(self) -> float:
+        return self.outcome.winner.rung.sharpness if self.outcome and self.adaptive else 0.0
+
+    def flags(self) -> Flags:
+        """Return the rows that were set aside, or that count for less than half."""
+        return self.fit.discounted() if self.adaptive else self.gross
+
+    def residuals(self) -> Floats:
+        """Return the weighted residuals, in the pilot's unit."""
+        return residuals(self.fit.rows, self.offsets)
+
+
+def alarm_cost(sharpness: float) -> float:
+    """Return what is added to the bar of a test against a law with an edge. The sharper the edge,
+    the more precision a false alarm would throw away."""
+    return 4 * log(1 + sharpness / 4)
+
+
+def _typical_size(values: Floats) -> float:
+    return float(np.median(np.abs(values))) / GAUSSIAN_MAD if len(values) else 0.0
+
+
+class Linear(NamedTuple):
+    """The whole procedure, so that it can be run again on part of the rows."""
+
+    design: Design
+    observations: Observations
+    target: Target
+    adaptive: bool = True  # whether the laws compete at all
+    laws: tuple[ErrorLaw, ...] | None = None  # the caller's own, which need not earn their place
+    skewed: bool = False
+    screened: bool = True
+    linearised: bool = False  # the table is a Jacobian, with the residuals of a robust fit
+
+    def take(self, index: Indices) -> "Linear":
+        support = self.design.support * len(index) / len(self.observations.at_mode)
+        design = self.design._replace(support=support)
+        return self._replace(design=design, observations=self.observations.take(index))
+
+    def solve(self, rows: "core.Rows") -> Solution:
+        return self.settle(self.screen(rows))
+
+    def screen(self, rows: "core.Rows") -> Screening:
+        screening = pilot_fit(rows, self.design, self.observations, self.linearised)
+        if not self.screened:
+            return screening
+        screening = with_gross_responses(screening, self.design)
+        if self.linearised:  # a Jacobian is remote wherever the curve has a feature
+            return screening
+        return with_remote_rows(screening, rows.response, self.target == "mean")
+
+    def settle(self, screening: Screening) -> Solution:
+        """Fit the rows that are not gross."""
+        origin, unit, (rows, *_), gross, scales = screening
+        zeros, step = np.zeros(rows.n_params), self.observations.step / unit
+        kept = rows.weighted(counts_of(~gross), rows.precisions)
+        result = Solution(
+            origin, unit, zeros, gross, Fit.at(kept, SQUARES, zeros), GAUSSIAN, scales
+        )
+        if not rows.response.any(where=~gross):
+            return result._replace(law=(self.laws or (GAUSSIAN,))[0], exact=True)
+        if self.adaptive:
+            outcome = self._contest(kept, gross, step)
+            result = result._replace(outcome=outcome)
+            if (adapted := self._adapted(result, outcome, step)) is not None:
+                return adapted
+        fit = self.target_fit(kept, origin, unit)
+        law = LAPLACE if self.target == "median" else GAUSSIAN
+        return result._replace(offsets=fit.coefficients, fit=fit, law=law)
+
+    def _loss(self, rows: "core.Rows", start: Floats, scale: float, step: float) -> Fit:
+        """Return the target's loss. A median's corner is rounded over a width that shrinks with n,
+        as in He, Pan, Tan and Zhou (2023), and over the step of a rounded y."""
+        if self.target == "mean":
+            return Fit.at(rows.weighted(rows.counts), SQUARES, start, scale)
+        if rows.precisions is not None:  # each row's corner has its own width, and no more weight
+            counts = 1.0 if rows.counts is None else rows.counts
+            rows = rows.weighted(counts / rows.precisions, rows.precisions)
+        width = max((rows.n_params / rows.n_rows) ** 0.4, tuning.BLUR * step / scale)
+        return Fit.at(rows, absolute(width), start, scale)
+
+    def target_fit(self, rows: "core.Rows", origin: Floats, unit: float) -> Fit:
+        """Fit the target. Its loss needs the scale of its own residuals, which a sample settles."""
+        step, noise = self.observations.step / unit, self.design.rounding(origin) / unit
+        coefficients, scale = np.zeros(rows.n_params), 1.0
+        sample = rows.take(sample_for(rows, self.design, tuning.LAW_ROWS))
+        counted = slice(None) if sample.counts is None else sample.counts > 0
+        for _ in range(40 if self.target == "median" else 0):
+            coefficients = self._loss(sample, coefficients, scale, step).solved().coefficients
+            found = _typical_size(standardised(sample, residuals(sample, coefficients))[counted])
+            scale, last = max(found, tuning.BLUR * step, noise), scale
+            if last / 2 < scale < 2 * last:
+                break
+        return self._loss(rows, coefficients, scale, step).solved(CONVERGED)
+
+    def _contest(self, rows: "core.Rows", gross: Flags, step: float) -> Outcome:
+        sample = sample_for(rows, self.design, tuning.LAW_ROWS)
+        errors = standardised(rows, rows.response)
+        low, high = bump_limits((errors[sample] * ~gross[sample]), max(1.5, step))
+        if self.screened and (low > -inf or high < inf):
+            aside = gross | (errors <= low) | (errors >= high)
+            if np.count_nonzero(aside) < tuning.MOST_DISCOUNTED * len(aside):
+                rows = rows.weighted(~aside, rows.precisions)
+        ladder = Ladder(rows, step)
+        if self.laws is None and self.screened and 2 * len(sample) < rows.n_rows:
+            first = Ladder(rows.take(sample), step)
+            return ladder.contest(ladder.resume(first.contest(first.explore(self.skewed))))
+        candidates = ladder.reach(self.laws) if self.laws else ladder.explore(self.skewed)
+        return ladder.contest(candidates) if self.screened else plain_estimate(ladder, candidates)
+
+    def _adapted(self, plain: Solution, outcome: Outcome, step: float) -> Solution | None:
+        """Return the winner's fit, with its intercept on the target, unless it is off the
+        target."""
+        rung, fit = outcome.winner.rung, outcome.winner.fit
+        offsets, rows, centring = fit.coefficients, plain.fit.rows, None
+        grace = alarm_cost(rung.sharpness)
+        if self.design.intercept:
+            same = fit.link == core.PLAIN and fit.rows.counts is rows.counts
+            unflagged = (
+                rows if same else rows.weighted(counts_of(~fit.discounted()), rows.precisions)
+            )
+            loss = self._loss(unflagged, offsets, 1.0, step)
+            if rung.side or loss.totals().off_centre > tuning.OFF_CENTRE + grace:
+                centring = self._centred(loss)
+                offsets = centring.coefficients
+        trusted = self.laws is not None or not self.screened or rung.side
+        if not trusted and not self._agrees(rows, offsets, step, grace):
+            return None
+        return plain._replace(offsets=offsets, fit=fit, law=rung.law, centring=centring)
+
+    def _agrees(self, rows: "core.Rows", offsets: Floats, step: float, grace: float) -> bool:
+        """Return whether some slopes are as near the target's as chance and a slight misfit
+        allow."""
+        sample = sample_for(rows, self.design, tuning.LAW_ROWS)
+        rows = rows.take(sample) if 2 * len(sample) < rows.n_rows else rows
+        loss = self._loss(rows, offsets, 1.0, step)
+        value, dispersion, off_centre = loss.totals()
+        if self.design.intercept and off_centre > tuning.OFF_CENTRE:
+            loss = self._centred(loss)
+            value, dispersion, off_centre = loss.totals()
+        harm = 2 * (loss.solved(dispersion).value - value) / dispersion
+        harm -= off_centre * self.design.intercept  # only the slopes are on trial
+        allowed = chance_harm(rows.n_params - self.design.intercept)
+        return harm <= allowed + grace + tuning.MISFIT * rows.n_rows
+
+    @staticmethod
+    def _centred(loss: Fit) -> Fit:
+        """Return a loss at its best intercept, with the slopes held."""
+        rows, coefficients = loss.rows, loss.coefficients
+        first = np.arange(rows.n_params) == 0
+        stored = (
+            np.empty((0, rows.n_rows)) if rows.n_implicit else predictor(rows, 1.0 * first)[None]
+        )
+        alone = loss._replace(rows=rows.rebased(coefficients, 1.0).with_columns(stored))
+        return loss.moved(coefficients + first * alone.moved(np.zeros(1)).solved().coefficients)

@@ -1,0 +1,94 @@
+"""The sandwich: the covariance of coefficients that solve a sum of scores, corrected for
+leverage."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from rhofast._data.validation import TINY, Floats, Indices
+from rhofast._dispatch import core
+from rhofast._engine import tuning
+from rhofast._engine.design import design_block, symmetric_inverse
+from rhofast._engine.objective import BLOCK_ROWS, Fit
+from rhofast._threads import spans
+
+
+def weighted_gram(rows: "core.Rows", weights: Floats) -> Floats:
+    blocks = ((design_block(rows, span), weights[span]) for span in spans(rows.n_rows, BLOCK_ROWS))
+    return reduce(np.add, (block * part @ block.T for block, part in blocks))
+
+
+class Scores(NamedTuple):
+    """Each row's score and curvature in the linear predictor, and the variance expected of it."""
+
+    scores: Floats
+    curvatures: Floats
+    expected: Floats
+
+
+def corrected_scores(fit: Fit, edged: bool = False) -> Scores:
+    """Return a fit's scores, with what the fit has taken out of them put back.
+
+    A row that a coefficient leans on says little of its own variance or curvature: the fit has
+    moved to it. The averages over all rows fill in.
+    """
+    rows = fit.rows
+    _, shares, scores, curvatures = fit.terms(4, slice(0, rows.n_rows))
+    scores, curvatures = scores * fit.theta[-2], curvatures * fit.theta[-2] ** 2
+    responses = fit.kernel[0] >= core.POISSON
+    # What each row's curvature should be, up to a factor.
+    usual = shares if rows.precisions is None else shares * rows.precisions**2
+    usual = curvatures if responses and fit.kernel[0] != core.GAMMA else usual
+    hats = np.minimum(usual * core.leverages(rows.weighted(usual), rows), 1)
+    total = usual.sum() + TINY
+    spare = max(1 - rows.n_params / int(np.count_nonzero(shares)), 1 / rows.n_rows)
+    expected = usual * (scores @ scores / total / spare)
+    average = usual * (max(curvatures.sum(), 1e-3 * np.abs(curvatures).sum()) / total)
+    if edged:  # a handful of rows on the edges say nothing of their own
+        return Scores(np.copysign(np.sqrt(average * tuning.EDGE), scores), average, average)
+    # Where the curvature is in a narrow peak of the law, a coefficient rests on fewer rows.
+    peakedness = (curvatures @ curvatures) / (average @ average + TINY)
+    own = np.maximum(1 - 2 * peakedness * hats, 0)
+    variances = (scores / (1 - np.minimum(hats, 0.75))) ** 2 + hats**2 * expected  # much like HC3
+    pooled = own * curvatures + (1 - own) * average
+    return Scores(np.copysign(np.sqrt(variances), scores), pooled, expected)
+
+
+class Sandwich(NamedTuple):
+    covariance: Floats
+    information: Floats  # the inverse of the curvature, which is the covariance if the law is true
+    freedom: Floats  # of each contrast
+    linear: Callable[[Indices], Floats] | None  # the move that it predicts of a refit on some rows
+
+
+def sandwich(fit: Fit, centring: Fit | None, edged: bool, contrasts: Floats) -> Sandwich:
+    """Return the covariance of a fit's coefficients, whose intercept may be set by another loss.
+
+    The degrees of freedom are Satterthwaite's: how many rows each contrast's variance rests on.
+    """
+    rows, own = fit.rows, corrected_scores(fit, edged)
+    bread = symmetric_inverse(weighted_gram(rows, own.curvatures))
+    if centring is not None:
+        level = corrected_scores(centring)
+        tilt = weighted_gram(rows, level.curvatures)[0]
+    covariance, (squares, fourths) = np.zeros_like(bread), np.zeros((2, contrasts.shape[1]))
+    for span in spans(rows.n_rows, BLOCK_ROWS):
+        block = design_block(rows, span)
+        pull = bread @ block
+        influence, typical = pull * own.scores[span], pull * np.sqrt(own.expected[span])
+        if centring is not None:
+            for one, sizes in ((influence, level.scores), (typical, np.sqrt(level.expected))):
+                one[0] = (block[0] * sizes[span] - tilt[1:] @ one[1:]) / tilt[0]
+        covariance += influence @ influence.T
+        parts = (contrasts.T @ typical) ** 2
+        squares, fourths = squares + parts.sum(axis=1), fourths + (parts**2).sum(axis=1)
+    spare = max(int(np.count_nonzero(own.expected)) - rows.n_params, 1.0)
+    freedom = np.clip(squares**2 / np.maximum(fourths, TINY), min(spare, 3.0), spare)
+
+    def linear(index: Indices) -> Floats:
+        total = design_block(rows.take(index), slice(None)) @ own.scores[index]
+        return bread @ total * (rows.n_rows / len(index))
+
+    return Sandwich(covariance, bread, freedom, linear)

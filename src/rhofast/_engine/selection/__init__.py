@@ -1,0 +1,1 @@
+"""The search of `select_features`, and the contest of whole models."""

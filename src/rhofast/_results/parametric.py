@@ -1,0 +1,217 @@
+"""What every regression's result has: its parameters, flags, intervals and summary."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rhofast._data import Encoder, Table
+from rhofast._data.validation import Flags, Floats, frozen, refuse
+from rhofast._engine.design import design_block
+from rhofast._engine.diagnostics import bend_p_value
+from rhofast._engine.estimate import GeneralisedEstimate, LinearEstimate
+from rhofast._engine.inference import Inference, t_quantile
+from rhofast._results.common import (
+    Frozen,
+    by_input_row,
+    estimate_header,
+    estimate_row,
+    named_values,
+    outlier_line,
+    read_level,
+)
+from rhofast._results.regression_plot import Picture, draw
+from rhofast._results.text import Text, aligned_table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_NOTABLE = 0.001  # the p-value under which the summary reports a lack of fit
+
+
+def shared_fields(
+    estimate: LinearEstimate | GeneralisedEstimate, table: Table, omit: bool
+) -> dict[str, Any]:
+    """Return the fields of `ParametricResult` that an estimate and its table give."""
+    names, params = ("intercept",) * table.intercept + table.encoder.names, estimate.parameters()
+    aliased = tuple(names[j] for j in estimate.design.aliased.nonzero()[0])
+    if np.count_nonzero(np.isfinite(params)) + len(aliased) < len(params):
+        raise OverflowError("a coefficient is too large for float64; rescale X or y.")
+    return {
+        "params": frozen(params), "names": names, "not_estimable": aliased, "_estimate": estimate,
+        "_encoder": table.encoder, "_kept": table.kept, "_omit": omit,
+        "_response_name": table.response_name,
+    }  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class ParametricResult(Frozen):
+    """Flags and inference are computed when they are first asked for."""
+
+    params: Floats
+    names: tuple[str, ...]
+    not_estimable: tuple[str, ...]
+    target: str
+    errors: Any
+    upsilon: float
+    net: tuple[Any, ...]
+    _estimate: LinearEstimate | GeneralisedEstimate = field(repr=False)
+    _encoder: Encoder = field(repr=False)
+    _kept: Flags | None = field(repr=False)
+    _omit: bool = field(repr=False)
+    _response_name: str = field(repr=False)
+
+    def __repr__(self) -> str:
+        pairs = named_values(self.names, self.params)
+        return f"{type(self).__name__}({pairs}; target={self.target}, errors={self.errors})"
+
+    @property
+    def n_samples(self) -> int:
+        """The number of rows fitted."""
+        return self._estimate.rows.n_rows
+
+    @cached_property
+    def _flags(self) -> Flags:
+        return self._estimate.flags()
+
+    @cached_property
+    def outliers(self) -> Flags:
+        """For each input row, whether it was set aside or discounted. Omitted rows are False."""
+        return by_input_row(self._flags, self._kept, False)
+
+    def _fitted_and_residuals(self) -> tuple[Floats, Floats]:
+        raise NotImplementedError
+
+    @cached_property
+    def fitted(self) -> Floats:
+        """The fit at each input row, flagged ones included. Omitted rows are NaN."""
+        return by_input_row(self._fitted_and_residuals()[0], self._kept, np.nan)
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """y minus the fit, for each input row. Omitted rows are NaN; sizes stop at 1e100 scales."""
+        return by_input_row(self._fitted_and_residuals()[1], self._kept, np.nan)
+
+    @cached_property
+    def _inference(self) -> Inference:
+        with np.errstate(over="ignore", under="ignore", invalid="ignore"):
+            return self._estimate.inference()
+
+    @cached_property
+    def _spread(self) -> Floats:
+        """A matrix whose product with its transpose is the covariance of `params`."""
+        design = self._estimate.design
+        result = design.per_unit(self._inference.root.T.copy()).T
+        result[design.aliased] = np.nan
+        return result
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """The covariance matrix of `params`."""
+        return frozen(self._spread @ self._spread.T)
+
+    @cached_property
+    def standard_errors(self) -> Floats:
+        """Standard errors of the whole procedure, which need no law and no equal variances."""
+        return frozen(np.hypot.reduce(self._spread, axis=1, initial=0.0))
+
+    @cached_property
+    def p_values(self) -> Floats:
+        """Two-sided p-values for each coefficient being zero, which agree with the intervals."""
+        from scipy.special import stdtr
+
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratios = np.where(self.params == 0, 0, np.abs(self.params) / self.standard_errors)
+        return frozen(2 * stdtr(self._inference.freedom, -ratios))
+
+    def confidence_interval(self, level: float = 0.95) -> Floats:
+        """Return the lower and upper limit of each coefficient, with shape (k, 2)."""
+        level = read_level(level)
+        half = t_quantile(self._inference.freedom, level) * self.standard_errors
+        return self.params[:, None] + np.outer(half, [-1, 1])
+
+    def _matrix(self, X: Any) -> Floats:
+        """Return the design of new rows: the derivatives of their predictor in the parameters."""
+        return self._encoder.transform(X, self._omit)
+
+    def _coordinates(self, X: Any) -> Floats:
+        matrix, design = self._matrix(X), self._estimate.design
+        if design.constant is not None:
+            j, value = design.constant
+            remedy = f"column {j} is the intercept, and must be {value:g} as in the fit"
+            refuse(np.abs(matrix[:, j] - value) > 0, "X", "unexpected", remedy)
+        with np.errstate(over="ignore", invalid="ignore"):
+            z = design.coordinates(matrix)
+        overflowing = ~np.isfinite(z) & ~np.isnan(matrix).any(axis=1, keepdims=True)
+        refuse(overflowing, "X", "overflowing", "rescale X")
+        return z
+
+    def _line(self, z: Floats) -> Floats:
+        design = self._estimate.design
+        return design.centres[-1] + design.spreads[-1] * (z @ self._estimate.coefficients)
+
+    def _half_widths(self, z: Floats, level: float) -> Floats:
+        (root, freedom, _), design = self._inference, self._estimate.design
+        deviations = np.hypot.reduce(z @ root, axis=1, initial=0.0) * design.spreads[-1]
+        return t_quantile(float(np.median(freedom[~design.aliased])), level) * deviations
+
+    def _title(self) -> str:
+        return f"Regression of the {self.target} of {self._response_name}"
+
+    def _description(self) -> list[str]:
+        """Return the summary's lines on the law."""
+        raise NotImplementedError
+
+    def _misfits(self) -> list[str]:
+        """Return the ways in which the model plainly does not fit."""
+        p_value = bend_p_value(self._estimate.fit, self._estimate.coefficients)
+        bent = f"the residuals bend with the fitted value (p = {p_value:.1g})"
+        return [bent] * (p_value < _NOTABLE)
+
+    def _notes(self) -> list[str]:
+        """Return what a subclass adds to the end of the summary."""
+        return []
+
+    def _total_line(self) -> list[str]:
+        """Compare the totals, if y is an amount that has one."""
+        fitted, residuals = self._fitted_and_residuals()
+        observed, kept = fitted + residuals, ~self._flags
+        if observed[kept].min() < -1e-9 * observed[kept].max() or not observed[kept].sum() > 0:
+            return []
+        line = f"Total:     fitted over observed, {fitted[kept].sum() / observed[kept].sum():.3f}"
+        if not kept.all():
+            line += f" without the flagged rows, and {fitted.sum() / observed.sum():.3g} with them"
+        return [line]
+
+    def _coefficient_table(self, level: float) -> str:
+        table, limits = [[*estimate_header(level), "p"]], self.confidence_interval(level)
+        for j, name in enumerate(self.names):
+            if name in self.not_estimable:
+                table.append([name, "not estimable", "", "", "", ""])
+                continue
+            error, p_value = self.standard_errors[j], self.p_values[j]
+            shown = "" if not error else "<0.001" if p_value < 0.001 else f"{p_value:.3f}"
+            table.append([*estimate_row(name, self.params[j], error, limits[j]), shown])
+        return aligned_table(table)
+
+    def summary(self, level: float = 0.95) -> str:
+        """Return what is estimated, the coefficients, the flagged rows and any lack of fit."""
+        level, omitted = read_level(level), len(self.outliers) - self.n_samples
+        title = f"{self._title()}, on {self.n_samples} rows" + f" ({omitted} omitted)" * bool(
+            omitted
+        )
+        lines = [title, "", self._coefficient_table(level), "", *self._description()]
+        with np.errstate(all="ignore"):
+            lines += [f"Intervals: {self._inference.method}", outlier_line(self.outliers)]
+            lines += [*self._total_line(), *(f"Lack of fit: {one}" for one in self._misfits())]
+        return Text("\n".join(lines + self._notes()))
+
+    def _picture(self) -> Picture:
+        raise NotImplementedError
+
+    def plot(self) -> "Figure":
+        """Draw the fit, residuals against leverage, and a Q-Q plot. Needs the `plot` extra."""
+        numbers = np.arange(self.n_samples) if self._kept is None else np.flatnonzero(self._kept)
+        design = design_block(self._estimate.rows, slice(None))
+        return draw(self._picture(), self._flags, design, numbers, self._response_name)
