@@ -109,8 +109,8 @@ def effects(options):
             )
     print(
         f"squared error over Huber's {described(errors, 0.1)}; width over HC3's "
-        f"{described(widths, 0.1)}; effect missed {np.mean(missed):.1%}; prediction intervals cover "
-        f"under 85% on {np.mean(short):.1%} of the tables"
+        f"{described(widths, 0.1)}; effect missed {np.mean(missed):.1%}; prediction intervals "
+        f"cover under 85% on {np.mean(short):.1%} of the tables"
     )
 
 

@@ -54,21 +54,24 @@ def fit_scale(sample: "core.Rows", heap: Flags | None) -> ScaleModel | None:
     signs = np.sign(sample.response)
     if heap is not None:
         signs[heap], sizes[heap] = 0, 0.25  # small, but not so as to drag the whole model down
+    # Far rows count only if they are on both sides, as those of a very noisy group are.
+    far = signs[sizes > tuning.FAR]
+    reach = np.inf if 3 * abs(far.sum()) < len(far) else tuning.FAR
     # Both sides pass by chance about once in 3,000 tries, and a wide table has many tries.
     bar = sqrt(tuning.SCALE_EVIDENCE**2 + log(len(sample.data)))
     chosen: list[int] = []
     relative, others, slopes = sizes, features, np.zeros(1)
     while len(chosen) < _MOST_TERMS:
-        evidence = core.scale_evidence(others, relative * signs, tuning.CLIP, tuning.FAR)
+        evidence = core.scale_evidence(others, relative * signs, tuning.CLIP, reach)
         if not evidence.max() > bar:
             break
         chosen.append(int(evidence.argmax()))
-        seen = features[chosen][:, relative < tuning.FAR]
+        seen = features[chosen][:, relative < reach]
         low, high = seen.min(axis=1, keepdims=True), seen.max(axis=1, keepdims=True)
         basis = np.vstack([np.ones(len(sizes)), features[chosen].clip(low, high)])
         slopes = np.append(slopes, 0.0)
         for _ in range(8):
-            counted = basis * (relative < tuning.FAR)
+            counted = basis * (relative < reach)
             solver = symmetric_inverse(counted @ basis.T) @ counted
             change = solver @ (np.minimum(relative, tuning.CLIP) / _MEAN_SIZE - 1)
             slopes += change / max(1.0, np.abs(change @ basis).max() / 2)
