@@ -87,7 +87,7 @@ def effects(options):
 
     errors, widths, missed, short = [], [], [], []
     for X, y in tables("median", options.every):
-        rng, effect, runs = np.random.default_rng(options.seed), 0.137 * y.std(), []
+        rng, effect, runs = np.random.default_rng([options.seed, 1]), 0.137 * y.std(), []
         for _ in range(6):
             treated = rng.permutation(len(y)) % 2
             A, b = np.column_stack([X, treated]), y + effect * treated

@@ -167,8 +167,8 @@ def test_features_of_a_response_that_is_mostly_zero(rng):
 
 def test_curve_fit_keeps_its_arguments_when_the_noise_is_uneven(rng):
     x = np.linspace(0, 100, 400)
-    y = rng.poisson(peak(x, 40, 50, 4, 0.02))
-    result = rhofast.curve_fit(peak, x, y, [30, 48, 5, 0], np.full(400, 2.0), errors="laplace")
+    y = rng.poisson(peak(x, 400, 50, 4, 2))
+    result = rhofast.curve_fit(peak, x, y, [300, 48, 5, 0], np.full(400, 2.0), errors="laplace")
     assert "it varies with" in result.summary() and str(result.errors) == "laplace"
     assert result[0][1] == pytest.approx(50, abs=0.7)
     for weights, message in ((None, "weights is missing"), (-1, "must be positive")):

@@ -119,3 +119,28 @@ def test_a_run_of_outliers_in_a_short_series_is_no_change_of_scale(rng):
     calls[14:20] *= 8
     result = rhofast.regress(year, calls)
     assert result.outliers[14:20].all() and abs(result.params[1] - 0.11) < 0.02
+
+
+@pytest.mark.parametrize(("n_rows", "width"), [(3, 1), (20, 10), (40, 20)])
+def test_noise_with_few_rows_to_spare_has_no_gross_errors(rng, n_rows, width):
+    tables = ((rng.normal(size=(n_rows, width)), rng.normal(size=n_rows)) for _ in range(40))
+    assert sum(rhofast.regress(X, y, target="mean").outliers.any() for X, y in tables) <= 7
+
+
+@pytest.mark.parametrize("level", [-2.0, 1.0])
+def test_a_wrong_exposure_is_gross_and_a_large_one_is_not(rng, level):
+    x, exposure = rng.normal(size=500), rng.uniform(1, 3, 500)
+    large = exposure * np.where(np.arange(500) < 5, 1000, 1)
+    for true, expected in ((exposure, range(5)), (large, [])):
+        y = rng.poisson(true * np.exp(level + 0.2 * x))
+        fit = rhofast.glm(x, y, family="poisson", offset=np.log(large))
+        assert np.flatnonzero(fit.outliers).tolist() == list(expected)
+        assert abs(fit.params[0] - level) < 0.4
+
+
+def test_signs_do_not_matter(rng):
+    X = rng.lognormal(size=(400, 3))
+    y = np.sqrt(X.sum(axis=1)) * rng.lognormal(size=400)
+    fit, mirrored = rhofast.regress(X, y), rhofast.regress(X * [1, -1, 1], -y)
+    np.testing.assert_allclose(mirrored.params * [-1, -1, 1, -1], fit.params, atol=1e-4)
+    np.testing.assert_allclose(mirrored.standard_errors, fit.standard_errors, rtol=1e-2)

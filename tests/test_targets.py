@@ -158,3 +158,28 @@ def test_skewed_laws_set_the_slopes_only_on_request(rng):
     )
     assert edge.standard_errors[1] < 0.2 * default.standard_errors[1]
     assert is_near(default, [np.log(2), 1]) and abs(edge.params[1] - 1) < 0.015
+
+
+def test_rows_on_a_plane_are_a_heap_for_the_mean(rng):
+    before, arm = rng.normal(100, 15, 400).round(1), rng.integers(0, 2, 400)
+    after = before + (rng.random(400) < 0.2 + 0.3 * arm) * rng.normal(10, 3, 400)
+    X = np.column_stack([np.ones(400), arm, before])
+    fit = regress(X[:, 1:], after, target="mean")
+    np.testing.assert_allclose(fit.params, np.linalg.lstsq(X, after, rcond=None)[0], atol=1e-6)
+
+
+def test_a_named_law_does_not_sit_on_a_heap(rng):
+    arm = rng.integers(0, 2, 2000)
+    y = rng.lognormal(4, 0.5, 2000) * (rng.random(2000) < 0.1 + 0.1 * arm)
+    assert np.array_equal(regress(arm, y, errors="t").params, regress(arm, y).params)
+
+
+def test_an_edge_that_is_off_the_target_does_not_take_its_name(rng):
+    arm = rng.integers(0, 2, 3000)
+    assert regress(arm, rng.exponential(1 + arm), errors="skewed").target == "location"
+
+
+def test_dust_is_not_significant_in_a_glm(rng):
+    X = rng.normal(size=(300, 2))
+    assert glm(X, np.full(300, 3), family="poisson").p_values[1:].min() > 0.9
+    assert glm(X, np.exp(X[:, 0]), family="gamma").p_values[2] > 0.5

@@ -15,6 +15,7 @@ Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 Array = TypeVar("Array", bound=NDArray[Any])
 
+SEED = 20140324  # of all internal draws. A common seed may have made the data as well.
 TINY = 1e-300  # added to a divisor that may be zero
 HUGE = 1e100  # a size whose square is still finite
 ANY_SHAPE = range(65)  # numbers of axes

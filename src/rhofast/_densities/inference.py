@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rhofast._data.validation import Floats
+from rhofast._data.validation import SEED, Floats
 from rhofast._densities.sample import Sample
 from rhofast._densities.search import Climber, Solution
 from rhofast._densities.solve import replaced, solve, whole_shapes
@@ -17,7 +17,6 @@ from rhofast._densities.starts import Shapes
 from rhofast._dispatch import core
 from rhofast.families._laws import special
 
-_SEED = 20140324
 _WALKERS = 64
 _DEGREES = 6  # of the Student proposals
 
@@ -80,7 +79,7 @@ def _over_integers(solution: Solution, held: Shapes, sample: Sample, index: int)
             fits.append(fit)
             masses.append(step * prior * np.exp(min(fit.score - solution.score, 5)))
             last, step = fit, 1 + abs(value - estimate) // 5
-    rng, draws = np.random.default_rng(_SEED), list[Shapes]()
+    rng, draws = np.random.default_rng(SEED), list[Shapes]()
     for fit, mass in zip(fits, masses, strict=True):
         noise = rng.normal(size=(round(4000 * mass / sum(masses)), len(fit.point))) @ fit.basis
         draws += map(fit.setting.objective().parameters, fit.point + noise)
@@ -89,7 +88,7 @@ def _over_integers(solution: Solution, held: Shapes, sample: Sample, index: int)
 
 def _walk(objective: "core.Objective", point: Floats, basis: Floats, n_rounds: int) -> Floats:
     """Run an ensemble by Metropolis's rule, with differences of walkers and independent draws."""
-    rng, size, half = np.random.default_rng(_SEED), len(point), _WALKERS // 2
+    rng, size, half = np.random.default_rng(SEED), len(point), _WALKERS // 2
     walkers = point + 0.5 * rng.normal(size=(_WALKERS, size)) @ basis
     values = objective.values(walkers)
     centre = objective.values(point[None])[0]

@@ -35,6 +35,10 @@ class Design(NamedTuple):
     def roots(self) -> Floats | float:
         return 1.0 if self.root_weights is None else self.root_weights
 
+    def thinned(self, share: float) -> "Design":
+        """Return the design of a random share of the rows."""
+        return self._replace(support=self.support * share)
+
     def stored_columns(self) -> Indices:
         """Return the columns of X that have a working coordinate of their own."""
         kept = np.flatnonzero(~self.aliased[len(self.aliased) + 1 - len(self.centres) :])

@@ -10,8 +10,8 @@ from rhofast._data.validation import Flags, Floats, Indices, is_mapped
 from rhofast._dispatch import core
 from rhofast._engine import generalised, linear, tuning
 from rhofast._engine.design import Design, make_design
-from rhofast._engine.generalised import Generalised, Likelihood
-from rhofast._engine.inference import Inference, contrasts_of, infer, widened
+from rhofast._engine.generalised import LEAST_DISPERSION, Generalised, Likelihood
+from rhofast._engine.inference import Inference, at_least, contrasts_of, infer
 from rhofast._engine.linear import Linear, Target, alarm_cost
 from rhofast._engine.linear_screen import EXACT
 from rhofast._engine.objective import Fit, counts_of
@@ -63,7 +63,7 @@ class LinearEstimate(NamedTuple):
         """Return the parameters in the caller's units. Rounding dust in an exact fit is zero."""
         design, solution = self.design, self.solution
         params, noise = design.parameters(self.coefficients), design.rounding(self.coefficients)
-        if solution.exact or solution.unit / solution.fit.theta[-2] < EXACT * noise:
+        if solution.exact or solution.unit / solution.fit.precision < EXACT * noise:
             dust = np.abs(design.per_unit(noise * np.eye(self.rows.n_params))).sum(axis=0)
             params[np.abs(params) <= dust] = 0
         return params
@@ -75,9 +75,8 @@ class LinearEstimate(NamedTuple):
         """Return the change in the coefficients on some rows alone, in the pilot's unit."""
         procedure, rows, solution = self.procedure.take(index), self.rows.take(index), self.solution
         screening, reference = procedure.screen(rows), solution.coefficients
-        if (
-            not procedure.adaptive
-        ):  # the sandwich has all the error of a convex fit but the screen's
+        # The sandwich has all the error of a convex fit but the screen's.
+        if not procedure.adaptive:
             if np.array_equal(screening.gross, solution.gross[index]):
                 return np.zeros(rows.n_params)
             reference = procedure.settle(
@@ -101,30 +100,29 @@ class LinearEstimate(NamedTuple):
     def inference(self) -> Inference:
         solution, size = self.solution, self.rows.n_params
         if solution.exact:
-            return Inference(np.zeros((size, size)), np.ones(len(self.design.aliased)), "exact fit")
+            return Inference.plain(np.zeros((size, size)), np.ones(len(self.design.aliased)))
         contrasts = contrasts_of(self.design, size)
         # With only a few rows on its edges for each coefficient, a law's error goes as 1 / n.
         rows_each = min(self.rows.n_rows / size, self.design.support)
         edged = solution.sharpness > max(tuning.SHARP, rows_each / tuning.ROWS_EACH)
         local = sandwich(solution.fit, solution.centring, edged, contrasts)
         covariance = local.covariance
-        if (
-            lopsidedness := self._lopsidedness()
-        ):  # a symmetric law then estimates the target only by luck
+        # Under skewed errors, a symmetric law estimates the target only by luck.
+        if lopsidedness := self._lopsidedness():
             kept = solution.fit.rows.weighted(
                 counts_of(~solution.gross), solution.fit.rows.precisions
             )
             target = self.procedure.target_fit(kept, solution.origin, solution.unit)
             gap = target.coefficients - solution.offsets
             own = sandwich(target, None, False, contrasts).covariance
-            wide = widened(covariance + np.outer(gap, gap), own)
+            wide = at_least(covariance + np.outer(gap, gap), own)
             covariance = covariance + lopsidedness * (wide - covariance)
         local = local._replace(covariance=covariance)
         if edged or not self.procedure.adaptive:
             local = local._replace(linear=None)
         move = self._move if self.procedure.screened else None
-        result = infer(self.rows, self.design, local, move, 1.0 if edged else 0.5)
-        return result._replace(root=result.root * solution.unit)
+        result = infer(self.rows, self.design, local, solution.gross, move, 1.0 if edged else 0.5)
+        return result.times(solution.unit)
 
     def errors(self) -> Floats:
         """Return the residuals of the rows that are not gross, as of a typical row, in y's
@@ -154,9 +152,8 @@ def linear_procedure(
     )
     tied = observations.has_atom if options.selecting else observations.heaped
     target = options.target or ("mean" if tied else "median")
-    adaptive = (
-        (target == "median" and not observations.heaped) or laws is not None or options.skewed
-    )
+    # No density describes a y that is mostly one value.
+    adaptive = not observations.heaped and (target == "median" or bool(laws) or options.skewed)
     return Linear(
         design, observations, target, adaptive, laws, options.skewed, options.screened
     ), rows
@@ -203,12 +200,14 @@ class GeneralisedEstimate(NamedTuple):
 
     def inference(self) -> Inference:
         local = sandwich(self.fit, None, False, contrasts_of(self.design, self.rows.n_params))
-        if not self.procedure.model.response.always_dispersed:
-            # Few events can give tiny scores by chance. The law itself then says more.
-            floor = local.information * min(self.fit.totals().dispersion, 1.0)
-            local = local._replace(covariance=widened(local.covariance, floor))
-        local = local._replace(linear=None)
-        return infer(self.rows, self.design, local, self._move if self.procedure.screened else None)
+        # Few events can give tiny scores by chance, and the law itself then says more. The least
+        # dispersion covers what the solver leaves of an exact fit.
+        counted = not self.procedure.model.response.always_dispersed
+        dispersion = max(counted * min(self.fit.totals().dispersion, 1.0), LEAST_DISPERSION)
+        covariance = at_least(local.covariance, dispersion * local.information)
+        local = local._replace(covariance=covariance, linear=None)
+        move = self._move if self.procedure.screened else None
+        return infer(self.rows, self.design, local, self.solution.gross, move)
 
 
 def estimate_generalised(

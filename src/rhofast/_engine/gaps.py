@@ -49,8 +49,8 @@ class Gap(NamedTuple):
         return beyond(values, self.cut(core.tally_sizes(values)))
 
     def detached_misfits(self, misfits: Floats, floor: float, heap: Flags | None) -> Flags:
-        """As `detached`, but sizes count as at least `floor`, and the `heap` takes the zeros'
-        part."""
+        """As `detached`, but it is the rows of the `heap` that do not count, and sizes under
+        `floor` are raised to it."""
         counted = misfits if heap is None else misfits[~heap]
         histogram = core.tally_sizes(counted, 0.0, floor or TINY)
         histogram[-1] = len(misfits) - len(counted)

@@ -24,7 +24,7 @@ from rhofast.families._reference import GAUSSIAN_MAD
 from rhofast.families._responses import Response
 
 _PADDING = 0.03  # of an observation for each coefficient, which holds back a fit that never ends
-_LEAST_DISPERSION = 1e-9
+LEAST_DISPERSION = 1e-9
 
 
 class Likelihood(NamedTuple):
@@ -39,6 +39,10 @@ class Likelihood(NamedTuple):
     @property
     def heap(self) -> Flags | None:
         return self.response.heap
+
+    @property
+    def offsets(self) -> Floats | None:
+        return -self.rows.response if self.rows.response.any() else None
 
     def take(self, index: Indices) -> "Likelihood":
         return self._replace(rows=self.rows.take(index), response=self.response.take(index))
@@ -86,7 +90,7 @@ class Solution(NamedTuple):
 
 def _likeliest(log_likelihood: Callable[[float], float], start: float, most: float) -> float:
     """Maximise a function of a dispersion, by Newton's method in its log with differences."""
-    low, high, arm = log(_LEAST_DISPERSION), log(most), 0.01
+    low, high, arm = log(LEAST_DISPERSION), log(most), 0.01
     point = min(max(log(start), low), high - arm)
     for _ in range(20):
         down, here, up = (log_likelihood(exp(point + side * arm)) for side in (-1, 0, 1))
@@ -103,8 +107,8 @@ def _dispersion(response: Response, mean: Floats) -> float:
     growth = response.variance(mean, 1.0) - plain
     weights = growth / ((plain + growth / 10) ** 2 + TINY)
     moment = float(weights @ ((response.y - mean) ** 2 - plain) / (weights @ growth + TINY))
-    if not moment > _LEAST_DISPERSION:
-        return _LEAST_DISPERSION * response.always_dispersed
+    if not moment > LEAST_DISPERSION:
+        return LEAST_DISPERSION * response.always_dispersed
     return _likeliest(
         lambda dispersion: float(response.log_density(mean, dispersion).sum()),
         moment, response.most_dispersion,
@@ -120,15 +124,14 @@ class Generalised(NamedTuple):
     screened: bool
 
     def take(self, index: Indices) -> "Generalised":
-        support = self.design.support * len(index) / self.model.rows.n_rows
         y = None if self.y is None else self.y[index]
-        design = self.design._replace(support=support)
+        design = self.design.thinned(len(index) / self.model.rows.n_rows)
         return Generalised(design, self.model.take(index), y, self.screened)
 
     def _piloted(self, sample: Indices) -> tuple[Likelihood, Floats]:
         """Return the model with its spread, and the misfits of a robust fit."""
         model, part = self.model, self.model.take(sample)
-        links = part.response.anchors() + part.rows.response
+        links = part.response.linked() + part.rows.response
         level = np.median(links) * model.rows.n_implicit
         table = part.rows.with_response(links - level)
         pilot = median_fit(table)
@@ -140,8 +143,10 @@ class Generalised(NamedTuple):
 
     def screen(self) -> Flags:
         model, gap, none = self.model, Gap.usual(), np.zeros(self.model.rows.n_rows, bool)
-        if not self.screened or model.response.binary:
-            return with_remote(model, none, None, gap) if self.screened else none
+        if not self.screened:
+            return none
+        if model.response.binary:
+            return with_remote(model, none, None, gap)
         sample = sample_for(model.rows, self.design, tuning.PILOT_ROWS)
         model, misfits = self._piloted(sample)
         gross = gross_errors(model, misfits, sample, self.y, gap)

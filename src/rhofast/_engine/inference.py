@@ -6,26 +6,60 @@ the rows, and where those refits scatter much more than the sandwich allows, the
 """
 
 from collections.abc import Callable, Iterator
+from math import sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rhofast._data.validation import TINY, Floats, Indices
+from rhofast._data.validation import SEED, TINY, Flags, Floats, Indices
 from rhofast._dispatch import core
 from rhofast._engine import tuning
 from rhofast._engine.design import Design
 from rhofast._engine.objective import CONVERGED, SQUARES, Fit, predictor
 from rhofast._engine.sandwich import Sandwich
 
-_SEED = 20140324
-
 
 class Inference(NamedTuple):
-    """The working coefficients have the covariance root @ root.T. `freedom` is by parameter."""
+    """Covariances of the working coefficients, each as a root: a matrix R with R @ R.T equal to it.
+
+    Each contrast is widened by itself, so its interval is the same however X is coded.
+    """
+
+    root: Floats  # the sandwich's
+    freedom: Floats  # the sandwich's, by parameter
+    scatter: Floats  # the refits'
+    allowed: Floats  # how much of that scatter chance explains
+
+    @classmethod
+    def plain(cls, root: Floats, freedom: Floats) -> "Inference":
+        return cls(root, freedom, np.zeros((len(root), 0)), np.zeros((len(root), 0)))
+
+    def times(self, unit: float) -> "Inference":
+        return Inference(self.root * unit, self.freedom, self.scatter * unit, self.allowed * unit)
+
+    def of(self, contrasts: Callable[[Floats], Floats], freedom: Floats | float) -> "Spread":
+        """Return the spread of some contrasts, given the function that takes a root to theirs."""
+        own, scatter = contrasts(self.root), contrasts(self.scatter)
+        explained = lengths(contrasts(self.allowed)) / np.maximum(lengths(scatter), TINY)
+        root = np.hstack([own, scatter * np.sqrt(1 - np.minimum(explained, 1) ** 2)[:, None]])
+        share = (np.maximum(lengths(own), TINY) / np.maximum(lengths(root), TINY)) ** 2
+        freedom = 1 / (share**2 / freedom + (1 - share) ** 2 / (tuning.N_REFITS / 2))
+        return Spread(root, freedom, bool((share < 1).any()))
+
+
+class Spread(NamedTuple):
+    """The root of the covariance of some contrasts, and the degrees of freedom of each."""
 
     root: Floats
     freedom: Floats
-    method: str
+    widened: bool
+
+    def half_widths(self, level: float) -> Floats:
+        return t_quantile(self.freedom, level) * lengths(self.root)
+
+
+def lengths(root: Floats) -> Floats:
+    return np.hypot.reduce(root, axis=1, initial=0.0)
 
 
 def covariance_root(covariance: Any) -> Floats:
@@ -49,9 +83,11 @@ def contrasts_of(design: Design, size: int) -> Floats:
     return result / np.maximum(np.abs(result).max(axis=0), TINY)
 
 
-def _parts(rows: "core.Rows", design: Design) -> Iterator[Indices]:
-    """Yield complementary halves or, of a long table, disjoint blocks. Each is in canonical
-    order."""
+def _parts(rows: "core.Rows", design: Design, gross: Flags) -> Iterator[Indices]:
+    """Yield complementary halves or, of a long table, disjoint blocks, in canonical order.
+
+    Each has its share of the gross rows, or a part could break down where the whole does not.
+    """
     n_rows, order = rows.n_rows, rows.spread(rows.n_rows)
     least = max(tuning.LAW_ROWS, tuning.ROWS_EACH * max(rows.n_params, n_rows / design.support))
     n_parts = max(
@@ -59,21 +95,23 @@ def _parts(rows: "core.Rows", design: Design) -> Iterator[Indices]:
         for count in range(2, tuning.N_REFITS + 1)
         if tuning.N_REFITS % count == 0 and (count == 2 or n_rows >= count * least)
     )
-    rng = np.random.default_rng(_SEED)
+    rng, gross = np.random.default_rng(SEED), gross[order]
     for _ in range(tuning.N_REFITS // n_parts):
-        labels = rng.permutation(np.resize(np.arange(n_parts, dtype=np.int8), n_rows))
-        yield from (order[labels == part] for part in range(n_parts))
+        labels = np.resize(np.arange(n_parts, dtype=np.int8), n_rows)
+        dealt, n_gross = np.empty_like(labels), np.count_nonzero(gross)
+        dealt[gross] = rng.permutation(labels[:n_gross])
+        dealt[~gross] = rng.permutation(labels[n_gross:])
+        yield from (order[dealt == part] for part in range(n_parts))
 
 
-def widened(covariance: Floats, other: Floats, allowed: Floats | None = None) -> Floats:
-    """Add to each variance whatever another's exceeds it by, or exceeds an `allowed` variance by.
-
-    The additions have the other's correlations, so the sum is a covariance.
-    """
-    theirs = other.diagonal()
-    extra = np.maximum(theirs - (covariance.diagonal() if allowed is None else allowed), 0)
-    factors = np.sqrt(extra / np.maximum(theirs, TINY))
-    return covariance + other * factors * factors[:, None]
+def at_least(covariance: Floats, floor: Floats) -> Floats:
+    """Raise a covariance in the directions in which it is under another."""
+    root = covariance_root(floor)
+    sizes = np.maximum(lengths(root), TINY)[:, None]
+    inverse = np.linalg.pinv(root / sizes) / sizes.T
+    ratios, directions = np.linalg.eigh(inverse @ covariance @ inverse.T)
+    extra = root @ directions * np.sqrt(1 - ratios.clip(0, 1))
+    return covariance + extra @ extra.T
 
 
 def _identified(rows: "core.Rows", move: Floats) -> Floats:
@@ -86,6 +124,7 @@ def infer(
     rows: "core.Rows",
     design: Design,
     local: Sandwich,
+    gross: Flags,
     move: Callable[[Indices], Floats] | None,
     rate: float = 0.5,
 ) -> Inference:
@@ -93,28 +132,18 @@ def infer(
 
     Their error is taken to fall as n to the power `rate`.
     """
-    size, own = rows.n_params, local.covariance
+    size, root = rows.n_params, covariance_root(local.covariance)
     if move is None or rows.n_rows < 4 * size + 8:  # a half needs rows to spare
-        return Inference(covariance_root(own), local.freedom, "sandwich")
-    scatter, expected = np.zeros((size, size)), np.zeros(size)
-    for index in _parts(rows, design):
-        weight = (
-            1 / (((rows.n_rows - size) / (len(index) - size)) ** (2 * rate) - 1) / tuning.N_REFITS
-        )
-        change = move(index)
+        return Inference.plain(root, local.freedom)
+    moves, predicted = [], []
+    for index in _parts(rows, design, gross):
+        growth = ((rows.n_rows - size) / (len(index) - size)) ** (2 * rate) - 1
+        weight, change = 1 / sqrt(growth * tuning.N_REFITS), move(index)
         if len(design.sparse) and change.any():
             change = _identified(rows.take(index), change)
-        scatter += weight * np.outer(change, change)
+        moves.append(weight * change)
         # What the sandwich predicts of these very parts takes most of the chance out of the test.
-        expected += (
-            own.diagonal() / tuning.N_REFITS
-            if local.linear is None
-            else weight * local.linear(index) ** 2
-        )
-    covariance = widened(own, scatter, expected + (tuning.EXCESS**2 - 1) * own.diagonal())
-    if np.array_equal(covariance, own):
-        return Inference(covariance_root(own), local.freedom, "sandwich")
-    contrasts = contrasts_of(design, size) ** 2
-    share = own.diagonal() @ contrasts / (covariance.diagonal() @ contrasts + TINY)
-    freedom = 1 / (share**2 / local.freedom + (1 - share) ** 2 / (tuning.N_REFITS / 2))
-    return Inference(covariance_root(covariance), freedom, "sandwich, widened by refits")
+        if local.linear is not None:
+            predicted.append(weight * local.linear(index))
+    allowed = np.column_stack([*(predicted or [root]), sqrt(tuning.EXCESS**2 - 1) * root])
+    return Inference(root, local.freedom, np.column_stack(moves), allowed)

@@ -56,6 +56,7 @@ class Solution(NamedTuple):
     centring: Fit | None = None  # and whose scores define the intercept, if it is another
     outcome: Outcome | None = None  # of the laws' contest, even if the winner was not used
     exact: bool = False
+    astray: bool = False  # a law that the caller asked for has set slopes that are off the target
 
     @property
     def coefficients(self) -> Floats:
@@ -101,15 +102,18 @@ class Linear(NamedTuple):
     linearised: bool = False  # the table is a Jacobian, with the residuals of a robust fit
 
     def take(self, index: Indices) -> "Linear":
-        support = self.design.support * len(index) / len(self.observations.at_mode)
-        design = self.design._replace(support=support)
+        design = self.design.thinned(len(index) / len(self.observations.at_mode))
         return self._replace(design=design, observations=self.observations.take(index))
 
     def solve(self, rows: "core.Rows") -> Solution:
         return self.settle(self.screen(rows))
 
+    def piloted(self, rows: "core.Rows") -> Screening:
+        mean = self.target == "mean"
+        return pilot_fit(rows, self.design, self.observations, self.linearised, mean)
+
     def screen(self, rows: "core.Rows") -> Screening:
-        screening = pilot_fit(rows, self.design, self.observations, self.linearised)
+        screening = self.piloted(rows)
         if not self.screened:
             return screening
         screening = with_gross_responses(screening, self.design)
@@ -192,9 +196,12 @@ class Linear(NamedTuple):
                 centring = self._centred(loss)
                 offsets = centring.coefficients
         trusted = self.laws is not None or not self.screened or rung.side
-        if not trusted and not self._agrees(rows, offsets, step, grace):
+        astray = not self._agrees(rows, offsets, step, grace)
+        if astray and not trusted:
             return None
-        return plain._replace(offsets=offsets, fit=fit, law=rung.law, centring=centring)
+        return plain._replace(
+            offsets=offsets, fit=fit, law=rung.law, centring=centring, astray=astray
+        )
 
     def _agrees(self, rows: "core.Rows", offsets: Floats, step: float, grace: float) -> bool:
         """Return whether some slopes are as near the target's as chance and a slight misfit

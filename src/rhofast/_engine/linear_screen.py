@@ -10,7 +10,7 @@ from rhofast._engine import tuning
 from rhofast._engine.design import Design
 from rhofast._engine.gaps import Gap
 from rhofast._engine.objective import SQUARES, Fit, absolute, counts_of, residuals
-from rhofast._engine.observations import Observations
+from rhofast._engine.observations import FEWEST_OFF, Observations
 from rhofast._engine.pilot import s_estimate, sample_for
 from rhofast._engine.remote import with_remote
 from rhofast._engine.scale import ScaleModel, fit_scale
@@ -32,6 +32,7 @@ class Residuals(NamedTuple):
     floor: float
     heap: Flags | None
     kernel: Kernel = absolute(1.0)
+    offsets: None = None
 
     def take(self, index: Indices) -> "Residuals":
         heap = None if self.heap is None else self.heap[index]
@@ -62,7 +63,7 @@ class Screening(NamedTuple):
         )
 
 
-def _no_step(sample: "core.Rows", design: Design) -> tuple[Floats, float]:
+def _given_pilot(sample: "core.Rows", design: Design) -> tuple[Floats, float]:
     """Return the pilot of a table whose response is the residuals of a robust fit already."""
     origin = np.zeros(sample.n_params)
     origin[0] -= design.centres[-1] / design.spreads[-1]
@@ -82,11 +83,14 @@ def _exact_fit(rows: "core.Rows", origin: Floats, noise: float) -> tuple[Floats,
 
 
 def pilot_fit(
-    rows: "core.Rows", design: Design, observations: Observations, linearised: bool
+    rows: "core.Rows", design: Design, observations: Observations, linearised: bool, mean: bool
 ) -> Screening:
-    """Put a table in the units of a pilot, with no row set aside yet."""
+    """Put a table in the units of a pilot, with no row set aside yet.
+
+    If the target is the `mean`, rows on an exact plane are a heap, as rows with one value are.
+    """
     sample = rows.take(sample_for(rows, design, tuning.PILOT_ROWS))
-    origin, scale = _no_step(sample, design) if linearised else s_estimate(sample, design)
+    origin, scale = _given_pilot(sample, design) if linearised else s_estimate(sample, design)
     noise, step, heap = design.rounding(origin), observations.step, None
     unit, exact = max(scale, tuning.BLUR * step, noise), scale <= EXACT * noise
     if exact or observations.has_atom:
@@ -96,11 +100,12 @@ def pilot_fit(
             _exact_fit(rows, origin, noise) if exact else (origin, residuals(rows, origin))
         )
         heap = observations.at_mode & ((np.abs(misfit) <= tuning.FAR * unit) | observations.heaped)
+        if mean and exact and not linearised and np.count_nonzero(misfit) > FEWEST_OFF:
+            heap |= misfit == 0
         others = np.abs(misfit[(misfit != 0) & ~heap])
         if len(others):
-            unit = max(
-                unit, np.median(others) if observations.has_atom and heap.any() else others.min()
-            )
+            on_heap = heap.any() and (observations.has_atom or (mean and not linearised))
+            unit = max(unit, np.median(others) if on_heap else others.min())
         rebased = rows.with_response(misfit / unit)
     else:
         rebased = rows.rebased(origin, unit)

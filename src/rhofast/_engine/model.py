@@ -19,6 +19,10 @@ class Model(Protocol):
     def heap(self) -> Flags | None:
         """Rows with one value of y that is a part of the law, such as a count's zeros."""
 
+    @property
+    def offsets(self) -> Floats | None:
+        """A further column, whose coefficient is fixed at 1."""
+
     def take(self, index: Indices) -> "Model": ...
 
     def fit(self, kept: Flags) -> Fit:

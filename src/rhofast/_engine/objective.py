@@ -63,16 +63,20 @@ class Fit(NamedTuple):
         return cls(rows, kernel, np.concatenate([coefficients, (1.0, 0.0)]) / scale)
 
     @property
+    def precision(self) -> float:
+        return float(self.theta[-2])
+
+    @property
     def coefficients(self) -> Floats:
-        return self.theta[:-2] / self.theta[-2]
+        return self.theta[:-2] / self.precision
 
     def moved(self, coefficients: Floats) -> "Fit":
-        theta = np.concatenate([coefficients * self.theta[-2], self.theta[-2:]])
+        theta = np.concatenate([coefficients * self.precision, self.theta[-2:]])
         return self._replace(theta=theta, value=-inf)
 
     def solved(self, tolerance: float = tuning.TOLERANCE) -> "Fit":
         """Return the best coefficients at the same scale."""
-        theta, precision = self.theta.copy(), self.theta[-2]
+        theta, precision = self.theta.copy(), self.precision
         limits = (0, precision, precision, 0.5)
         value, _ = self.rows.climb(self.kernel, self.link, theta, limits, tolerance)
         return self._replace(theta=theta, value=value)

@@ -6,6 +6,8 @@ import numpy as np
 
 from rhofast._data.validation import Flags, Floats, Indices
 
+FEWEST_OFF = 2  # so few rows off a heap have no law of their own to be judged by
+
 
 class Ties(NamedTuple):
     """The commonest value, how many rows have it, and the step between tied values (0 if none)."""
@@ -44,8 +46,7 @@ class Observations(NamedTuple):
         if ties.n_tied == 1:
             return cls(np.zeros(len(y), bool), 0.0)
         ties = ties if len(sample) == len(y) else count_ties(y)
-        # One or two rows off a constant have no law of their own to be judged by.
-        return cls((y == ties.mode) & (ties.n_tied < len(y) - 2), ties.step / unit)
+        return cls((y == ties.mode) & (len(y) - ties.n_tied > FEWEST_OFF), ties.step / unit)
 
     @property
     def heaped(self) -> bool:

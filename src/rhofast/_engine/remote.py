@@ -7,7 +7,7 @@ goes or stays whole: choosing among its rows by their responses would bias the f
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from math import inf, sqrt
+from math import inf, log1p, sqrt
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -46,6 +46,8 @@ def _is_wild(model: Model, gross: Flags, members: Flags) -> bool:
     """Return whether the fit to the other rows misses some rows by far, and all by much the
     same."""
     others = ~(gross | members)
+    if np.count_nonzero(others) <= model.rows.n_params:
+        return False
     sizes = np.abs(model.misfits(predictor(model.rows, model.fit(others).coefficients)))
     low, high = np.quantile(sizes[members], [0.25, 0.75])
     return bool(low > tuning.WILD * max(np.median(sizes[others]), (high - low) / 2))
@@ -72,6 +74,9 @@ def _groups(model: Model, gross: Flags, y: Floats | None, gap: Gap) -> list[Grou
     width, groups = rows.n_params - rows.n_implicit, list[Group]()
     for j in core.gapped_columns(rows, gap.uncrowded().rule):
         groups += _bands(_projection(rows, 1.0 * (np.arange(width) == j)), "column", gap, is_wild)
+    if (offsets := model.offsets) is not None:
+        offsets = offsets - np.median(offsets[rows.spread(tuning.PILOT_ROWS)])
+        groups += _bands(offsets, "column", gap, is_wild)
     found = np.logical_or.reduce([one.members for one in groups]) if groups else None
     index = rows.spread(tuning.PILOT_ROWS)
     index = index if found is None else index[~found[index]]
@@ -97,15 +102,20 @@ def _is_vouched_for(model: Model, base: Fit, others: Flags, group: Group) -> boo
     further than the fit does. A relation that levels off does; a code of 999 has an ordinary y."""
     own, rest = _spread_over(model, group.members), _spread_over(model, others)
     columns, bulk, coefficients = own.rows.data, rest.rows.data, base.coefficients
-    # `remote` is the part of the group's X that is far out, and `edge` as much of it as others
-    # have.
+    eta, slopes = predictor(own.rows, coefficients), coefficients[own.rows.n_implicit :]
+    if (offsets := model.offsets) is not None:
+        centre = np.median(offsets[others])
+        columns, bulk = (
+            np.vstack([one.rows.data, -one.rows.response - centre]) for one in (own, rest)
+        )
+        slopes = np.append(slopes, 1.0)
+    # `remote` is the part of the group's X that is far out. `edge` is as much of it as others have.
     if group.way == "jointly":
         remote = np.outer(columns.mean(axis=1) - bulk.mean(axis=1), np.ones(own.rows.n_rows))
         edge = remote * (group.reach / group.size)
     else:
         inside = columns.clip(bulk.min(axis=1, keepdims=True), bulk.max(axis=1, keepdims=True))
         remote, edge = columns * (inside != columns), inside * (inside != columns)
-    eta, slopes = predictor(own.rows, coefficients), coefficients[own.rows.n_implicit :]
     typical = np.abs(rest.misfits(predictor(rest.rows, coefficients))).mean() + TINY
     near, far = (
         (own.misfits(one) * np.sign(slopes @ edge) / typical).clip(-tuning.CLIP, tuning.CLIP)
@@ -121,7 +131,11 @@ def _disagrees(model: Model, others: Flags, group: Group) -> bool:
     # By chance, each further coefficient that the group sets adds a degree of freedom.
     own = model.rows.take(np.flatnonzero(group.members))
     freedom = core.leverages(model.rows.weighted(both), own).sum()
-    return base.harm(model.fit(both).coefficients) > group.harm_allowed + 2 * max(freedom - 1, 0)
+    # The others' dispersion is an estimate, so the harm is an F statistic, which chance can
+    # inflate.
+    spare = np.count_nonzero(others) - model.rows.n_params
+    harm = spare * log1p(max(base.harm(model.fit(both).coefficients), 0) / spare)
+    return bool(harm > group.harm_allowed + 2 * max(freedom - 1, 0))
 
 
 def with_remote(model: Model, gross: Flags, y: Floats | None, gap: Gap) -> Flags:
@@ -134,6 +148,7 @@ def with_remote(model: Model, gross: Flags, y: Floats | None, gap: Gap) -> Flags
         members = group.members & ~gross
         if members.any():
             others = ~np.logical_or.reduce([gross, *(one.members for one in groups[k:])])
-            if others.mean() >= 0.5 and _disagrees(model, others, group._replace(members=members)):
+            most = 2 * np.count_nonzero(others) > len(others) + model.rows.n_params
+            if most and _disagrees(model, others, group._replace(members=members)):
                 gross = gross | members
     return gross

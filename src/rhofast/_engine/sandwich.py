@@ -36,7 +36,7 @@ def corrected_scores(fit: Fit, edged: bool = False) -> Scores:
     """
     rows = fit.rows
     _, shares, scores, curvatures = fit.terms(4, slice(0, rows.n_rows))
-    scores, curvatures = scores * fit.theta[-2], curvatures * fit.theta[-2] ** 2
+    scores, curvatures = scores * fit.precision, curvatures * fit.precision**2
     responses = fit.kernel[0] >= core.POISSON
     # What each row's curvature should be, up to a factor.
     usual = shares if rows.precisions is None else shares * rows.precisions**2

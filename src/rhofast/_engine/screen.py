@@ -4,15 +4,34 @@ A row is gross if its residual from a robust pilot is detached from the others, 
 a detached group of remote rows that disagree with the rest: see `remote`.
 """
 
+from math import inf, log
+
 import numpy as np
 
-from rhofast._data.validation import Flags, Floats, Indices
+from rhofast._data.validation import TINY, Flags, Floats, Indices
 from rhofast._dispatch import core
+from rhofast._engine import tuning
 from rhofast._engine.gaps import Gap
 from rhofast._engine.model import Model
 from rhofast._engine.objective import BLOCK_ROWS, predictor
 from rhofast._engine.remote import with_remote
 from rhofast._threads import spans
+
+
+def _beyond_chance(distances: Floats, squares: float, n_rows: int, n_params: int) -> Flags:
+    """Return the suspects that are far off for more reason than that they were the worst rows.
+
+    With few rows to spare, some choice of suspects always leaves a near-perfect fit. So the k
+    furthest must pass an F test, with Bonferroni's correction for the ways to pick k rows.
+    `squares` is the sum of the squared misfits of the rows that are not suspects.
+    """
+    ranked, k = np.sort(distances)[::-1] ** 2, np.arange(1, len(distances) + 1)
+    rest = squares + np.append(ranked[:0:-1].cumsum()[::-1], 0.0)
+    evidence = (
+        (n_rows - k - n_params) / 2 * (np.log(rest + k * ranked + TINY) - np.log(rest + TINY))
+    )
+    passed = evidence > np.log((n_rows + 1 - k) / k).cumsum() - log(tuning.FALSE_ALARM)
+    return distances**2 >= ranked.min(where=passed, initial=inf)
 
 
 def gross_responses(
@@ -36,18 +55,23 @@ def gross_responses(
     np.abs(sizes, out=sizes)
     gross &= gap.uncrowded().detached_misfits(sizes, model.floor, ignored)
     suspects = np.flatnonzero(gross)
+    if not len(suspects):
+        return gross
     distances, sizes[suspects] = sizes[suspects], 0
-    reach = max(sizes.max() if ignored is None else (sizes * ~ignored).max(), model.floor)
+    sizes = sizes if ignored is None else sizes * ~ignored
     for span in spans(len(suspects), BLOCK_ROWS):
         leverages = core.leverages(fit.rows.weighted(kept), model.rows.take(suspects[span]))
-        gross[suspects[span]] = distances[span] > reach * np.sqrt(1 + leverages)
+        distances[span] /= np.sqrt(1 + leverages)
+    gross[suspects] = (distances > max(sizes.max(), model.floor)) & _beyond_chance(
+        distances, float(sizes @ sizes), len(sizes), model.rows.n_params
+    )
     return gross
 
 
 def gross_errors(
     model: Model, misfits: Floats, sample: Indices, y: Floats | None, gap: Gap
 ) -> Flags:
-    """Screen y, then X, then y again if that has made the crowd smaller."""
+    """Screen a generalised model's y, then X, then y again if that has made the crowd smaller."""
     first = gross_responses(model, misfits, sample, gap)
     gross = with_remote(model, first, y, gap)
     if np.array_equal(first, gross):

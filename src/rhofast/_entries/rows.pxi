@@ -171,8 +171,11 @@ cdef class Rows:
         if self.streamed:
             self.held = X, root_weights, result, np.full(n_rows // BLOCK + 1, NAN)
             self.source.checksums = first_of(self.held[3])
-        cdef double[BLOCK] buffer
+        cdef double[BLOCK] buffer, shares
+        cdef double[::1] means = np.zeros(width + 1)
+        cdef const double* block
         with nogil:
+            fill(shares, 1.0 / n_rows, BLOCK)
             fill(&units[3, 0], INFINITY, width + 1)
             fill(&units[4, 0], -INFINITY, width + 1)
             while start < n_rows:
@@ -180,16 +183,16 @@ cdef class Rows:
                 for i in range(start, start + count):
                     response[i] = y[i]
                 for j in range(width + 1):
-                    loading.widen_range(
-                        self.raw_block(j, start, buffer, True), count, &units[3, j], &units[4, j]
-                    )
+                    block = self.raw_block(j, start, buffer, True)
+                    loading.widen_range(block, count, &units[3, j], &units[4, j])
+                    means[j] += dot(block, shares, count)
                 breathe(start // BLOCK, 20 * BLOCK * (width + 1))
                 start += BLOCK
-        self.find_order(units[3], units[4], extras)
+        self.find_order(units[3], units[4], means, extras)
         cdef const Py_ssize_t[::1] order = self.order
         cdef Py_ssize_t[loading.PROBES] picked
         with nogil:
-            count = min(n_rows, <Py_ssize_t>loading.PROBES)
+            count = min((n_rows - 1) | 1, <Py_ssize_t>loading.PROBES)  # odd, for a median
             for i in range(count):
                 picked[i] = order[loading.spread_row(i, count, n_rows)]
             for j in range(width + 1):
@@ -218,7 +221,7 @@ cdef class Rows:
         return out
 
     cdef int find_order(
-        self, const double[::1] lows, const double[::1] highs, tuple extras
+        self, const double[::1] lows, const double[::1] highs, const double[::1] means, tuple extras
     ) except -1:
         """Sort the rows by a mixture of their values. A row's number rides in the key's low bits,
         since sorting integers is several times as fast as an argsort."""
@@ -234,13 +237,13 @@ cdef class Rows:
             require(extra.shape[0] == n_rows)
             low, high = INFINITY, -INFINITY
             loading.widen_range(&extra[0], n_rows, &low, &high)
-            loading.add_to_keys(&extra[0], n_rows, j, n_columns, low, high, keys)
+            loading.add_to_keys(&extra[0], n_rows, j, n_columns, low, high, low, keys)
         with nogil:
             while start < n_rows:
                 for j in range(n_own):
                     loading.add_to_keys(
                         self.raw_block(j, start, buffer, False), block_size(start, n_rows), j,
-                        n_columns, lows[j], highs[j], keys + start,
+                        n_columns, lows[j], highs[j], means[j], keys + start,
                     )
                 for i in range(start, start + block_size(start, n_rows)):
                     keys[i] = from_bits(to_bits(1.0 + keys[i]) << 12 & ~mask | <uint64_t>i)

@@ -93,7 +93,7 @@ cdef inline Py_ssize_t next_gap(
     cdef int64_t fewer, rank, width
     cdef Py_ssize_t slot, below = top - 1, result = 0, longest = 0, last, other
     cdef double gap, scale, crowd
-    cdef double evidence = rule.evidence * (0.6 if removed else 1.0)  # errors come in company
+    cdef double evidence = rule.evidence * (0.6 if removed else 1.0)  # less for a second gap
     for slot in range(top - 1, 0, -1):
         if not counts[slot]:
             continue

@@ -100,17 +100,19 @@ cdef inline void widen_range(
 
 cdef inline void add_to_keys(
     const double* values, Py_ssize_t count, Py_ssize_t j, Py_ssize_t n_columns, double low,
-    double high, double* keys,
+    double high, double mean, double* keys,
 ) noexcept nogil:
     """Add a column's place in its range to keys that stay under 1, whatever its units.
 
+    Places count from the end that is nearer the mean, so a change of sign does not alter them.
     The factors have no rational relation, so only equal rows get equal keys.
     """
     cdef double factor = (0.6 + 0.39 * sin(1.0 + j)) / n_columns
     cdef double inverse = 1.0 / greater(0.5 * high - 0.5 * low, 1e-305)
+    cdef double end = high if (0.5 * mean - 0.5 * low) * inverse > 0.500001 else low
     cdef Py_ssize_t i
     for i in range(count):
-        keys[i] += factor * ((0.5 * values[i] - 0.5 * low) * inverse)
+        keys[i] += factor * (fabs(0.5 * values[i] - 0.5 * end) * inverse)
 
 
 cdef inline void standardise(

@@ -10,6 +10,7 @@ import numpy as np
 from rhofast._data.validation import Flags, Floats, frozen
 from rhofast._engine.curves.estimate import CurveEstimate
 from rhofast._engine.curves.function import Function, read_x
+from rhofast._engine.inference import Spread
 from rhofast._results.regression import AdditiveResult
 from rhofast._results.regression_plot import Picture
 
@@ -34,9 +35,9 @@ class NonlinearResult(AdditiveResult):
         return cls.build(found.estimate, found.table, False, **own | fields)
 
     @cached_property
-    def _spread(self) -> Floats:
+    def _spread(self) -> Spread:
         result = super()._spread
-        result[self._pinned] = 0
+        result.root[self._pinned] = 0
         return result
 
     def _fitted_and_residuals(self) -> tuple[Floats, Floats]:

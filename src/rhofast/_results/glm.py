@@ -9,15 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rhofast._data.rows import read_column, require_aligned, usable_rows
-from rhofast._data.validation import TINY, Floats
+from rhofast._data.validation import SEED, TINY, Floats
 from rhofast._engine.estimate import GeneralisedEstimate
 from rhofast._results.common import read_level
 from rhofast._results.parametric import ParametricResult
 from rhofast._results.regression_plot import Picture
 from rhofast.families._laws import special
 from rhofast.families._responses import Response, ResponseLaw
-
-_SEED = 20140324  # not a common one, whose stream may have made the data as well
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -124,7 +122,7 @@ class GeneralisedRegression(ParametricResult):
         law, y, ndtri = self._law(), self._response.y, special().ndtri
         levels = law.cdf(y)
         if not self._response.always_dispersed:
-            levels -= np.random.default_rng(_SEED).random(len(y)) * law.pmf(y)
+            levels -= np.random.default_rng(SEED).random(len(y)) * law.pmf(y)
         scores = ndtri(levels.clip(1e-15, 1 - 1e-15))
         fitted = self._unit * self._means
         return Picture(fitted, self._observed, scores, 1.0, ndtri, "the normal law")

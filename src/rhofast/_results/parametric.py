@@ -11,7 +11,7 @@ from rhofast._data.validation import Flags, Floats, frozen, refuse
 from rhofast._engine.design import design_block
 from rhofast._engine.diagnostics import bend_p_value
 from rhofast._engine.estimate import GeneralisedEstimate, LinearEstimate
-from rhofast._engine.inference import Inference, t_quantile
+from rhofast._engine.inference import Inference, Spread, lengths
 from rhofast._results.common import (
     Frozen,
     by_input_row,
@@ -99,22 +99,24 @@ class ParametricResult(Frozen):
             return self._estimate.inference()
 
     @cached_property
-    def _spread(self) -> Floats:
-        """A matrix whose product with its transpose is the covariance of `params`."""
+    def _spread(self) -> Spread:
         design = self._estimate.design
-        result = design.per_unit(self._inference.root.T.copy()).T
-        result[design.aliased] = np.nan
+        with np.errstate(over="ignore", invalid="ignore"):
+            result = self._inference.of(
+                lambda root: design.per_unit(root.T.copy()).T, self._inference.freedom
+            )
+        result.root[design.aliased] = np.nan
         return result
 
     @cached_property
     def covariance(self) -> Floats:
         """The covariance matrix of `params`."""
-        return frozen(self._spread @ self._spread.T)
+        return frozen(self._spread.root @ self._spread.root.T)
 
     @cached_property
     def standard_errors(self) -> Floats:
         """Standard errors of the whole procedure, which need no law and no equal variances."""
-        return frozen(np.hypot.reduce(self._spread, axis=1, initial=0.0))
+        return frozen(lengths(self._spread.root))
 
     @cached_property
     def p_values(self) -> Floats:
@@ -123,12 +125,11 @@ class ParametricResult(Frozen):
 
         with np.errstate(divide="ignore", invalid="ignore"):
             ratios = np.where(self.params == 0, 0, np.abs(self.params) / self.standard_errors)
-        return frozen(2 * stdtr(self._inference.freedom, -ratios))
+        return frozen(2 * stdtr(self._spread.freedom, -ratios))
 
     def confidence_interval(self, level: float = 0.95) -> Floats:
         """Return the lower and upper limit of each coefficient, with shape (k, 2)."""
-        level = read_level(level)
-        half = t_quantile(self._inference.freedom, level) * self.standard_errors
+        half = self._spread.half_widths(read_level(level))
         return self.params[:, None] + np.outer(half, [-1, 1])
 
     def _matrix(self, X: Any) -> Floats:
@@ -152,9 +153,10 @@ class ParametricResult(Frozen):
         return design.centres[-1] + design.spreads[-1] * (z @ self._estimate.coefficients)
 
     def _half_widths(self, z: Floats, level: float) -> Floats:
-        (root, freedom, _), design = self._inference, self._estimate.design
-        deviations = np.hypot.reduce(z @ root, axis=1, initial=0.0) * design.spreads[-1]
-        return t_quantile(float(np.median(freedom[~design.aliased])), level) * deviations
+        design = self._estimate.design
+        freedom = float(np.median(self._inference.freedom[~design.aliased]))
+        spread = self._inference.of(lambda root: z @ root, freedom)
+        return spread.half_widths(level) * design.spreads[-1]
 
     def _title(self) -> str:
         return f"Regression of the {self.target} of {self._response_name}"
@@ -203,7 +205,8 @@ class ParametricResult(Frozen):
         )
         lines = [title, "", self._coefficient_table(level), "", *self._description()]
         with np.errstate(all="ignore"):
-            lines += [f"Intervals: {self._inference.method}", outlier_line(self.outliers)]
+            method = "sandwich" + ", widened by refits" * self._spread.widened
+            lines += [f"Intervals: {method}", outlier_line(self.outliers)]
             lines += [*self._total_line(), *(f"Lack of fit: {one}" for one in self._misfits())]
         return Text("\n".join(lines + self._notes()))
 

@@ -42,7 +42,8 @@ class AdditiveResult(ParametricResult):
         """`fields` are those of a subclass, and may replace the others."""
         outcome = estimate.solution.outcome
         own: dict[str, Any] = {
-            "target": estimate.procedure.target, "errors": estimate.solution.law,
+            "target": "location" if estimate.solution.astray else estimate.procedure.target,
+            "errors": estimate.solution.law,
             "upsilon": outcome.upsilon if outcome else 0.0, "net": outcome.net if outcome else (),
             "_weighted": table.weights is not None,
         }  # fmt: skip
@@ -50,11 +51,11 @@ class AdditiveResult(ParametricResult):
 
     @cached_property
     def scale(self) -> float:
-        """The errors' interquartile range over 1.349: for Gaussian errors, their deviation."""
+        """The errors' interquartile range over 1.349 or, after least squares, their deviation."""
         estimate = self._estimate
         if estimate.solution.adaptive:
             unit = estimate.unit * sqrt(estimate.design.unit_weight)
-            return unit / float(estimate.fit.theta[-2]) * _quartile_scale(self.errors)
+            return unit / estimate.fit.precision * _quartile_scale(self.errors)
         errors = estimate.errors()
         if self.target == "mean":
             return float(np.hypot.reduce(errors)) / sqrt(
@@ -136,10 +137,9 @@ class AdditiveResult(ParametricResult):
             lines = [f"Errors:    no law assumed, scale {self.scale:.4g}; fitted by least {loss}"]
         if solution.scales is not None:
             design = estimate.design
-            stored = [self.names[j] for j in np.flatnonzero(~design.aliased)]
-            if design.constant is not None:
-                stored = ["the weights", *(self.names[j] for j in design.stored_columns())]
-            stored = stored[estimate.rows.n_implicit :]
+            columns = self.names[len(self.names) + 1 - len(design.centres) :]
+            stored = ["the weights"] * (design.intercept and not estimate.rows.n_implicit)
+            stored += [columns[j] for j in design.stored_columns()]
             causes = dict.fromkeys(stored[j % len(stored)] for j in solution.scales.chosen)
             lines.insert(1, f"           at a typical row; it varies with {', '.join(causes)}")
         return lines
@@ -169,7 +169,8 @@ class Regression(AdditiveResult):
     not_estimable : tuple of str
         The columns that are zero or combinations of earlier ones.
     target : str
-        What the fit estimates: the "median" or the "mean" of y, gross errors aside.
+        What the fit estimates: the "median" or the "mean" of y, gross errors aside. It is
+        the law's own "location" if you chose a law whose slopes differ from those.
     errors : rhofast.families.ErrorLaw
         The law whose loss was fitted. If no law earned its place, it is the target's own:
         Laplace's for the median, and the Gaussian for the mean.

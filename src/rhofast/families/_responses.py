@@ -74,7 +74,7 @@ class Response(ABC):
         return self.trials * self.rate(eta.clip(-200, 200))
 
     @abstractmethod
-    def anchors(self) -> Floats:
+    def linked(self) -> Floats:
         """Return y on the scale of the link, drawn in from any end where that is infinite."""
 
     @abstractmethod
@@ -110,7 +110,7 @@ class Counts(Response):
     def heap(self) -> Flags:
         return self.y == 0
 
-    def anchors(self) -> Floats:
+    def linked(self) -> Floats:
         return np.log(self.y + 0.5)
 
     def loss(self, dispersion: float, padding: float) -> tuple[Kernel, Floats, None]:
@@ -120,8 +120,12 @@ class Counts(Response):
         return mean * (1 + dispersion * mean)
 
     def misfits(self, eta: Floats, spread: float) -> Floats:
-        mean = self.mean(eta)  # the 1 below keeps a lone event from seeming gross
-        return (self.y - mean) / np.sqrt(1 + self.variance(mean, spread**2))
+        mean = self.mean(eta)
+        # A count has little room to be too low, but its log has room.
+        gap = np.where(
+            self.y > mean, self.y - mean, (mean + 0.5) * np.log((self.y + 0.5) / (mean + 0.5))
+        )
+        return gap / np.sqrt(1 + self.variance(mean, spread**2))  # the 1 excuses a lone event
 
     def log_density(self, mean: Floats, dispersion: float) -> Floats:
         y = self.y
@@ -166,7 +170,7 @@ class Proportions(Response):
     def rate(eta: Floats) -> Floats:
         return 1 / (1 + np.exp(-eta.clip(-36, 36)))
 
-    def anchors(self) -> Floats:
+    def linked(self) -> Floats:
         return np.log((self.y + 0.5) / (self.trials - self.y + 0.5))
 
     def loss(self, dispersion: float, padding: float) -> tuple[Kernel, Floats, Floats]:
@@ -184,7 +188,7 @@ class Proportions(Response):
             return gap / np.sqrt(variance + 1e-9)
         # Near a bound there is little room for y to be wrong, but the link has room.
         sizes = np.maximum(
-            np.abs(gap) / np.sqrt(1 + variance), np.abs(self.anchors() - eta) * np.sqrt(variance)
+            np.abs(gap) / np.sqrt(1 + variance), np.abs(self.linked() - eta) * np.sqrt(variance)
         )
         return np.copysign(sizes, gap)
 
@@ -209,7 +213,7 @@ class Amounts(Response):
 
     names, always_dispersed = ("gamma", "gamma"), True
 
-    def anchors(self) -> Floats:
+    def linked(self) -> Floats:
         return np.log(self.y)
 
     def loss(self, dispersion: float, padding: float) -> tuple[Kernel, Floats, None]:
@@ -219,7 +223,7 @@ class Amounts(Response):
         return dispersion * mean**2
 
     def misfits(self, eta: Floats, spread: float) -> Floats:
-        logs = (self.anchors() - eta).clip(-700, 200)
+        logs = (self.linked() - eta).clip(-700, 200)
         return np.where(logs > 0, np.expm1(logs), logs) / spread
 
     def log_density(self, mean: Floats, dispersion: float) -> Floats:

@@ -12,7 +12,7 @@ from rhofast._data import Encoder, Table
 from rhofast._data.validation import Flags, Floats
 from rhofast._engine.curves.descent import Curve, blocked_by_bounds, descend, least_squares, length
 from rhofast._engine.estimate import LinearEstimate, Options, linear_procedure
-from rhofast._engine.linear_screen import Screening, pilot_fit
+from rhofast._engine.linear_screen import Screening
 
 _FEW_ROWS = 45  # spare rows under which a curve's misfit cannot be told from the shape of a law
 
@@ -52,9 +52,7 @@ def _linearised(
         if screening is None:
             screening = procedure.screen(rows)
         else:
-            screening = pilot_fit(rows, procedure.design, procedure.observations, True).judged_as(
-                screening
-            )
+            screening = procedure.piloted(rows).judged_as(screening)
         estimate = LinearEstimate(procedure, rows, procedure.settle(screening))
         step = np.nan_to_num(procedure.design.parameters(estimate.coefficients))
         blocked = blocked_by_bounds(curve, params, step) & ~pinned

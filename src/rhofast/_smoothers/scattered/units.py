@@ -5,14 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from rhofast._data import Table
-from rhofast._data.validation import Flags, Floats, Indices
+from rhofast._data.validation import SEED, Flags, Floats, Indices
 from rhofast._densities.sample import column_units
 from rhofast._engine.observations import count_ties
 from rhofast._smoothers.scattered.model import Points
 
 _LEAST_NOISE = 2e-4  # of the spread of y: under it, the splines' own error would pass for structure
 _REACH = 4.0  # a column's tail ends at a gap of this ratio, and values past it are clipped
-_SEED = 20140324  # not a common one, whose stream may have made the data as well
 _FARTHEST = 1e5  # spreads
 
 
@@ -78,7 +77,7 @@ def points_of(table: Table, units: Units) -> tuple[Points, Indices]:
     """Return the points, and each row's place among them."""
     columns, y = units.columns(table.X), ((table.y - units.level) / units.size).clip(-1e60, 1e60)
     rows, places = _distinct(columns, y)
-    order = np.random.default_rng(_SEED).permutation(len(rows))
+    order = np.random.default_rng(SEED).permutation(len(rows))
     rows, y = rows[order], y[rows[order]]
     weights = np.ones(len(y)) if table.weights is None else table.weights[rows] / units.weight
     least_scale, (mode, count, _) = _LEAST_NOISE, count_ties(y)

@@ -95,7 +95,7 @@ def reweigh(base: Points, model: Model) -> Weighting:
     found = estimate(table, Options("median", _LAWS))
     if found.solution.exact:
         return _keeping(base, ~found.flags(), z)
-    law, unit = found.solution.law, found.unit / found.fit.theta[-2]
+    law, unit = found.solution.law, found.unit / found.fit.precision
     shares = found.fit.terms(2, slice(0, len(z)))[1]
     weights, noise = weights * shares, unit * 0.5**0.5
     if isinstance(law, Student):
