@@ -1,7 +1,7 @@
 project(
   'rhofast', 'c', 'cython',
   version: '0.2.0',
-  meson_version: '>=1.3',
+  meson_version: '>=1.13',
   default_options: ['buildtype=release'],
 )
 
@@ -32,7 +32,7 @@ foreach name, flags : builds
     '_core_' + name, 'src/rhofast/_core.pyx',
     c_args: c_args + flags,
     cython_args: cython_args + ['--module-name', 'rhofast._core_' + name],
-    limited_api: '3.11', subdir: 'rhofast', install: true,
+    limited_api: '3.15', subdir: 'rhofast', install: true,
   )
 endforeach
 
@@ -40,7 +40,7 @@ py.extension_module(
   '_cpu', 'src/rhofast/_cpu.pyx',
   c_args: builds.has_key('avx2') ? ['-DRHOFAST_X86_BUILDS'] : [],
   cython_args: cython_args,
-  limited_api: '3.11', subdir: 'rhofast', install: true,
+  limited_api: '3.15', subdir: 'rhofast', install: true,
 )
 
 install_subdir(

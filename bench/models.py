@@ -206,7 +206,7 @@ def certified(options):
         def distance(y, start, f=f, x=x, values=values, errors=errors):
             try:
                 return np.abs((rhofast.curve_fit(f, x, y, start).params - values) / errors).max()
-            except (RuntimeError, ValueError):
+            except RuntimeError, ValueError:
                 return np.inf
 
         spoiled = []

@@ -56,13 +56,6 @@ def least_absolute(X, y):
         return QuantReg(y, with_ones(X)).fit(max_iter=200, p_tol=1e-4).params
 
 
-def pylmrob_mm(X, y):
-    from pylmrob import LmRob
-
-    with warnings.catch_warnings(action="ignore"):
-        return np.asarray(LmRob().fit(X, y).result_.coef_)
-
-
 def lmrob(tables, repeats=1):
     """Run robustbase's lmrob.fit on (X, y) pairs of one shape.
 

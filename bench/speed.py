@@ -82,7 +82,7 @@ def fit_and_flag(X, y):
 def regress(options):
     rng, law = np.random.default_rng(options.seed), options.law
     print(f"regress, {law} errors, 10% gross outliers: speed-up (RMS coefficient error)")
-    print("| n | p | ms (error) | with flags | lmrob.fit | Huber | pylmrob | memory / X |")
+    print("| n | p | ms (error) | with flags | lmrob.fit | Huber | memory / X |")
     for n in options.n:
         for p in (p for p in options.p if n >= 4 * p):
             X, y, truth = problems.regression(rng, n, p, law, "gross")
@@ -91,15 +91,13 @@ def regress(options):
                 "flags": lambda X=X, y=y: fit_and_flag(X, y)[0],
                 "huber": lambda X=X, y=y: peers.sklearn_huber(X, y),
             }
-            if n <= 10_000 and p <= 20:
-                jobs["pylmrob"] = lambda X=X, y=y: peers.pylmrob_mm(X, y)
             times, answers = race(jobs)
             fits, spent = peers.lmrob([(X, y)], 3 if n * p <= 100_000 else 1)
             answers["lmrob"], times["lmrob"] = fits[0], spent[0]
             errors = {name: np.sqrt(np.mean((one - truth) ** 2)) for name, one in answers.items()}
             rivals = [
-                f"{times[name] / times['ours']:.1f}x ({errors[name]:.2g})" if name in times else ""
-                for name in ("lmrob", "huber", "pylmrob")
+                f"{times[name] / times['ours']:.1f}x ({errors[name]:.2g})"
+                for name in ("lmrob", "huber")
             ]
             print(
                 f"| {n:,} | {p} | {times['ours'] * 1e3:.3g} ({errors['ours']:.2g}) "

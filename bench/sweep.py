@@ -41,7 +41,7 @@ def attempt(job, law, draws, seconds):
         spent = time.perf_counter() - start
         signal.alarm(0)
         return N_SAMPLES * loss(law, law.dist(*fitted), draws), spent
-    except (TimeoutError, ValueError, RuntimeError):
+    except TimeoutError, ValueError, RuntimeError:
         return np.nan, np.nan
     finally:
         signal.alarm(0)

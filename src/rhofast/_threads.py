@@ -4,10 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from numbers import Integral
-from typing import TypeVar
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
+lazy from concurrent.futures import Future, ThreadPoolExecutor
 
 
 def count_workers(workers: int) -> int:
@@ -16,7 +13,7 @@ def count_workers(workers: int) -> int:
         raise ValueError(f"workers is {workers!r}; pass a positive integer, or -1 for every core.")
     if workers > 0:
         return int(workers)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def spans(length: int, step: int) -> list[slice]:
@@ -24,15 +21,13 @@ def spans(length: int, step: int) -> list[slice]:
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 
-def ordered_map(
+def ordered_map[Task, Result](
     function: Callable[[Task], Result], tasks: Sequence[Task], workers: int
 ) -> Iterator[Result]:
     """Yield function(task) for each task, in order, with few results in memory at a time."""
     if workers == 1 or len(tasks) < 2:
         yield from map(function, tasks)
         return
-    from concurrent.futures import Future, ThreadPoolExecutor
-
     # A pool that outlived the call would hang in a forked child.
     with ThreadPoolExecutor(min(workers, len(tasks))) as pool:
         running: deque[Future[Result]] = deque()

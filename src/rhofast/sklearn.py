@@ -91,7 +91,7 @@ class RhoRegressor(_Regressor):
         self.fit_intercept = fit_intercept
         self.workers = workers
 
-    def fit(self, X: Any, y: Any) -> "RhoRegressor":
+    def fit(self, X: Any, y: Any) -> RhoRegressor:
         """Fit the model, and return it."""
         table = self._table(X, y, self.fit_intercept, 2)
         # One-hot columns beside an intercept are usual in a pipeline, so aliasing gets no warning.
@@ -131,7 +131,7 @@ class MultiIndexRegressor(_Regressor):
         self.p = p
         self.structure = structure
 
-    def fit(self, X: Any, y: Any) -> "MultiIndexRegressor":
+    def fit(self, X: Any, y: Any) -> MultiIndexRegressor:
         """Fit the model, and return it."""
         table = self._table(X, y, True, multi_index.LEAST_ROWS)
         allowed = read_structures(self.structure, NAMES)

@@ -18,7 +18,7 @@ class Column(NamedTuple):
     levels: Levels
     boolean: bool = False
 
-    def keep(self, kept: Flags | None) -> "Column":
+    def keep(self, kept: Flags | None) -> Column:
         """Drop rows, and then the levels that no row has."""
         values = self.values if kept is None else self.values[kept]
         if self.levels is None:
@@ -26,7 +26,7 @@ class Column(NamedTuple):
         used, codes = np.unique(values.astype(int), return_inverse=True)
         return Column(codes.astype(float), [self.levels[code] for code in used])
 
-    def recode(self, levels: Levels, name: Hashable) -> "Column":
+    def recode(self, levels: Levels, name: Hashable) -> Column:
         """Express a new column in the levels of the fit."""
         if levels is None:
             if self.levels is not None:

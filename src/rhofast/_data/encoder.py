@@ -33,13 +33,13 @@ class Encoder:
     sources: dict[Hashable, Levels] | None = None  # a frame's columns, with their levels
     full_factor: bool = False  # without an intercept, the first factor keeps its first level
     spec: Any = None  # a formula's right-hand side
-    subset: tuple["Encoder", list[int]] | None = None  # a wider design, and the columns taken
+    subset: tuple[Encoder, list[int]] | None = None  # a wider design, and the columns taken
 
-    def picking(self, columns: Sequence[int]) -> "Encoder":
+    def picking(self, columns: Sequence[int]) -> Encoder:
         return Encoder(tuple(self.names[j] for j in columns), subset=(self, list(columns)))
 
     @classmethod
-    def numeric(cls, names: Sequence[Hashable]) -> "Encoder":
+    def numeric(cls, names: Sequence[Hashable]) -> Encoder:
         return cls(tuple(map(str, names)), dict.fromkeys(names))
 
     def transform(self, X: Any, omit: bool) -> Floats:

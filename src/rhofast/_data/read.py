@@ -32,7 +32,7 @@ class Table(NamedTuple):
     intercept: bool
     response_name: str
 
-    def restricted(self, kept: Flags) -> "Table":
+    def restricted(self, kept: Flags) -> Table:
         """Return the table on those of its rows that are among some input rows."""
         own = kept if self.kept is None else kept[self.kept]
         if own.all():

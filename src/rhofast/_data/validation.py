@@ -4,7 +4,7 @@ from collections.abc import Collection
 from importlib import import_module
 from numbers import Real
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,6 @@ Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
-Array = TypeVar("Array", bound=NDArray[Any])
 
 SEED = 20140324  # of all internal draws. A common seed may have made the data as well.
 TINY = 1e-300  # added to a divisor that may be zero
@@ -26,7 +25,7 @@ MEMORY_LIMIT = 4 * 2**30
 """Bytes that a call may take, where it needs many times the size of its input."""
 
 
-def frozen(array: Array) -> Array:
+def frozen[Array: NDArray[Any]](array: Array) -> Array:
     array.flags.writeable = False
     return array
 

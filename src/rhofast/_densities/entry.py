@@ -27,7 +27,7 @@ class Entry(NamedTuple):
         return sum(map(isnan, self.held))
 
 
-def parameter_names(family: "core.Family") -> tuple[str, ...]:
+def parameter_names(family: core.Family) -> tuple[str, ...]:
     if isinstance(family, core.NormalMixture):
         parts = ("weight", "loc", "scale")
         return tuple(f"{part}{k + 1}" for k in range(family.count) for part in parts)
@@ -35,7 +35,7 @@ def parameter_names(family: "core.Family") -> tuple[str, ...]:
     return (*family.shapes, *extra)
 
 
-def published(family: "core.Family", parameters: Sequence[float]) -> Floats:
+def published(family: core.Family, parameters: Sequence[float]) -> Floats:
     if not isinstance(family, core.NormalMixture):
         return np.array(parameters[: len(parameter_names(family))], float)
     *shapes, loc, scale = parameters
@@ -54,7 +54,7 @@ def describe_limit(entry: Entry) -> str | None:
         if isnan(solution.setting.held[j]):
             far, doubt = abs(solution.point[place]), np.hypot.reduce(solution.basis[:, place])
             held_back = isnan(entry.held[-2]) or doubt > 0.7
-            runaway = (far > family.reach - 0.05 and held_back) or (far > 5.5 and doubt > 2)
+            runaway = bool((far > family.reach - 0.05 and held_back) or (far > 5.5 and doubt > 2))
             place += 1
         elif isnan(entry.held[j]):
             runaway = value > 100 * solution.setting.nodes.x[-1] > 0

@@ -86,7 +86,7 @@ def _over_integers(solution: Solution, held: Shapes, sample: Sample, index: int)
     return np.array(draws)
 
 
-def _walk(objective: "core.Objective", point: Floats, basis: Floats, n_rounds: int) -> Floats:
+def _walk(objective: core.Objective, point: Floats, basis: Floats, n_rounds: int) -> Floats:
     """Run an ensemble by Metropolis's rule, with differences of walkers and independent draws."""
     rng, size, half = np.random.default_rng(SEED), len(point), _WALKERS // 2
     walkers = point + 0.5 * rng.normal(size=(_WALKERS, size)) @ basis

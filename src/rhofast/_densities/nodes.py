@@ -9,6 +9,7 @@ from functools import cached_property
 from math import isqrt, lgamma, log, pi
 
 import numpy as np
+lazy from scipy.special import ndtr
 
 from rhofast._data.validation import Floats
 from rhofast._densities import tuning
@@ -77,7 +78,7 @@ class Nodes:
             caps[self.intervals[1] > self.intervals[0]] = np.inf
         return caps
 
-    def cells_of(self, family: "core.Family") -> tuple[Cells | None, bool]:
+    def cells_of(self, family: core.Family) -> tuple[Cells | None, bool]:
         """Return a function for the nodes that are intervals, and whether any node is a point."""
         if self.intervals is None or family.discrete:
             return None, True
@@ -104,10 +105,9 @@ class Nodes:
         return write, len(index) < len(wide)
 
 
-def _tail_function(family: "core.Family") -> Callable[[Floats, Sequence[float], bool], Floats]:
+def _tail_function(family: core.Family) -> Callable[[Floats, Sequence[float], bool], Floats]:
     if not isinstance(family, core.NormalMixture):
         return scipy_twin(family).tail
-    from scipy.special import ndtr
 
     def tail(z: Floats, shapes: Sequence[float], upper: bool) -> Floats:
         weights, locs, scales = components(shapes).T

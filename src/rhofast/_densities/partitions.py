@@ -120,8 +120,8 @@ class Proposer:
         x, size = self.sample.x, len(self.sample.x)
         count = int(min(40 + 4 * size ** (1 / 3), 500))
         ends = np.geomspace(2, max(size / 8, 2), int(2 * log(size)) + 2)
-        ranks = np.concatenate([np.linspace(0, size, count)[1:-1], ends, size - ends])
-        ranks = np.unique(ranks.clip(1, size - 1).astype(np.intp))
+        places = np.concatenate([np.linspace(0, size, count)[1:-1], ends, size - ends])
+        ranks = np.unique(places.clip(1, size - 1).astype(np.intp))
         cuts = [x[ranks - 1] / 2 + x[ranks] / 2]
         for side, sign in enumerate((-1, 1)):  # a cliff gets a cut on each side of its gap
             at = np.array(self.cliffs[side][:-1], np.intp)

@@ -45,7 +45,7 @@ class Sample(NamedTuple):
     def censored(self) -> bool:
         return self.indexed and self.intervals is not None
 
-    def exact(self) -> "Sample":
+    def exact(self) -> Sample:
         """Return the values that are not censored."""
         if self.intervals is None:
             return self
@@ -71,7 +71,7 @@ class Sample(NamedTuple):
             self.x, self.weights, self.middle, side, level, self.resolution, surprise
         )
 
-    def rounded(self, resolution: float) -> "Sample":
+    def rounded(self, resolution: float) -> Sample:
         """Return the sample with each exact value widened to a cell, if that can matter."""
         step = resolution / self.spread
         sparse = step * self.total < tuning.CELL_COUNT and max(self.weights[[0, -1]]) < 3

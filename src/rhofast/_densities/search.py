@@ -29,7 +29,7 @@ FREE_END: End = (nan, 0.0, 0.0, False)
 class Setting(NamedTuple):
     """All that defines an objective. `held` is NaN for the free parameters."""
 
-    family: "core.Family"
+    family: core.Family
     nodes: Nodes
     held: Shapes
     ends: tuple[End, End] = (FREE_END, FREE_END)
@@ -38,7 +38,7 @@ class Setting(NamedTuple):
     def tied(self) -> bool:
         return self.ends[0][3] or self.ends[1][3]
 
-    def objective(self) -> "core.Objective":
+    def objective(self) -> core.Objective:
         nodes, caps = self.nodes, self.nodes.caps
         for side, end in enumerate(self.ends):
             if end is not FREE_END:  # the anchor's factor bounds a pole there
@@ -167,7 +167,7 @@ def _alike(first: Floats | None, second: Floats | None) -> bool:
 class Search:
     """The fits of one family, with some parameters held, over the anchors that it may have."""
 
-    def __init__(self, family: "core.Family", sample: Sample, held: Shapes) -> None:
+    def __init__(self, family: core.Family, sample: Sample, held: Shapes) -> None:
         self.family, self.sample, self.held = family, sample, held
         self.standards = standards(family, held, sample)
         self.tied, moving = _kinds_of_end(self.standards, held)
@@ -242,7 +242,7 @@ class Search:
         return bool(best.background is not None or abs(edge - sample.x[old]) < 2 * beyond)
 
 
-def needs_whole(family: "core.Family") -> bool:
+def needs_whole(family: core.Family) -> bool:
     """Return whether a family's density exists at whole numbers alone."""
     return family.discrete and isinstance(family, core.Foreign)
 

@@ -21,11 +21,11 @@ def replaced(values: Shapes, index: int, value: float) -> Shapes:
     return (*values[:index], value, *values[index + 1 :])
 
 
-def whole_shapes(family: "core.Family", held: Shapes) -> list[int]:
+def whole_shapes(family: core.Family, held: Shapes) -> list[int]:
     return [j for j, name in enumerate(family.shapes) if name in family.integers and isnan(held[j])]
 
 
-def solve(family: "core.Family", sample: Sample, held: Shapes) -> Solution | None:
+def solve(family: core.Family, sample: Sample, held: Shapes) -> Solution | None:
     """Fit a family, or return None if no member can be placed on the sample."""
     names, whole = list(family.shapes), whole_shapes(family, held)
     if whole:
@@ -41,7 +41,7 @@ def solve(family: "core.Family", sample: Sample, held: Shapes) -> Solution | Non
 
 
 def _over_integers(
-    family: "core.Family", sample: Sample, held: Shapes, whole: list[int]
+    family: core.Family, sample: Sample, held: Shapes, whole: list[int]
 ) -> Solution | None:
     """Search the whole shapes by a pattern of steps, fitting the others at each."""
     search = Search(family, sample, held)

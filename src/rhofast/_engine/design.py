@@ -35,7 +35,7 @@ class Design(NamedTuple):
     def roots(self) -> Floats | float:
         return 1.0 if self.root_weights is None else self.root_weights
 
-    def thinned(self, share: float) -> "Design":
+    def thinned(self, share: float) -> Design:
         """Return the design of a random share of the rows."""
         return self._replace(support=self.support * share)
 
@@ -83,7 +83,7 @@ def make_design(
     weights: Floats | None,
     streamed: bool = False,
     extras: tuple[Floats, ...] = (),
-) -> tuple[Design, "core.Rows"]:
+) -> tuple[Design, core.Rows]:
     """Put checked data, with positive weights, in working coordinates.
 
     If `streamed`, X is read in place, unless its columns have to be orthogonalised. `extras` are
@@ -137,7 +137,7 @@ def make_design(
     return design, rows
 
 
-def design_block(rows: "core.Rows", span: slice | Indices) -> Floats:
+def design_block(rows: core.Rows, span: slice | Indices) -> Floats:
     """Return some rows of the working design, as columns. A streamed table needs a slice."""
     stored = rows.columns(span)
     return np.vstack([np.ones(stored.shape[1]), stored]) if rows.n_implicit else stored
@@ -164,7 +164,7 @@ def constant_column(X: Floats) -> tuple[int, float] | None:
     return None
 
 
-def _orthogonalise(rows: "core.Rows", offsets: Floats) -> tuple[Floats, Flags]:
+def _orthogonalise(rows: core.Rows, offsets: Floats) -> tuple[Floats, Flags]:
     """Replace each weak column by its residual on the earlier ones, until none is weak."""
     size, skip = rows.n_params, rows.n_implicit
     mixing, aliased = np.eye(size), np.zeros(size, bool)

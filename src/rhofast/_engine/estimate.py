@@ -31,7 +31,7 @@ class Options(NamedTuple):
     workers: int = 1
     selecting: bool = False  # models compete by their densities, which cannot describe an atom of y
 
-    def under(self, law: ErrorLaw) -> "Options":
+    def under(self, law: ErrorLaw) -> Options:
         """Return the options of a table that is to follow another's law, and may have no
         intercept."""
         return self._replace(laws=(law, GAUSSIAN) if isinstance(law, LogGamma) else (law,))
@@ -39,7 +39,7 @@ class Options(NamedTuple):
 
 class LinearEstimate(NamedTuple):
     procedure: Linear
-    rows: "core.Rows"
+    rows: core.Rows
     solution: linear.Solution
 
     @property
@@ -136,7 +136,7 @@ class LinearEstimate(NamedTuple):
 
 def linear_procedure(
     table: Table, options: Options, y: Floats | None = None
-) -> tuple[Linear, "core.Rows"]:
+) -> tuple[Linear, core.Rows]:
     """Lay out a table. If its response is the residuals of a curve, `y` is the curve's own."""
     design, rows = make_design(table.X, table.y, table.intercept, table.weights, is_mapped(table.X))
     rows.workers, laws = options.workers, options.laws
@@ -173,7 +173,7 @@ class GeneralisedEstimate(NamedTuple):
         return self.procedure.design
 
     @property
-    def rows(self) -> "core.Rows":
+    def rows(self) -> core.Rows:
         return self.procedure.model.rows
 
     @property

@@ -27,10 +27,10 @@ class Gap(NamedTuple):
     evidence: float
 
     @classmethod
-    def usual(cls) -> "Gap":
+    def usual(cls) -> Gap:
         return cls(tuning.LEAST_GAP, tuning.CROWDING, tuning.GAP_EVIDENCE)
 
-    def uncrowded(self) -> "Gap":
+    def uncrowded(self) -> Gap:
         return self._replace(crowding=0.0)
 
     @property

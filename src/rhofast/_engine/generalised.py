@@ -31,7 +31,7 @@ class Likelihood(NamedTuple):
     """A response on a table, as a model for the screen. The table's response is minus the
     offset."""
 
-    rows: "core.Rows"
+    rows: core.Rows
     response: Response
     spread: float = 1.0  # of the pilot's residuals, on the scale of the link
     floor: float = 0.0
@@ -44,7 +44,7 @@ class Likelihood(NamedTuple):
     def offsets(self) -> Floats | None:
         return -self.rows.response if self.rows.response.any() else None
 
-    def take(self, index: Indices) -> "Likelihood":
+    def take(self, index: Indices) -> Likelihood:
         return self._replace(rows=self.rows.take(index), response=self.response.take(index))
 
     def objective(self, kept: Flags, dispersion: float = 0.0, padded: bool = False) -> Fit:
@@ -56,7 +56,7 @@ class Likelihood(NamedTuple):
         start = np.zeros(rows.n_params)
         if rows.n_implicit:
             rate = (response.y.sum(where=kept) + _PADDING) / (response.trials.sum(where=kept) + 1)
-            start[0] = response.link(rate) + rows.response.mean(where=kept)
+            start[0] = response.link(np.array(rate)) + rows.response.mean(where=kept)
         return Fit.at(
             rows.with_outcomes(outcomes).weighted(
                 counts_of(kept) if counts is None else counts * kept
@@ -123,7 +123,7 @@ class Generalised(NamedTuple):
     y: Floats | None  # standardised, if it has no bounds
     screened: bool
 
-    def take(self, index: Indices) -> "Generalised":
+    def take(self, index: Indices) -> Generalised:
         y = None if self.y is None else self.y[index]
         design = self.design.thinned(len(index) / self.model.rows.n_rows)
         return Generalised(design, self.model.take(index), y, self.screened)

@@ -10,6 +10,7 @@ from math import sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.special import stdtrit
 
 from rhofast._data.validation import SEED, TINY, Flags, Floats, Indices
 from rhofast._dispatch import core
@@ -31,13 +32,13 @@ class Inference(NamedTuple):
     allowed: Floats  # how much of that scatter chance explains
 
     @classmethod
-    def plain(cls, root: Floats, freedom: Floats) -> "Inference":
+    def plain(cls, root: Floats, freedom: Floats) -> Inference:
         return cls(root, freedom, np.zeros((len(root), 0)), np.zeros((len(root), 0)))
 
-    def times(self, unit: float) -> "Inference":
+    def times(self, unit: float) -> Inference:
         return Inference(self.root * unit, self.freedom, self.scatter * unit, self.allowed * unit)
 
-    def of(self, contrasts: Callable[[Floats], Floats], freedom: Floats | float) -> "Spread":
+    def of(self, contrasts: Callable[[Floats], Floats], freedom: Floats | float) -> Spread:
         """Return the spread of some contrasts, given the function that takes a root to theirs."""
         own, scatter = contrasts(self.root), contrasts(self.scatter)
         explained = lengths(contrasts(self.allowed)) / np.maximum(lengths(scatter), TINY)
@@ -59,7 +60,7 @@ class Spread(NamedTuple):
 
 
 def lengths(root: Floats) -> Floats:
-    return np.hypot.reduce(root, axis=1, initial=0.0)
+    return np.asarray(np.hypot.reduce(root, axis=1, initial=0.0))
 
 
 def covariance_root(covariance: Any) -> Floats:
@@ -69,8 +70,6 @@ def covariance_root(covariance: Any) -> Floats:
 
 
 def t_quantile(freedom: Floats | float, level: float) -> Floats:
-    from scipy.special import stdtrit
-
     return np.asarray(-stdtrit(freedom, (1 - level) / 2), float)
 
 
@@ -83,7 +82,7 @@ def contrasts_of(design: Design, size: int) -> Floats:
     return result / np.maximum(np.abs(result).max(axis=0), TINY)
 
 
-def _parts(rows: "core.Rows", design: Design, gross: Flags) -> Iterator[Indices]:
+def _parts(rows: core.Rows, design: Design, gross: Flags) -> Iterator[Indices]:
     """Yield complementary halves or, of a long table, disjoint blocks, in canonical order.
 
     Each has its share of the gross rows, or a part could break down where the whole does not.
@@ -114,14 +113,14 @@ def at_least(covariance: Floats, floor: Floats) -> Floats:
     return covariance + extra @ extra.T
 
 
-def _identified(rows: "core.Rows", move: Floats) -> Floats:
+def _identified(rows: core.Rows, move: Floats) -> Floats:
     """Drop the part of a move that some rows say nothing of, as when they lack a rare level."""
     table = rows.with_response(predictor(rows, move))
     return Fit.at(table, SQUARES, np.zeros(len(move))).solved(CONVERGED).coefficients
 
 
 def infer(
-    rows: "core.Rows",
+    rows: core.Rows,
     design: Design,
     local: Sandwich,
     gross: Flags,

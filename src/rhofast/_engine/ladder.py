@@ -99,7 +99,7 @@ class Outcome(NamedTuple):
 class Ladder:
     """The laws on one table. `step` is that of a rounded y, in pilot scales."""
 
-    def __init__(self, rows: "core.Rows", step: float) -> None:
+    def __init__(self, rows: core.Rows, step: float) -> None:
         self.rows, self.blur = rows, tuning.BLUR * step
         self.least_width = max(_NARROWEST, self.blur)
 

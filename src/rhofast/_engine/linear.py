@@ -101,18 +101,18 @@ class Linear(NamedTuple):
     screened: bool = True
     linearised: bool = False  # the table is a Jacobian, with the residuals of a robust fit
 
-    def take(self, index: Indices) -> "Linear":
+    def take(self, index: Indices) -> Linear:
         design = self.design.thinned(len(index) / len(self.observations.at_mode))
         return self._replace(design=design, observations=self.observations.take(index))
 
-    def solve(self, rows: "core.Rows") -> Solution:
+    def solve(self, rows: core.Rows) -> Solution:
         return self.settle(self.screen(rows))
 
-    def piloted(self, rows: "core.Rows") -> Screening:
+    def piloted(self, rows: core.Rows) -> Screening:
         mean = self.target == "mean"
         return pilot_fit(rows, self.design, self.observations, self.linearised, mean)
 
-    def screen(self, rows: "core.Rows") -> Screening:
+    def screen(self, rows: core.Rows) -> Screening:
         screening = self.piloted(rows)
         if not self.screened:
             return screening
@@ -140,7 +140,7 @@ class Linear(NamedTuple):
         law = LAPLACE if self.target == "median" else GAUSSIAN
         return result._replace(offsets=fit.coefficients, fit=fit, law=law)
 
-    def _loss(self, rows: "core.Rows", start: Floats, scale: float, step: float) -> Fit:
+    def _loss(self, rows: core.Rows, start: Floats, scale: float, step: float) -> Fit:
         """Return the target's loss. A median's corner is rounded over a width that shrinks with n,
         as in He, Pan, Tan and Zhou (2023), and over the step of a rounded y."""
         if self.target == "mean":
@@ -151,7 +151,7 @@ class Linear(NamedTuple):
         width = max((rows.n_params / rows.n_rows) ** 0.4, tuning.BLUR * step / scale)
         return Fit.at(rows, absolute(width), start, scale)
 
-    def target_fit(self, rows: "core.Rows", origin: Floats, unit: float) -> Fit:
+    def target_fit(self, rows: core.Rows, origin: Floats, unit: float) -> Fit:
         """Fit the target. Its loss needs the scale of its own residuals, which a sample settles."""
         step, noise = self.observations.step / unit, self.design.rounding(origin) / unit
         coefficients, scale = np.zeros(rows.n_params), 1.0
@@ -165,7 +165,7 @@ class Linear(NamedTuple):
                 break
         return self._loss(rows, coefficients, scale, step).solved(CONVERGED)
 
-    def _contest(self, rows: "core.Rows", gross: Flags, step: float) -> Outcome:
+    def _contest(self, rows: core.Rows, gross: Flags, step: float) -> Outcome:
         sample = sample_for(rows, self.design, tuning.LAW_ROWS)
         errors = standardised(rows, rows.response)
         low, high = bump_limits((errors[sample] * ~gross[sample]), max(1.5, step))
@@ -203,7 +203,7 @@ class Linear(NamedTuple):
             offsets=offsets, fit=fit, law=rung.law, centring=centring, astray=astray
         )
 
-    def _agrees(self, rows: "core.Rows", offsets: Floats, step: float, grace: float) -> bool:
+    def _agrees(self, rows: core.Rows, offsets: Floats, step: float, grace: float) -> bool:
         """Return whether some slopes are as near the target's as chance and a slight misfit
         allow."""
         sample = sample_for(rows, self.design, tuning.LAW_ROWS)

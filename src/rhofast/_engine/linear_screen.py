@@ -21,20 +21,20 @@ from rhofast.families._reference import GAUSSIAN_MAD
 EXACT = 1e3  # times the rounding of the data, under which a residual is none
 
 
-def standardised(rows: "core.Rows", values: Floats) -> Floats:
+def standardised(rows: core.Rows, values: Floats) -> Floats:
     return values if rows.precisions is None else values * rows.precisions
 
 
 class Residuals(NamedTuple):
     """A table whose response is a pilot's residuals over `unit`, as a model for the screen."""
 
-    rows: "core.Rows"
+    rows: core.Rows
     floor: float
     heap: Flags | None
     kernel: Kernel = absolute(1.0)
     offsets: None = None
 
-    def take(self, index: Indices) -> "Residuals":
+    def take(self, index: Indices) -> Residuals:
         heap = None if self.heap is None else self.heap[index]
         return self._replace(rows=self.rows.take(index), heap=heap)
 
@@ -55,7 +55,7 @@ class Screening(NamedTuple):
     gross: Flags
     scales: ScaleModel | None = None
 
-    def judged_as(self, earlier: "Screening") -> "Screening":
+    def judged_as(self, earlier: Screening) -> Screening:
         """Take over the scales and the gross errors that the same rows had before."""
         rows = self.model.rows.weighted(None, earlier.model.rows.precisions)
         return earlier._replace(
@@ -63,7 +63,7 @@ class Screening(NamedTuple):
         )
 
 
-def _given_pilot(sample: "core.Rows", design: Design) -> tuple[Floats, float]:
+def _given_pilot(sample: core.Rows, design: Design) -> tuple[Floats, float]:
     """Return the pilot of a table whose response is the residuals of a robust fit already."""
     origin = np.zeros(sample.n_params)
     origin[0] -= design.centres[-1] / design.spreads[-1]
@@ -72,7 +72,7 @@ def _given_pilot(sample: "core.Rows", design: Design) -> tuple[Floats, float]:
     return origin, float(sizes[middle]) / GAUSSIAN_MAD
 
 
-def _exact_fit(rows: "core.Rows", origin: Floats, noise: float) -> tuple[Floats, Floats]:
+def _exact_fit(rows: core.Rows, origin: Floats, noise: float) -> tuple[Floats, Floats]:
     """Polish a plane through most rows. Return it, and residuals that are 0 for those on it."""
     reach = EXACT * noise * (1 + np.sqrt(rows.remoteness()))
     on_plane = rows.weighted(np.abs(residuals(rows, origin)) <= reach).rebased(origin, noise)
@@ -83,7 +83,7 @@ def _exact_fit(rows: "core.Rows", origin: Floats, noise: float) -> tuple[Floats,
 
 
 def pilot_fit(
-    rows: "core.Rows", design: Design, observations: Observations, linearised: bool, mean: bool
+    rows: core.Rows, design: Design, observations: Observations, linearised: bool, mean: bool
 ) -> Screening:
     """Put a table in the units of a pilot, with no row set aside yet.
 

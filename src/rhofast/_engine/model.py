@@ -9,7 +9,7 @@ from rhofast._engine.objective import Fit
 
 class Model(Protocol):
     @property
-    def rows(self) -> "core.Rows": ...
+    def rows(self) -> core.Rows: ...
 
     @property
     def floor(self) -> float:
@@ -23,7 +23,7 @@ class Model(Protocol):
     def offsets(self) -> Floats | None:
         """A further column, whose coefficient is fixed at 1."""
 
-    def take(self, index: Indices) -> "Model": ...
+    def take(self, index: Indices) -> Model: ...
 
     def fit(self, kept: Flags) -> Fit:
         """Return the fit to some rows under a convex loss."""

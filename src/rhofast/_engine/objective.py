@@ -21,13 +21,13 @@ def absolute(smoothing: float) -> Kernel:
     return core.POWER, 1.0, smoothing, 0.0
 
 
-def residuals(rows: "core.Rows", coefficients: Floats) -> Floats:
+def residuals(rows: core.Rows, coefficients: Floats) -> Floats:
     out = np.empty(rows.n_rows)
     rows.residuals(coefficients, 1.0, 0, out)
     return out
 
 
-def predictor(rows: "core.Rows", coefficients: Floats) -> Floats:
+def predictor(rows: core.Rows, coefficients: Floats) -> Floats:
     out = np.empty(rows.n_rows)
     rows.residuals(-coefficients, 0.0, 0, out)
     return out
@@ -50,16 +50,14 @@ class Fit(NamedTuple):
     """`theta` is (γ, τ, a): row i's error in standard form is τ r_i - x_i·γ, and a is the share of
     outliers. `value` is the log-likelihood there, up to a constant."""
 
-    rows: "core.Rows"
+    rows: core.Rows
     kernel: Kernel
     theta: Floats
     link: int = core.PLAIN
     value: float = -inf
 
     @classmethod
-    def at(
-        cls, rows: "core.Rows", kernel: Kernel, coefficients: Floats, scale: float = 1.0
-    ) -> "Fit":
+    def at(cls, rows: core.Rows, kernel: Kernel, coefficients: Floats, scale: float = 1.0) -> Fit:
         return cls(rows, kernel, np.concatenate([coefficients, (1.0, 0.0)]) / scale)
 
     @property
@@ -70,11 +68,11 @@ class Fit(NamedTuple):
     def coefficients(self) -> Floats:
         return self.theta[:-2] / self.precision
 
-    def moved(self, coefficients: Floats) -> "Fit":
+    def moved(self, coefficients: Floats) -> Fit:
         theta = np.concatenate([coefficients * self.precision, self.theta[-2:]])
         return self._replace(theta=theta, value=-inf)
 
-    def solved(self, tolerance: float = tuning.TOLERANCE) -> "Fit":
+    def solved(self, tolerance: float = tuning.TOLERANCE) -> Fit:
         """Return the best coefficients at the same scale."""
         theta, precision = self.theta.copy(), self.precision
         limits = (0, precision, precision, 0.5)

@@ -40,7 +40,7 @@ class Observations(NamedTuple):
     step: float  # of the lattice, in working units
 
     @classmethod
-    def of(cls, y: Floats, unit: float, sample: Indices) -> "Observations":
+    def of(cls, y: Floats, unit: float, sample: Indices) -> Observations:
         """A long table is sorted only if a `sample` of its rows has ties."""
         ties = count_ties(y[sample])
         if ties.n_tied == 1:
@@ -58,5 +58,5 @@ class Observations(NamedTuple):
         """Whether so many rows have one value that a density would do best to sit on it."""
         return 4 * int(np.count_nonzero(self.at_mode)) > len(self.at_mode)
 
-    def take(self, index: Indices) -> "Observations":
+    def take(self, index: Indices) -> Observations:
         return self._replace(at_mode=self.at_mode[index])

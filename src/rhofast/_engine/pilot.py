@@ -16,13 +16,13 @@ _MOST_AXES = 1000  # past which LAPACK's principal axes would hold off Ctrl-C fo
 _STILL = 0.02  # scales: a step this short ends a descent
 
 
-def sample_for(rows: "core.Rows", design: Design, least: int) -> Indices:
+def sample_for(rows: core.Rows, design: Design, least: int) -> Indices:
     """Return at least so many rows, with enough for each coefficient and of the rarest level."""
     count = max(least, tuning.ROWS_EACH * max(rows.n_params, rows.n_rows / design.support))
     return rows.spread(count)
 
 
-def s_estimate(sample: "core.Rows", design: Design) -> tuple[Floats, float]:
+def s_estimate(sample: core.Rows, design: Design) -> tuple[Floats, float]:
     """Return the bisquare S-estimate and its scale. Its starts compete on a few of the rows."""
     size = sample.n_params
     few = sample.sample(max(tuning.SEARCH_ROWS, 12 * size))
@@ -58,12 +58,12 @@ def s_estimate(sample: "core.Rows", design: Design) -> tuple[Floats, float]:
     return coefficients, float(scale)
 
 
-def median_fit(sample: "core.Rows") -> Floats:
+def median_fit(sample: core.Rows) -> Floats:
     """Return a rough least-absolute fit that discounts rows of high leverage."""
     return _absolute_starts(sample, sample.remoteness(), 10, 1)[0, :-1]
 
 
-def _remoteness_on_axes(rows: "core.Rows", remoteness: Floats) -> Floats:
+def _remoteness_on_axes(rows: core.Rows, remoteness: Floats) -> Floats:
     """Return a robust distance along the principal axes, after Maronna and Zamar (2002).
 
     It finds rows that break the correlation of the columns while within the range of each.
@@ -87,7 +87,7 @@ def _distinct(fits: Floats) -> Floats:
     return np.array(kept)
 
 
-def _elemental_starts(rows: "core.Rows", remoteness: Floats) -> Floats:
+def _elemental_starts(rows: core.Rows, remoteness: Floats) -> Floats:
     """Return exact fits through random rows: half from the central ones, and half from all."""
     size = rows.n_params
     # Enough that one is clean with chance 0.999 when 45% of the rows are not. No affordable
@@ -102,7 +102,7 @@ def _elemental_starts(rows: "core.Rows", remoteness: Floats) -> Floats:
     return fits
 
 
-def _absolute_starts(rows: "core.Rows", remoteness: Floats, n_steps: int, count: int = 2) -> Floats:
+def _absolute_starts(rows: core.Rows, remoteness: Floats, n_steps: int, count: int = 2) -> Floats:
     """Return least-absolute fits that discount rows of high leverage: mildly, then sharply."""
     middle = np.partition(remoteness, rows.n_rows // 2)[rows.n_rows // 2] + 1e-12
     relative = middle / np.maximum(remoteness, middle)

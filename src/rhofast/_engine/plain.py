@@ -15,7 +15,7 @@ from rhofast._rho.search import TOLERANCE, grow_net
 class PlainModel:
     """Every coefficient vector and scale, under each of some laws."""
 
-    def __init__(self, rows: "core.Rows", rungs: list[Rung], least_width: float) -> None:
+    def __init__(self, rows: core.Rows, rungs: list[Rung], least_width: float) -> None:
         self.rows, self.rungs, self.least_width = rows, rungs, least_width
 
     def point(self, step: Rung, theta: Floats, value: float = -inf) -> Candidate:

@@ -38,7 +38,7 @@ class Group(NamedTuple):
         return tuning.HARM / (1 + min(alone, tuning.HARM) ** 2)
 
 
-def _projection(rows: "core.Rows", weights: Floats) -> Floats:
+def _projection(rows: core.Rows, weights: Floats) -> Floats:
     return predictor(rows, np.concatenate([np.zeros(rows.n_implicit), weights]))
 
 
@@ -117,9 +117,14 @@ def _is_vouched_for(model: Model, base: Fit, others: Flags, group: Group) -> boo
         inside = columns.clip(bulk.min(axis=1, keepdims=True), bulk.max(axis=1, keepdims=True))
         remote, edge = columns * (inside != columns), inside * (inside != columns)
     typical = np.abs(rest.misfits(predictor(rest.rows, coefficients))).mean() + TINY
+    # Summed afresh: taking a huge code's part off `eta` would round the other columns' away.
+    drawn_in = coefficients[: own.rows.n_implicit].sum() + slopes @ (
+        columns - remote + tuning.FOLLOWED * edge
+    )
+    drawn_in -= 0.0 if offsets is None else columns[-1]  # `misfits` adds the offset itself
     near, far = (
         (own.misfits(one) * np.sign(slopes @ edge) / typical).clip(-tuning.CLIP, tuning.CLIP)
-        for one in (eta + slopes @ (tuning.FOLLOWED * edge - remote), eta)
+        for one in (drawn_in, eta)
     )
     return bool(near.sum() > tuning.CONFIRMATION * sqrt(len(near)) and np.median(far) < tuning.CLIP)
 

@@ -15,7 +15,7 @@ from rhofast._engine.objective import BLOCK_ROWS, Fit
 from rhofast._threads import spans
 
 
-def weighted_gram(rows: "core.Rows", weights: Floats) -> Floats:
+def weighted_gram(rows: core.Rows, weights: Floats) -> Floats:
     blocks = ((design_block(rows, span), weights[span]) for span in spans(rows.n_rows, BLOCK_ROWS))
     return reduce(np.add, (block * part @ block.T for block, part in blocks))
 

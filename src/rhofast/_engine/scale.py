@@ -37,12 +37,12 @@ class ScaleModel(NamedTuple):
         ]
         return np.exp(self.slopes[0] + self.slopes[1:] @ features.clip(self.low, self.high))
 
-    def precisions(self, rows: "core.Rows") -> Floats:
+    def precisions(self, rows: core.Rows) -> Floats:
         blocks = spans(rows.n_rows, BLOCK_ROWS)
         return np.concatenate([1 / self.scales(rows.columns(span)) for span in blocks])
 
 
-def fit_scale(sample: "core.Rows", heap: Flags | None) -> ScaleModel | None:
+def fit_scale(sample: core.Rows, heap: Flags | None) -> ScaleModel | None:
     """Model the scale of a table's response, which is a pilot's standardised residuals.
 
     Terms are added one at a time, and fitted by scoring steps with a bounded score. Rows in the

@@ -37,7 +37,7 @@ def curve_fit(
     jac: Callable[..., Any] | None = None,
     errors: str | ErrorLaw | Sequence[str | ErrorLaw] = "auto",
     nan_policy: Literal["raise", "omit"] = "raise",
-) -> "CurveRegression":
+) -> CurveRegression:
     """Fit y = f(x, *params) + error, with the law and scale of the errors unknown.
 
     The first five arguments are those of `scipy.optimize.curve_fit`, and the result
@@ -109,7 +109,7 @@ def _parameters(
 ) -> tuple[tuple[str, ...], Floats, Floats, Floats]:
     try:
         listed = list(inspect.signature(f).parameters.values())[1:]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         listed = []
     names = [
         one.name for one in listed if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)
@@ -123,7 +123,7 @@ def _parameters(
     pair = (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds
     try:
         low, high = (np.broadcast_to(np.asarray(end, float), start.shape) for end in pair)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(
             f"bounds is {bounds!r}; pass (low, high), each a number or {len(start)} of them."
         ) from None

@@ -129,7 +129,7 @@ def _require_normalised(family: UserFamily, params: Floats, sample: Sample) -> N
         )
 
 
-def _read(family: Any, x: Any, weights: Any, bounds: Any) -> tuple[list["core.Family"], Sample]:
+def _read(family: Any, x: Any, weights: Any, bounds: Any) -> tuple[list[core.Family], Sample]:
     if bounds is None:
         listed = family if isinstance(family, (list, tuple)) and family else [family]
         return list(dict.fromkeys(map(find_family, listed))), read_sample(x, weights)
@@ -142,7 +142,7 @@ def _read(family: Any, x: Any, weights: Any, bounds: Any) -> tuple[list["core.Fa
     return [UserFamily(family, bounds, sample.rows)], sample
 
 
-def _with_resolution(sample: Sample, families: list["core.Family"], resolution: Any) -> Sample:
+def _with_resolution(sample: Sample, families: list[core.Family], resolution: Any) -> Sample:
     step = None if resolution is None else read_resolution(resolution)
     if any(one.discrete for one in families):
         if sample.intervals is not None or step not in (None, 1):
@@ -160,7 +160,10 @@ def _with_resolution(sample: Sample, families: list["core.Family"], resolution: 
         return sample
     if step is None:
         step = find_lattice(sample.exact())
-    if sample.intervals is not None and not np.isfinite(sample.intervals).any(axis=1).all():
+    if (
+        sample.intervals is not None
+        and not np.isfinite(np.array(sample.intervals)).any(axis=1).all()
+    ):
         raise ValueError(
             "x is all censored on one side, so no fit is best; pass some exact values."
         )
@@ -175,7 +178,7 @@ def _with_resolution(sample: Sample, families: list["core.Family"], resolution: 
     return sample
 
 
-def _held_values(families: list["core.Family"], fixed: Any, components: Any) -> list[Shapes]:
+def _held_values(families: list[core.Family], fixed: Any, components: Any) -> list[Shapes]:
     """Return each family's shapes, loc and scale, with NaN for those to be estimated."""
     mixtures = [one for one in families if isinstance(one, core.NormalMixture)]
     if components is not None and not (
@@ -194,7 +197,7 @@ def _held_values(families: list["core.Family"], fixed: Any, components: Any) -> 
     return [_held(one, some, fixed or {}) for one, some in zip(families, names, strict=True)]
 
 
-def _held(family: "core.Family", names: tuple[str, ...], fixed: Mapping[str, float]) -> Shapes:
+def _held(family: core.Family, names: tuple[str, ...], fixed: Mapping[str, float]) -> Shapes:
     own = isinstance(family, UserFamily)
     held = [nan] * len(family.shapes) + ([0.0, 1.0] if own or family.discrete else [nan, nan])
     ranges = [*family.shapes.values(), (-np.inf, np.inf), (0.0, np.inf)]
@@ -212,7 +215,7 @@ def _held(family: "core.Family", names: tuple[str, ...], fixed: Mapping[str, flo
 
 
 def _entries(
-    family: "core.Family", sample: Sample, held: Shapes, components: int | None, robust: bool
+    family: core.Family, sample: Sample, held: Shapes, components: int | None, robust: bool
 ) -> list[Entry]:
     size = sum(map(isnan, held))
     if isinstance(family, core.NormalMixture):

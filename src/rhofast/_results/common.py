@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rhofast._data.validation import Array, Flags, Floats, Indices, frozen, require_between
+from rhofast._data.validation import Flags, Floats, Indices, frozen, require_between
 
 _LISTED_ROWS = 12
 
 
-def by_input_row(values: Array, kept: Flags | None, filler: float) -> Array:
+def by_input_row[Array: NDArray[Any]](values: Array, kept: Flags | None, filler: float) -> Array:
     """Return the fitted rows' values among the rows that were left out, read-only."""
     if kept is None:
         return frozen(values)

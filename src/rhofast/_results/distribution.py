@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.figure import Figure
 
 from rhofast._data.validation import Flags, Floats, frozen
 from rhofast._densities import tuning
@@ -20,9 +21,6 @@ from rhofast._dispatch import core
 from rhofast._results.common import Frozen, named_values, read_level
 from rhofast.families._catalogue import UserFamily, scipy_twin
 from rhofast.families._scipy import hushed
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +49,7 @@ class DistributionFit(Frozen):
     names: tuple[str, ...]
     resolution: float
     limit: str | None
-    alternatives: tuple["DistributionFit", ...]
+    alternatives: tuple[DistributionFit, ...]
     _entry: Entry = field(repr=False)
     _sample: Sample = field(repr=False)
     _failures: tuple[str, ...] = field(repr=False)
@@ -59,7 +57,7 @@ class DistributionFit(Frozen):
     @classmethod
     def build(
         cls, entries: Sequence[Entry], failures: Sequence[str], sample: Sample
-    ) -> "DistributionFit":
+    ) -> DistributionFit:
         entry, family = entries[0], entries[0].solution.setting.family
         result = cls(
             family.name, frozen(published(family, entry.solution.parameters)),
@@ -77,7 +75,7 @@ class DistributionFit(Frozen):
         return f"DistributionFit({self.family}: {named_values(self.names, self.params)})"
 
     @property
-    def _family(self) -> "core.Family":
+    def _family(self) -> core.Family:
         return self._entry.solution.setting.family
 
     @contextmanager
@@ -192,7 +190,7 @@ class DistributionFit(Frozen):
 
         return summarise(self, read_level(level))
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """Draw the density over the data, and a Q-Q plot. Needs the `plot` extra."""
         from rhofast._results.distribution_plot import draw
 

@@ -3,20 +3,19 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+lazy from matplotlib.figure import Figure
 
 from rhofast._data.validation import Floats
 from rhofast._densities.histogram import choose_bins
 from rhofast._results.plotting import FLAGGED, KEPT, LINE, panels
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from rhofast._results.distribution import DistributionFit
 
 _MAX_POINTS = 2000
 
 
-def draw(result: "DistributionFit") -> "Figure":
+def draw(result: DistributionFit) -> Figure:
     sample = result._sample
     if sample.rows is not None:
         raise ValueError("plot() draws univariate fits; this one has several columns.")
@@ -36,7 +35,7 @@ def draw(result: "DistributionFit") -> "Figure":
     return figure
 
 
-def _density(result: "DistributionFit", grid: Floats) -> Floats:
+def _density(result: DistributionFit, grid: Floats) -> Floats:
     if result.distribution is None:
         return np.exp(result._family.log_density(grid, result.params.tolist()))
     return (
@@ -44,7 +43,7 @@ def _density(result: "DistributionFit", grid: Floats) -> Floats:
     )
 
 
-def _draw_density(axis: Any, result: "DistributionFit", weights: Floats, flagged: Floats) -> None:
+def _draw_density(axis: Any, result: DistributionFit, weights: Floats, flagged: Floats) -> None:
     sample, discrete = result._sample, result._family.discrete
     totals, edges = choose_bins(sample.x, weights, sample.resolution)
     heights = totals / totals.sum() / np.diff(edges)
@@ -64,7 +63,7 @@ def _draw_density(axis: Any, result: "DistributionFit", weights: Floats, flagged
     axis.legend()
 
 
-def _draw_quantiles(axis: Any, result: "DistributionFit", x: Floats, ranks: Floats) -> None:
+def _draw_quantiles(axis: Any, result: DistributionFit, x: Floats, ranks: Floats) -> None:
     shown = np.unique(np.linspace(0, len(x) - 1, _MAX_POINTS).astype(int))
     if result.distribution is None:  # integrate the caller's density between the observations
         grid = np.linspace(2 * x[0] - x[len(x) // 4], 2 * x[-1] - x[-1 - len(x) // 4], 20_001)
@@ -77,7 +76,7 @@ def _draw_quantiles(axis: Any, result: "DistributionFit", x: Floats, ranks: Floa
     axis.set(xlabel=f"quantile of {result.family}", ylabel="unflagged x", title="Q-Q plot")
 
 
-def _draw_censored(left: Any, right: Any, result: "DistributionFit") -> None:
+def _draw_censored(left: Any, right: Any, result: DistributionFit) -> None:
     """Censored values have no histogram, so spread each over its interval as the fit would."""
     sample = result._sample
     assert sample.intervals is not None

@@ -12,11 +12,11 @@ if TYPE_CHECKING:
     from rhofast._results.distribution import DistributionFit
 
 
-def _label(result: "DistributionFit") -> str:
+def _label(result: DistributionFit) -> str:
     return result.family + f" of {len(result.params) // 3}" * (result.family == MIXTURE)
 
 
-def _comparison(result: "DistributionFit") -> str:
+def _comparison(result: DistributionFit) -> str:
     table = [["family", "upsilon", "parameters", "outliers", "distance", "fits"]]
     for one in (result, *result.alternatives):
         flagged = one._nodes.weights @ (one._shares < 0.5)
@@ -30,7 +30,7 @@ def _comparison(result: "DistributionFit") -> str:
     return aligned_table(table + [[name, "no fit", "", "", "", "no"] for name in result._failures])
 
 
-def summarise(result: "DistributionFit", level: float) -> Text:
+def summarise(result: DistributionFit, level: float) -> Text:
     rounding = f", rounded to {result.resolution:.6g}" if result.resolution else ""
     table, limits = [estimate_header(level)], result.confidence_interval(level)
     for j, name in enumerate(result.names):

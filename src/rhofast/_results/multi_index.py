@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.figure import Figure
 
 from rhofast._data import Encoder, Table
 from rhofast._data.validation import Flags, Floats, Indices, frozen
@@ -16,9 +17,6 @@ from rhofast._smoothers.scattered.surface import Surface
 from rhofast._smoothers.scattered.units import Units
 from rhofast._smoothers.scattered.weighting import Weighting
 from rhofast.families import ErrorLaw
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 def index_name(direction: Floats, names: tuple[str, ...], most: int = 30) -> str:
@@ -84,7 +82,7 @@ class MultiIndex(Frozen):
     def build(
         cls, model: Model, structure: str, weighting: Weighting, table: Table, units: Units,
         places: Indices, omit: bool,
-    ) -> "MultiIndex":  # fmt: skip
+    ) -> MultiIndex:  # fmt: skip
         """`places` gives each row of the table its point in the model."""
         surface, columns, kept = Surface.of(model), units.columns(table.X), table.kept
         parts = []
@@ -167,7 +165,7 @@ class MultiIndex(Frozen):
                 )
         return Text("\n".join(lines + ["", aligned_table(table, (0, 3))] * bool(self.partition)))
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """Draw each component over its partial residuals. Needs the `plot` extra."""
         from rhofast._results.multi_index_plot import draw
 

@@ -4,17 +4,16 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from matplotlib.figure import Figure
 
 from rhofast._results.multi_index import index_name
 from rhofast._results.plotting import FLAGGED, LINE, panels, pinned, scatter, thinned
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from rhofast._results.multi_index import MultiIndex
 
 
-def draw(result: "MultiIndex") -> "Figure":
+def draw(result: MultiIndex) -> Figure:
     figure, axes = panels(max(len(result.partition), 1))
     fitted = np.flatnonzero(~np.isnan(result.estimate))
     shown = thinned(result.outliers[fitted])

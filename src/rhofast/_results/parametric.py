@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.figure import Figure
+lazy from scipy.special import stdtr
 
 from rhofast._data import Encoder, Table
 from rhofast._data.validation import Flags, Floats, frozen, refuse
@@ -23,9 +25,6 @@ from rhofast._results.common import (
 )
 from rhofast._results.regression_plot import Picture, draw
 from rhofast._results.text import Text, aligned_table
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _NOTABLE = 0.001  # the p-value under which the summary reports a lack of fit
 
@@ -121,8 +120,6 @@ class ParametricResult(Frozen):
     @cached_property
     def p_values(self) -> Floats:
         """Two-sided p-values for each coefficient being zero, which agree with the intervals."""
-        from scipy.special import stdtr
-
         with np.errstate(divide="ignore", invalid="ignore"):
             ratios = np.where(self.params == 0, 0, np.abs(self.params) / self.standard_errors)
         return frozen(2 * stdtr(self._spread.freedom, -ratios))
@@ -213,7 +210,7 @@ class ParametricResult(Frozen):
     def _picture(self) -> Picture:
         raise NotImplementedError
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """Draw the fit, residuals against leverage, and a Q-Q plot. Needs the `plot` extra."""
         numbers = np.arange(self.n_samples) if self._kept is None else np.flatnonzero(self._kept)
         design = design_block(self._estimate.rows, slice(None))

@@ -1,13 +1,11 @@
 """What the plots share. Matplotlib is imported only when one is drawn."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.figure import Figure
 
 from rhofast._data.validation import Flags, Floats, Indices, import_extra
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 KEPT, FLAGGED, LINE = "#3b6ea5", "#c8402f", "#222222"
 _ACROSS = 4
@@ -15,7 +13,7 @@ _MAX_POINTS = 5000
 _FAR = 20  # interquartile ranges from the middle
 
 
-def panels(count: int) -> tuple["Figure", list[Any]]:
+def panels(count: int) -> tuple[Figure, list[Any]]:
     """Return a figure with some axes, in rows of at most _ACROSS."""
     pyplot = import_extra("matplotlib.pyplot", "plot")
     n_rows, n_columns = -(-count // _ACROSS), min(count, _ACROSS)

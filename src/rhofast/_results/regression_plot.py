@@ -1,16 +1,14 @@
 """The three panels of a regression's plot."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy from matplotlib.figure import Figure
 
 from rhofast._data.validation import Flags, Floats, Indices
 from rhofast._engine.design import symmetric_inverse
 from rhofast._results.plotting import LINE, panels, pinned, scatter, thinned
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _MAX_LABELS = 6
 
@@ -29,7 +27,7 @@ class Picture(NamedTuple):
     band: Callable[[Floats], tuple[Floats, Floats]] | None = None  # the fit along x, and its limits
 
 
-def draw(picture: Picture, flags: Flags, design: Floats, numbers: Indices, name: str) -> "Figure":
+def draw(picture: Picture, flags: Flags, design: Floats, numbers: Indices, name: str) -> Figure:
     """`design` has the fitted rows as its columns, and `numbers` their places in the input."""
     figure, axes = panels(3)
     shown, others = thinned(flags), design[:, ~flags]

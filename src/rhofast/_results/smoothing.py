@@ -2,16 +2,14 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from matplotlib.figure import Figure
+lazy from scipy import ndimage
 
 from rhofast._data.validation import Floats, real_array, require_finite
 from rhofast._results.text import Text, aligned_table
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _MARGIN = 8  # cells of extrapolation, over which the interpolating spline forgets its ends
 
@@ -52,8 +50,6 @@ class Smoothing:
 
     @cached_property
     def _spline(self) -> Floats:
-        from scipy import ndimage
-
         padded = np.pad(self.estimate, _MARGIN, "reflect", reflect_type="odd")
         return ndimage.spline_filter(padded, mode="nearest")
 
@@ -62,8 +58,6 @@ class Smoothing:
 
         A point outside the array gets the value at the nearest point of it.
         """
-        from scipy import ndimage
-
         ndim = self.estimate.ndim
         rows = real_array(points, "points", (1, 2))
         rows = rows.reshape(-1, 1) if rows.ndim == ndim == 1 else np.atleast_2d(rows)
@@ -90,7 +84,7 @@ class Smoothing:
                 table.append([str(number), f"({direction})", f"{self.bandwidths[row]:.3g}"])
         return Text("\n".join(lines + ["", aligned_table(table, (0, 1))] * bool(self.partition)))
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """Draw the data, the estimate, its directions and components. Needs the `plot` extra."""
         from rhofast._results.smoothing_plot import draw
 

@@ -3,20 +3,19 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+lazy from matplotlib.figure import Figure
 
 from rhofast._data.validation import Floats
 from rhofast._results.plotting import FLAGGED, KEPT, LINE, panels
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from rhofast._results.smoothing import Smoothing
 
 _COLOURS = (FLAGGED, "#e08a00", "#b23fb0", LINE)
 _MAX_POINTS = 6000
 
 
-def draw(result: "Smoothing") -> "Figure":
+def draw(result: Smoothing) -> Figure:
     ndim = result.data.squeeze().ndim
     blocks = [k for k, block in enumerate(result.partition) if len(block) < ndim]
     figure, axes = panels(1 if ndim == 1 else 2 + len(blocks))
@@ -54,7 +53,7 @@ def _draw_curve(axis: Any, x: Floats, data: Floats, fit: Floats, colour: str) ->
     axis.plot(x[order], fit[order], color=colour, linewidth=2)
 
 
-def _draw_images(figure: Any, axes: Any, result: "Smoothing") -> None:
+def _draw_images(figure: Any, axes: Any, result: Smoothing) -> None:
     shown = [axis for axis, length in enumerate(result.data.shape) if length > 1][-2:]
     part = tuple(slice(None) if k in shown else n // 2 for k, n in enumerate(result.data.shape))
     steps = result.spacing[shown]

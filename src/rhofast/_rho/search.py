@@ -6,7 +6,7 @@ already does. The responses are local maxima, so the Υ found is a lower bound o
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
@@ -14,13 +14,11 @@ from rhofast._data.validation import Floats, require_memory
 from rhofast._rho.minimax import criterion
 from rhofast._rho.statistic import Net
 
-Point = TypeVar("Point")
-
 MAX_NET = 128
 TOLERANCE = 1e-3  # in T: a quarter of this much log-likelihood
 
 
-class Model(Protocol[Point]):
+class Model[Point](Protocol):
     """What the search needs of a model."""
 
     def log_density(self, point: Point) -> Floats:
@@ -43,7 +41,7 @@ def require_room(n_samples: int) -> None:
     )
 
 
-class GrowingNet(Generic[Point]):
+class GrowingNet[Point]:
     """Points of a model, with T for all their pairs."""
 
     def __init__(
@@ -76,7 +74,7 @@ class GrowingNet(Generic[Point]):
         return self.points[int(np.argmax(self.statistic[index, :size] - self.penalty[:size]))]
 
 
-def grow_net(
+def grow_net[Point](
     model: Model[Point],
     starts: Sequence[Point],
     n_samples: int,

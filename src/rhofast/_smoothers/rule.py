@@ -25,7 +25,7 @@ SHARPEST_NORM = 6.0  # in which a penalty takes a deviation that varies over cel
 Norm = Callable[[Floats, float], float]
 
 
-def _typical_norm(p: float, freedom: Floats) -> Floats:
+def _typical_norm(p: float, freedom: Floats | float) -> Floats:
     """Return the usual p-norm of a field of unit variance."""
     peak = np.sqrt(2 * np.log(2 + 6 * freedom))
     if p > 1e6:
@@ -43,14 +43,14 @@ class Rule:
     weight: float = 1.0  # 1 / M(K) in the paper
     least_deviation: float = 0.0  # the paper's floor of 1, in these units
 
-    def threshold(self, deviation: Floats, freedom: Floats) -> Floats:
+    def threshold(self, deviation: Floats, freedom: Floats | float) -> Floats:
         """Return what noise alone may add to ‖D‖, given D's deviation and ν's freedom."""
         if self.kappa is not None:
             return self.kappa * np.maximum(deviation, self.least_deviation)
         margin = MARGIN[1] + (MARGIN[0] - MARGIN[1]) * min(1.0, 2 / self.p)
         return (margin * _typical_norm(self.p, freedom) + np.sqrt(2 / freedom)) * deviation
 
-    def penalty(self, deviation: Floats, freedom: Floats) -> Floats:
+    def penalty(self, deviation: Floats, freedom: Floats | float) -> Floats:
         if self.kappa is not None:
             return self.kappa * deviation
         share = PENALTY[1] + (PENALTY[0] - PENALTY[1]) * 2 / self.p

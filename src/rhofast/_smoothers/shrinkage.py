@@ -28,7 +28,7 @@ class Tuning(NamedTuple):
     cutoffs: Floats  # one for each index
     exponent: float
 
-    def scaled(self, factor: float) -> "Tuning":
+    def scaled(self, factor: float) -> Tuning:
         return Tuning(self.cutoffs * factor, self.exponent)
 
 
@@ -112,7 +112,7 @@ def tune(
 class Smoother(ABC):
     """One structure at one tuning. Arrays are 3-D, and frequencies are vectors on the unit cube."""
 
-    structure: "Structure"
+    structure: Structure
     tuning: Tuning
     trace2: float  # of the smoother's square
     trace4: float

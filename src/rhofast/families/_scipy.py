@@ -99,13 +99,13 @@ class ScipyFamily(core.Foreign):
     def _call(function: Any, z: Floats, shapes: Sequence[float], failure: float) -> Floats:
         try:
             values = function(z, *(np.full(len(z), value, float) for value in shapes))
-        except (ArithmeticError, ValueError):  # special functions give up on extreme shapes
+        except ArithmeticError, ValueError:  # special functions give up on extreme shapes
             values = failure
         values = np.asarray(values, float)
         return values if values.shape == z.shape else np.full(len(z), values)
 
 
-def hushed(family: "core.Family") -> AbstractContextManager[object]:
+def hushed(family: core.Family) -> AbstractContextManager[object]:
     """Silence the warnings that SciPy's densities give at the extreme shapes of a search."""
     if isinstance(family, ScipyFamily):
         return filtered("ignore", module=r"(scipy|numpy|rhofast)\b")

@@ -38,7 +38,7 @@ def length(values: Floats) -> Floats:
     squares = np.einsum("...i,...i", values, values)
     if np.all((squares > 1e-250) & (squares < 1e300)):
         return np.sqrt(squares)
-    return np.hypot.reduce(values, axis=-1)
+    return np.asarray(np.hypot.reduce(values, axis=-1))
 
 
 def _error_size(curve: Curve, mean: Floats, residuals: Floats, jacobian: Floats) -> float:

@@ -61,8 +61,8 @@ def _terms(estimate: LinearEstimate, outliers: Floats) -> Floats:
         return level + squares_terms(solution.residuals(), ~solution.gross, outliers - level)
     precisions = winner.fit.rows.precisions
     fit = winner.fit._replace(rows=winner.fit.rows.weighted(None, precisions), link=core.PLAIN)
-    level += 0.0 if precisions is None else np.log(precisions)
-    return np.logaddexp(fit.terms(1, slice(0, len(outliers)))[0] + level, outliers)
+    levels = level + (0.0 if precisions is None else np.log(precisions))
+    return np.logaddexp(fit.terms(1, slice(0, len(outliers)))[0] + levels, outliers)
 
 
 def _extra_cost(estimate: LinearEstimate) -> float:

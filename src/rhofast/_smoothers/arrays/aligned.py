@@ -130,7 +130,7 @@ class Aligned(Structure):
     def analyse(self, values: Floats) -> Floats:
         return self.basis.forward(values) / self.spectrum.share
 
-    def smoother(self, tuning: Tuning) -> "AlignedSmoother":
+    def smoother(self, tuning: Tuning) -> AlignedSmoother:
         return AlignedSmoother(self, tuning)
 
 

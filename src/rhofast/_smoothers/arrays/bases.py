@@ -1,6 +1,7 @@
 """Orthonormal tensor bases of a grid: spline modes for smooth arrays, cosines for rough ones."""
 
 import numpy as np
+lazy from scipy import fft
 
 from rhofast._data.validation import Floats
 from rhofast._dispatch import core
@@ -63,8 +64,6 @@ class CosineBasis:
     """Every mode of the grid, at the cost of a fast transform."""
 
     def __init__(self, grid: Grid) -> None:
-        from scipy import fft  # slow to import
-
         self.fft, self.axes = fft, tuple(grid.axes)
         self.frequencies = [np.arange(length, dtype=float) for length in grid.shape]
 

@@ -57,7 +57,7 @@ class Grid:
         )
         return (i[:, None] + j)[:, :, None] + k
 
-    def coarsened(self, factors: list[int], pilot: Floats) -> "Grid":
+    def coarsened(self, factors: list[int], pilot: Floats) -> Grid:
         """Average over boxes, which leaves a function of some indices a function of the same."""
         if max(factors) == 1:
             return self

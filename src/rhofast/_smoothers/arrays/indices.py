@@ -90,7 +90,7 @@ class Indexed(Structure):
     def risk(self) -> float:  # type: ignore[override]
         return self.cp(self.tuning)
 
-    def tuned(self, finest: float, tolerance: float = 0.02) -> "Indexed":
+    def tuned(self, finest: float, tolerance: float = 0.02) -> Indexed:
         """Return this structure at its best tuning, with more knots if that needs them."""
         model = self
         for _ in range(6):
@@ -106,7 +106,7 @@ class Indexed(Structure):
             model = finer
         return model
 
-    def turned(self, tolerance: float, bar: float = inf) -> "Indexed":
+    def turned(self, tolerance: float, bar: float = inf) -> Indexed:
         """Take a Gauss-Newton step in the directions, if it gains and `bar` is in reach."""
         changes, gain = self._turn()
         if gain < tolerance or self.risk - 10 * gain > bar:
@@ -160,7 +160,7 @@ class Indexed(Structure):
     def analyse(self, values: Floats) -> Floats:
         return self.splines.project(values[None], False)[0][0]
 
-    def smoother(self, tuning: Tuning) -> "IndexedSmoother":
+    def smoother(self, tuning: Tuning) -> IndexedSmoother:
         return IndexedSmoother(self, tuning)
 
 

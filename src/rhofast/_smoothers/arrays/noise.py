@@ -90,7 +90,7 @@ def _is_regional(sizes: Floats, mean_square: float) -> bool:
         along = np.moveaxis(sizes, axis, 0)
         # Two lags, since two spikes may be one of them apart by chance.
         pairs = [along[lag:] * along[:-lag] for lag in (reach, 2 * reach)]
-        products.append(min(np.nansum(one) / max(np.isfinite(one).sum(), 1) for one in pairs))
+        products.append(min(np.nansum(one) / max(int(np.isfinite(one).sum()), 1) for one in pairs))
     return max(products) > max(_UNEVEN * float(np.nanmean(sizes)) ** 2, mean_square / pi)
 
 

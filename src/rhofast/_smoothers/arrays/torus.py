@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy import fft
 
 from rhofast._data.validation import Floats
 
@@ -19,8 +20,6 @@ class Torus:
     """Fourier transforms, scaled so that `multiplicity * |coefficient|²` sums to the energy."""
 
     def __init__(self, shape: tuple[int, ...], kernels: Sequence[Floats], boundary: str) -> None:
-        from scipy import fft  # slow to import
-
         self.fft = fft
         radii = np.max([kernel.shape for kernel in kernels], axis=0) // 2
         # A pair of kernels reaches twice as far as one.

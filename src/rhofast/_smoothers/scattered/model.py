@@ -7,8 +7,9 @@ from math import inf, log
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.linalg import lapack
 
-from rhofast._data.validation import Floats
+from rhofast._data.validation import Flags, Floats
 from rhofast._dispatch import core
 from rhofast._smoothers.scattered import tuning
 from rhofast._smoothers.scattered.terms import Piece, Term
@@ -25,7 +26,7 @@ class Points(NamedTuple):
     least_variance: float
     least_scale: float  # the size of residual that rounding, or the levels of y, can explain
 
-    def head(self, count: int) -> "Points":
+    def head(self, count: int) -> Points:
         share = min(count / len(self.y), 1)
         columns = np.ascontiguousarray(self.columns[:, :count])
         return self._replace(
@@ -36,13 +37,13 @@ class Points(NamedTuple):
         )
 
 
-def splines_of(pieces: Sequence[Piece], indices: Sequence[Floats]) -> "core.Terms":
+def splines_of(pieces: Sequence[Piece], indices: Sequence[Floats]) -> core.Terms:
     sizes = [size for piece in pieces for size in piece.sizes]
     warps = np.concatenate([piece.warps for piece in pieces])
     return core.Terms([len(piece.sizes) for piece in pieces], sizes, warps, np.concatenate(indices))
 
 
-def splines_at(pieces: Sequence[Piece], columns: Floats) -> "core.Terms":
+def splines_at(pieces: Sequence[Piece], columns: Floats) -> core.Terms:
     return splines_of(pieces, [piece.term.directions @ columns for piece in pieces])
 
 
@@ -186,7 +187,7 @@ class Model:
         hessian.flat[:: len(own) + 1] += 1e-9 * own.diagonal() + 10 * self.variance
         return self.residuals @ weighted, hessian, response
 
-    def moved(self, step: Floats, kept: Floats | None = None) -> list[Term]:
+    def moved(self, step: Floats, kept: Flags | None = None) -> list[Term]:
         """Return the terms with their free loadings changed, and those not kept held at zero."""
         result, start = [], 0
         for term in self.terms:
@@ -207,7 +208,7 @@ class Model:
         }
         return [term for term in result if any(term is one for one in finest.values())]
 
-    def refined(self, n_steps: int, tolerance: float, bar: float = inf) -> "Model":
+    def refined(self, n_steps: int, tolerance: float, bar: float = inf) -> Model:
         """Take Gauss-Newton steps in the directions while they gain and `bar` is in reach."""
         model = self
         for turn in range(n_steps):
@@ -239,7 +240,7 @@ class Model:
             for piece in self.live
         )
 
-    def thinned(self) -> "Model":
+    def thinned(self) -> Model:
         """Return the model without its idle loadings, if that is better."""
         if not any(term.free.any() for term in self.terms):
             return self
@@ -267,8 +268,6 @@ class Model:
 
 def _invert(matrix: Floats) -> tuple[Floats, float]:
     """Return the inverse of a positive definite matrix, and the log of its determinant."""
-    from scipy.linalg import lapack  # slow to import
-
     root, failed = lapack.dpotrf(matrix.T)  # the same matrix, in LAPACK's order
     if failed:
         return np.linalg.pinv(matrix, hermitian=True).astype(float), float(

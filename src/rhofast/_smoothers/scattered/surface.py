@@ -24,7 +24,7 @@ class Surface(NamedTuple):
     turn_root: Floats
 
     @classmethod
-    def of(cls, model: Model) -> "Surface":
+    def of(cls, model: Model) -> Surface:
         response, turn_root = np.zeros((len(model.gram), 0)), np.zeros((0, 0))
         if any(term.free.any() for term in model.terms):
             _, hessian, modal = model.curvature()

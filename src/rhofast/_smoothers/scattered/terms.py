@@ -38,13 +38,13 @@ class Term(NamedTuple):
     trend: tuple[float, ...] = ()  # the variances of the monomials; () to begin
 
     @classmethod
-    def on_axes(cls, columns: list[int], width: int, linear: bool = False) -> "Term":
+    def on_axes(cls, columns: list[int], width: int, linear: bool = False) -> Term:
         directions, count = np.eye(width)[columns], len(columns)
         term = cls(directions, directions > 1, (6.0,) * count, (2.5,) * count)
         return term._replace(power=0.0, trend=(100.0, 0.0)) if linear else term
 
     @classmethod
-    def along(cls, directions: Floats) -> "Term":
+    def along(cls, directions: Floats) -> Term:
         """Return a term in which all loadings turn but a pivot for each index."""
         free, left = np.ones(directions.shape, bool), directions.copy()
         for row in left:
@@ -65,13 +65,13 @@ class Term(NamedTuple):
     def straight(self) -> bool:
         return not self.power and self.width == 1 and not any(self.trend[1:])
 
-    def resolving(self, n_bins: float) -> "Term":
+    def resolving(self, n_bins: float) -> Term:
         """Return the term with a spectrum that reaches as far as so many bins can show."""
         if n_bins < 20:
             return self
         return self._replace(cutoffs=(0.6 * n_bins,), corners=(0.3 * n_bins,), power=3 / n_bins)
 
-    def revived(self) -> "Term":
+    def revived(self) -> Term:
         """Return the term with waves again, since it may have lost them under more noise."""
         return (
             self if self.power else self._replace(power=0.05, corners=(2.5,) * self.width, trend=())
@@ -126,7 +126,7 @@ def _waves(sizes: tuple[int, ...]) -> tuple[Floats, Floats]:
         tables.append(np.sqrt(2) * np.sin(np.pi * np.outer(places, orders)))
         frequencies.append(orders / _PADDING)
     table = tables[0] if len(sizes) == 1 else np.kron(*tables)
-    return table, np.array(list(itertools.product(*frequencies)))
+    return table, np.array(list(itertools.product(*frequencies)), float)
 
 
 def _spectrum(squares: Floats, smoothness: Floats | float, width: int) -> Floats:
@@ -138,9 +138,8 @@ class Piece:
 
     def __init__(self, term: Term, columns: Floats, count: float) -> None:
         self.sizes, self.indices = term.sizes(count), term.directions @ columns
-        warps, places = zip(
-            *map(warp_of, self.indices, self.sizes, [not term.power] * 2), strict=True
-        )
+        pairs = zip(self.indices, self.sizes, strict=True)
+        warps, places = zip(*(warp_of(*pair, not term.power) for pair in pairs), strict=True)
         self.warps, self.size = np.array(warps), self.sizes[0] * self.sizes[-1] ** (term.width - 1)
         if term.width == 1:
             monomials = [places[0], places[0] ** 2 - 1]
@@ -152,7 +151,7 @@ class Piece:
         waves, self.frequencies = _waves(tuple(self.sizes))
         self.modes = np.column_stack([*monomials, waves])
 
-    def splines(self, indices: Floats) -> "core.Terms":
+    def splines(self, indices: Floats) -> core.Terms:
         return core.Terms([len(self.sizes)], self.sizes, self.warps, indices)
 
     def bandwidths(self) -> Floats:
@@ -160,7 +159,7 @@ class Piece:
         lengths = (np.array(self.sizes) - 3) / (self.warps[:, 1] * self.warps[:, 3])
         return lengths / (np.pi * np.array(self.term.cutoffs)) + (0 if self.term.power else np.inf)
 
-    def detached(self) -> "Piece":
+    def detached(self) -> Piece:
         """Return a copy without the points."""
         result = copy(self)
         del result.indices, result.modes, result.frequencies

@@ -27,7 +27,7 @@ class Units(NamedTuple):
     weight: float
 
     @classmethod
-    def of(cls, table: Table) -> "Units":
+    def of(cls, table: Table) -> Units:
         varies = np.any(table.X[0] != table.X, axis=0)
         varies[0] |= not varies.any()
         X = table.X[:, varies]
