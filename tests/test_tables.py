@@ -11,6 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from rhofast import regress
+from rhofast._data import read_table
 from rhofast.sklearn import RhoRegressor
 
 LIBRARIES = pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
@@ -149,3 +150,16 @@ def test_series_of_labels_and_mixed_columns(data):
     assert regress(pd.Series(data["g"], name="g"), data["y"]).names[1:] == ("g[v]", "g[w]")
     with pytest.raises(ValueError, match="mixes numbers with labels"):
         regress(pd.DataFrame({"a": ["?", *data["a"][1:]]}), data["y"])
+
+
+@LIBRARIES
+def test_terms_hold_their_columns(data, frame):
+    def encoder(X, y):
+        return read_table(X, y, None, True, "raise").encoder
+
+    table = frame(data)
+    assert encoder(np.eye(200, 2), data["y"]).terms == {"x1": (0,), "x2": (1,)}
+    assert encoder(table[["g", "a"]], data["y"]).terms == {"g": (0, 1), "a": (2,)}
+    crossed = encoder("y ~ a * g", table)
+    assert crossed.terms == {"a": (0,), "g": (1, 2), "a:g": (3, 4)}
+    assert crossed.picking([3, 4, 0]).terms == {"a:g": (0, 1), "a": (2,)}

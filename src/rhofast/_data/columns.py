@@ -107,18 +107,28 @@ def labelled(columns: Columns) -> dict[str, Floats]:
     return {f"column {name!r}": column.values for name, column in columns.items()}
 
 
-def expand(columns: Columns, n_rows: int, full_factor: bool) -> tuple[Floats, tuple[str, ...]]:
-    """Return the design and its names, with a dummy for every level but a factor's first."""
+class Expansion(NamedTuple):
+    """A design, with the name and the term of each column."""
+
+    matrix: Floats
+    names: tuple[str, ...]
+    owners: tuple[str, ...]
+
+
+def expand(columns: Columns, n_rows: int, full_factor: bool) -> Expansion:
+    """Return the design, with a dummy for every level but a factor's first."""
     width = sum(len(column.levels or "1") for column in columns.values())
     require_memory(8 * n_rows * width, f"X with {width} dummies", "drop columns of identifiers")
-    matrix, names = np.empty((width, n_rows)), list[str]()
+    matrix, names, owners = np.empty((width, n_rows)), list[str](), list[str]()
     for name, (values, levels, _) in columns.items():
         if levels is None:
             matrix[len(names)] = values
             names.append(str(name))
+            owners.append(str(name))
             continue
         for code in range(0 if full_factor else 1, len(levels)):
             matrix[len(names)] = values == code
             names.append(f"{name}[{levels[code]}]")
+            owners.append(str(name))
         full_factor = False
-    return matrix[: len(names)].T, tuple(names)
+    return Expansion(matrix[: len(names)].T, tuple(names), tuple(owners))

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,9 +35,20 @@ class Encoder:
     full_factor: bool = False  # without an intercept, the first factor keeps its first level
     spec: Any = None  # a formula's right-hand side
     subset: tuple[Encoder, list[int]] | None = None  # a wider design, and the columns taken
+    owners: tuple[str, ...] = ()  # each column's term, if not every column is its own
+
+    @cached_property
+    def terms(self) -> dict[str, tuple[int, ...]]:
+        """The columns of each numeric column, factor, or term of a formula, in order."""
+        found: dict[str, list[int]] = {}
+        for j, term in enumerate(self.owners or self.names):
+            found.setdefault(term, []).append(j)
+        return {term: tuple(columns) for term, columns in found.items()}
 
     def picking(self, columns: Sequence[int]) -> Encoder:
-        return Encoder(tuple(self.names[j] for j in columns), subset=(self, list(columns)))
+        names = tuple(self.names[j] for j in columns)
+        owners = tuple((self.owners or self.names)[j] for j in columns)
+        return Encoder(names, subset=(self, list(columns)), owners=owners)
 
     @classmethod
     def numeric(cls, names: Sequence[Hashable]) -> Encoder:

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from rhofast._data.columns import Column, Columns
-from rhofast._data.validation import Floats, import_extra
+from rhofast._data.columns import Column, Columns, Expansion
+from rhofast._data.validation import import_extra
 from rhofast._warnings import filtered
 
 
@@ -58,7 +58,9 @@ def materialise(spec: Any, columns: Columns, n_rows: int) -> Any:
         return formulaic.model_matrix(spec, frame, context={}, na_action="ignore")
 
 
-def without_intercept(matrix: Any) -> tuple[Floats, tuple[str, ...]]:
+def without_intercept(matrix: Any) -> Expansion:
     names = [name for name in matrix.columns if name != "Intercept"]
     # Whole numbers were read as floats, which would show in the names of their levels.
-    return np.asarray(matrix[names], float), tuple(name.replace(".0]", "]") for name in names)
+    labels = tuple(name.replace(".0]", "]") for name in names)
+    term = {name: str(one.term) for one in matrix.model_spec.structure for name in one.columns}
+    return Expansion(np.asarray(matrix[names], float), labels, tuple(map(term.__getitem__, names)))

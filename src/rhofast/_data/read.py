@@ -74,8 +74,9 @@ def read_table(
     if is_frame(X) and not all(map(is_numeric, X.dtypes)):
         _require_rows(len(X), len(response))
         columns, kept, weights, count = _usable(X, column_names(X, "X"), response, weights, omit)
-        matrix, labels = expand(columns, count, not intercept)
-        encoder = Encoder(labels, {key: one.levels for key, one in columns.items()}, not intercept)
+        matrix, labels, owners = expand(columns, count, not intercept)
+        sources = {key: one.levels for key, one in columns.items()}
+        encoder = Encoder(labels, sources, not intercept, owners=owners)
     else:
         plain = in_place and type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.flags.aligned
         matrix = X if plain and X.dtype in (np.float32, np.float64) else as_matrix(X)
@@ -127,10 +128,10 @@ def _read_formula(text: str, data: Any, weights: Any, intercept: bool, omit: boo
     if sides.lhs.shape[1] != 1:
         raise ValueError(f"the left side of {text!r} must be one numeric column.")
     response = real_array(sides.lhs, "y", (2,))[:, 0]
-    matrix, labels = formula.without_intercept(sides.rhs)
+    matrix, labels, owners = formula.without_intercept(sides.rhs)
     for name, values in (("the formula's response", response), ("the formula's design", matrix)):
         require_finite(values, name, "check its transformations")
     sources = {name: columns[name].levels for name in names if name in right}
-    encoder = Encoder(labels, sources, spec=sides.rhs.model_spec)
+    encoder = Encoder(labels, sources, spec=sides.rhs.model_spec, owners=owners)
     intercept = len(labels) < sides.rhs.shape[1]
     return Table(matrix, response, weights, kept, encoder, intercept, str(sides.lhs.columns[0]))
