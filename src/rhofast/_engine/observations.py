@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rhofast._data.ties import merge_near_ties
 from rhofast._data.validation import Flags, Floats, Indices
 
 FEWEST_OFF = 2  # so few rows off a heap have no law of their own to be judged by
@@ -18,7 +19,7 @@ class Ties(NamedTuple):
 
 
 def count_ties(y: Floats) -> Ties:
-    ordered = np.sort(y)
+    ordered = merge_near_ties(np.sort(y))
     rises = ordered[1:] != ordered[:-1]
     if np.count_nonzero(rises) > 0.9 * len(y):  # the few ties are chance, or copies of rows
         return Ties(float(ordered[0]), 1, 0.0)
@@ -46,7 +47,11 @@ class Observations(NamedTuple):
         if ties.n_tied == 1:
             return cls(np.zeros(len(y), bool), 0.0)
         ties = ties if len(sample) == len(y) else count_ties(y)
-        return cls((y == ties.mode) & (len(y) - ties.n_tied > FEWEST_OFF), ties.step / unit)
+        at_mode = y == ties.mode
+        if np.count_nonzero(at_mode) < ties.n_tied:  # the others differ in their last bits
+            distances = np.abs(y / 2 - ties.mode / 2)
+            at_mode = distances <= np.partition(distances, ties.n_tied - 1)[ties.n_tied - 1]
+        return cls(at_mode & (len(y) - ties.n_tied > FEWEST_OFF), ties.step / unit)
 
     @property
     def heaped(self) -> bool:
