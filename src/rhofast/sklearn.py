@@ -26,8 +26,15 @@ __all__ = ["MultiIndexRegressor", "RhoRegressor"]
 class _Regressor(RegressorMixin, BaseEstimator):
     result_: Regression | MultiIndex
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
     def _table(self, X: Any, y: Any, intercept: bool, least_rows: int) -> Table:
-        X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=least_rows)
+        X, y = validate_data(
+            self, X, y, accept_sparse="csr", y_numeric=True, ensure_min_samples=least_rows
+        )
         table = read_table(X, y, None, intercept, "raise")
         if hasattr(self, "feature_names_in_"):
             return table._replace(encoder=Encoder.numeric(self.feature_names_in_))
@@ -41,7 +48,7 @@ class _Regressor(RegressorMixin, BaseEstimator):
     def predict(self, X: Any) -> Floats:
         """Return the fitted value at each row."""
         check_is_fitted(self)
-        return self.result_.predict(validate_data(self, X, reset=False))
+        return self.result_.predict(validate_data(self, X, accept_sparse="csr", reset=False))
 
 
 class RhoRegressor(_Regressor):

@@ -1,105 +1,95 @@
-"""The columns of pandas and polars frames, as numbers or as codes for their levels."""
+"""From the columns of a frame to those of a design, and the checks on the way."""
 
 from collections.abc import Hashable, Iterable
-from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rhofast._data.validation import Flags, Floats, real_array, require_memory
-
-Levels = list[Hashable] | None
-
-
-class Column(NamedTuple):
-    """Numbers, or positions in `levels`. NaN is missing either way."""
-
-    values: Floats
-    levels: Levels
-    boolean: bool = False
-
-    def keep(self, kept: Flags | None) -> Column:
-        """Drop rows, and then the levels that no row has."""
-        values = self.values if kept is None else self.values[kept]
-        if self.levels is None:
-            return self._replace(values=values)
-        used, codes = np.unique(values.astype(int), return_inverse=True)
-        return Column(codes.astype(float), [self.levels[code] for code in used])
-
-    def recode(self, levels: Levels, name: Hashable) -> Column:
-        """Express a new column in the levels of the fit."""
-        if levels is None:
-            if self.levels is not None:
-                raise ValueError(f"column {name!r} holds labels, but was fitted as numbers.")
-            return self
-        present = ~np.isnan(self.values)
-        used, positions = np.unique(self.values[present], return_inverse=True)
-        labels = used.tolist() if self.levels is None else [self.levels[int(k)] for k in used]
-        codes = {level: code for code, level in enumerate(levels)}
-        for label in labels:
-            if label not in codes:
-                raise ValueError(
-                    f"column {name!r} has the level {label!r}, which the fit never saw; "
-                    "drop those rows or fit again with it."
-                )
-        values = np.full(len(present), np.nan)
-        values[present] = np.array([codes[label] for label in labels])[positions]
-        return Column(values, levels)
-
+from rhofast._data.cells import Column, Levels, read_cells
+from rhofast._data.frames import column_names as column_names
+from rhofast._data.frames import is_frame as is_frame
+from rhofast._data.validation import Floats, require_memory
 
 Columns = dict[Hashable, Column]
+_MANY_LEVELS = 100  # more than the states, weeks or industries that are often coded as numerals
 
 
-def is_frame(table: Any) -> bool:
-    return hasattr(table, "columns")
+class Source(NamedTuple):
+    """What a column held at the fit."""
 
+    kind: str = "numbers"
+    levels: Levels = None
+    exact: bool = False  # whether it had integers that float64 rounds
 
-def is_numeric(dtype: Any) -> bool:
-    return dtype.kind in "biuf" if hasattr(dtype, "kind") else dtype.is_numeric()
+    @classmethod
+    def of(cls, column: Column) -> Source:
+        return cls(column.kind, column.levels, column.exact is not None)
 
+    def require_like(self, column: Column, name: Hashable) -> None:
+        """Refuse a new column whose numbers would mean something else."""
+        kinds = {"numbers" if kind == "booleans" else kind for kind in (self.kind, column.kind)}
+        if self.levels is None and len(kinds) > 1 and not np.isnan(column.values).all():
+            held = column.kind if column.levels is None else "labels"
+            raise ValueError(
+                f"column {name!r} holds {held}, but was fitted as {self.kind}; convert it."
+            )
 
-def as_frame(X: Any) -> Any:
-    """Make a series of labels a frame, so that it becomes dummies."""
-    return X.to_frame() if hasattr(X, "to_frame") and not is_numeric(X.dtype) else X
-
-
-def column_names(frame: Any, name: str) -> list[Hashable]:
-    names = list(frame.columns if is_frame(frame) else frame)
-    if len(set(names)) < len(names):
-        raise ValueError(f"{name} has two columns with one name; rename one of them.")
-    return names
+    def recode(self, column: Column, name: Hashable) -> Column:
+        """Express a new column, with nothing missing, in the levels of the fit."""
+        self.require_like(column, name)
+        if self.levels is None:
+            return Column(column.values)
+        codes = {level: float(code) for code, level in enumerate(self.levels)}
+        try:
+            return Column(np.fromiter(map(codes.__getitem__, column.labels()), float), self.levels)
+        except KeyError as error:
+            raise ValueError(
+                f"column {name!r} has the level {error.args[0]!r}, which the fit never saw; "
+                "drop those rows or fit again with it."
+            ) from None
 
 
 def read_columns(frame: Any, names: Iterable[Hashable]) -> tuple[Columns, int]:
     """Return some columns of a frame or dict, and their length."""
-    columns = {name: _read(frame[name], f"column {name!r}") for name in names}
+    columns = {name: read_cells(frame[name], f"column {name!r}") for name in names}
     lengths = {len(column.values) for column in columns.values()}
     if len(lengths) > 1:
         raise ValueError(f"the columns have lengths {sorted(lengths)}; they must all be equal.")
     return columns, lengths.pop() if lengths else len(frame)
 
 
-def _read(series: Any, label: str) -> Column:
-    dtype = getattr(series, "dtype", None)
-    declared = getattr(dtype, "categories", None) if str(dtype) != "Categorical" else None
-    array = np.asarray(series)
-    if array.ndim != 1 or (declared is None and array.dtype.kind not in "OU"):
-        return Column(real_array(series, label, (1,)), None, array.dtype.kind == "b")
-    if hasattr(series, "isna"):
-        array = np.where(series.isna(), np.nan, array.astype(object))
-    labels = array.tolist()
-    seen = {value for value in set(labels) if value is not None and value == value}
-    words = sorted((value for value in seen if not isinstance(value, Number)), key=str)
-    if declared is None and not words:
-        return Column(real_array(array, label, (1,)), None, all(type(v) is bool for v in seen))
-    if declared is None and len(words) < len(seen):
+def _as_number(level: Any) -> float | None:
+    try:
+        return float(level)
+    except TypeError, ValueError:
+        return None
+
+
+def require_factor(column: Column, name: Hashable) -> None:
+    """Refuse text that shows two of three signs of being measurements or identifiers."""
+    if column.kind != "text" or column.levels is None:
+        return
+    count, n_rows = len(column.levels), np.count_nonzero(~np.isnan(column.values))
+    numerals = 2 * sum(_as_number(level) is not None for level in column.levels) > count
+    if numerals + (count > _MANY_LEVELS) + (2 * count > n_rows) >= 2:
         raise ValueError(
-            f"{label} mixes numbers with labels such as {words[0]!r}; "
-            "convert it to numbers or to a categorical."
+            f"column {name!r} is text with {count} different values in {n_rows} rows, such as "
+            f"{column.levels[count // 2]!r}; convert it to numbers, drop it, or make it a "
+            "categorical to get a dummy for each."
         )
-    levels = words if declared is None else list(declared)
-    codes = {level: float(code) for code, level in enumerate(levels)}
-    return Column(np.array([codes.get(value, np.nan) for value in labels]), levels)
+
+
+def success(levels: list[Any], declared: bool, label: str) -> int:
+    """Return which of a response's two levels counts as 1: the later, as "yes" is after "no"."""
+    numbers = {_as_number(level) for level in levels}
+    if len(levels) != 2 or (None not in numbers and numbers != {0, 1}):
+        raise ValueError(
+            f"{label} holds {len(levels)} different labels, such as {levels[:3]}; a response is "
+            "one numeric column, or two words such as 'no' and 'yes'. Convert it."
+        )
+    if None not in numbers:
+        return int(_as_number(levels[1]) == 1)
+    return int(declared or str(levels[0]).casefold() <= str(levels[1]).casefold())
 
 
 def labelled(columns: Columns) -> dict[str, Floats]:
@@ -120,7 +110,7 @@ def expand(columns: Columns, n_rows: int, full_factor: bool) -> Expansion:
     width = sum(len(column.levels or "1") for column in columns.values())
     require_memory(8 * n_rows * width, f"X with {width} dummies", "drop columns of identifiers")
     matrix, names, owners = np.empty((width, n_rows)), list[str](), list[str]()
-    for name, (values, levels, _) in columns.items():
+    for name, (values, levels, *_) in columns.items():
         if levels is None:
             matrix[len(names)] = values
             names.append(str(name))

@@ -8,17 +8,21 @@ from typing import Any
 import numpy as np
 
 from rhofast._data import formula
-from rhofast._data.columns import (
-    Levels,
-    as_frame,
-    column_names,
-    expand,
-    is_frame,
-    labelled,
-    read_columns,
-)
+from rhofast._data.cells import read_cells
+from rhofast._data.columns import Source, expand, labelled, read_columns
+from rhofast._data.frames import column_names, is_frame, is_numeric, is_series
 from rhofast._data.rows import usable_rows
 from rhofast._data.validation import Floats, real_array
+
+
+def is_lone_column(X: Any) -> bool:
+    """Return whether X is one column of labels or times, which is read as a frame's would be."""
+    if isinstance(X, (list, tuple)):
+        flat = len(X) > 0 and not isinstance(X[0], (int, float)) and np.ndim(X[0]) == 0
+    else:
+        vector = is_series(X) or getattr(X, "ndim", None) == 1
+        flat = vector and not is_numeric(getattr(X, "dtype", None))
+    return flat and read_cells(X, "X").kind not in ("numbers", "booleans")
 
 
 def as_matrix(X: Any) -> Floats:
@@ -31,7 +35,7 @@ class Encoder:
     """How the columns of X become the columns of the design."""
 
     names: tuple[str, ...]  # of the design's columns
-    sources: dict[Hashable, Levels] | None = None  # a frame's columns, with their levels
+    sources: dict[Hashable, Source] | None = None  # a frame's columns
     full_factor: bool = False  # without an intercept, the first factor keeps its first level
     spec: Any = None  # a formula's right-hand side
     subset: tuple[Encoder, list[int]] | None = None  # a wider design, and the columns taken
@@ -52,17 +56,22 @@ class Encoder:
 
     @classmethod
     def numeric(cls, names: Sequence[Hashable]) -> Encoder:
-        return cls(tuple(map(str, names)), dict.fromkeys(names))
+        return cls(tuple(map(str, names)), dict.fromkeys(names, Source()))
 
     def transform(self, X: Any, omit: bool) -> Floats:
         """Return the design of new rows; with `omit`, rows with a missing value are NaN."""
         if self.subset is not None:
             return self.subset[0].transform(X, omit)[:, self.subset[1]]
-        X = as_frame(X)
+        sources = self.sources or {}
+        plain = all(one.kind in ("numbers", "booleans") for one in sources.values())
         if self.sources is not None and (is_frame(X) or isinstance(X, dict)):
-            matrix = self._from_frame(X, self.sources, omit)
-        elif self.spec is not None or any((self.sources or {}).values()):
-            raise TypeError(f"X must be a frame with the columns {list(self.sources or ())}.")
+            matrix = self._from_frame(X, sources, omit)
+        elif len(sources) == 1 and (is_lone_column(X) or (is_series(X) and not plain)):
+            matrix = self._from_frame(dict.fromkeys(sources, X), sources, omit)
+        elif self.spec is not None or not plain:
+            raise TypeError(f"X must be a frame with the columns {list(sources)}.")
+        elif is_lone_column(X):
+            raise ValueError("X holds labels or times, but was fitted as numbers; convert it.")
         else:
             matrix = as_matrix(X)
         if matrix.shape[1] != len(self.names):
@@ -73,19 +82,19 @@ class Encoder:
         usable_rows({"X": matrix}, None, len(matrix), omit)
         return matrix
 
-    def _from_frame(self, frame: Any, sources: dict[Hashable, Levels], omit: bool) -> Floats:
+    def _from_frame(self, frame: Any, sources: dict[Hashable, Source], omit: bool) -> Floats:
         present = set(column_names(frame, "X"))
         absent = [name for name in sources if name not in present]
         if absent:
             raise ValueError(f"X lacks the columns {absent}; the fit used {list(sources)}.")
         read, n_rows = read_columns(frame, sources)
-        kept, _ = usable_rows(labelled(read), None, n_rows, omit)
-        columns = {name: one.keep(kept).recode(sources[name], name) for name, one in read.items()}
-        count = n_rows if kept is None else int(kept.sum())
+        if self.spec is not None:
+            rows, kept = formula.apply(self.spec, sources, read, n_rows, omit)
+        else:
+            kept, _ = usable_rows(labelled(read), None, n_rows, omit)
+            columns = {key: sources[key].recode(one.keep(kept), key) for key, one in read.items()}
+            count = n_rows if kept is None else int(kept.sum())
+            rows = expand(columns, count, self.full_factor).matrix
         matrix = np.full((n_rows, len(self.names)), np.nan)
-        matrix[slice(None) if kept is None else kept] = (
-            expand(columns, count, self.full_factor)
-            if self.spec is None
-            else formula.without_intercept(formula.materialise(self.spec, columns, count))
-        )[0]
+        matrix[slice(None) if kept is None else kept] = rows
         return matrix

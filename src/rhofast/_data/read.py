@@ -1,24 +1,17 @@
 """From the arguments of a regression to finite arrays."""
 
-from collections.abc import Hashable
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rhofast._data import formula
-from rhofast._data.columns import (
-    Columns,
-    as_frame,
-    column_names,
-    expand,
-    is_frame,
-    is_numeric,
-    labelled,
-    read_columns,
-)
-from rhofast._data.encoder import Encoder, as_matrix
+from rhofast._data.cells import read_cells
+from rhofast._data.columns import Source, expand, labelled, read_columns, require_factor, success
+from rhofast._data.encoder import Encoder, as_matrix, is_lone_column
+from rhofast._data.frames import all_numeric, column_names, computed, is_frame
 from rhofast._data.rows import named_column, require_aligned, usable_rows
-from rhofast._data.validation import Flags, Floats, real_array, require_choice, require_finite
+from rhofast._data.validation import Flags, Floats, real_array, require_choice
 
 
 class Table(NamedTuple):
@@ -56,26 +49,28 @@ def read_table(
     If `in_place`, a float32 or memory-mapped X stays as it is, to be read in blocks.
     """
     require_choice(nan_policy, "nan_policy", ("raise", "omit"))
-    if not isinstance(intercept, (bool, np.bool_)):
-        require_choice(intercept, "intercept", (True, False))
+    require_choice(intercept, "intercept", (True, False))
     omit, intercept = nan_policy == "omit", bool(intercept)
     if y is None:
         raise TypeError("y is missing; pass the response, or the frame that a formula refers to.")
     if isinstance(X, str):
-        return _read_formula(X, y, weights, intercept, omit)
+        return _read_formula(str(X), computed(y), weights, intercept, omit)
     if not (type(X) is type(y) is np.ndarray):
+        X, y = computed(X), computed(y)
         require_aligned(X=X, y=y, weights=weights)
-        X = as_frame(X)
-    response = real_array(y, "y", (1, 2))
-    if response.ndim == 2:
-        if response.shape[1] != 1:
-            raise ValueError(f"y has shape {response.shape}; fit one response at a time.")
-        response = response[:, 0]
-    if is_frame(X) and not all(map(is_numeric, X.dtypes)):
-        _require_rows(len(X), len(response))
-        columns, kept, weights, count = _usable(X, column_names(X, "X"), response, weights, omit)
+    response, response_name = _read_response(y)
+    lone = is_lone_column(X)
+    if lone or (is_frame(X) and not all_numeric(X)):
+        frame = {_label(X, "x1"): X} if lone else X
+        read, n_rows = read_columns(frame, column_names(frame, "X"))
+        _require_rows(n_rows, len(response))
+        for name, column in read.items():
+            require_factor(column, name)
+        kept, weights = usable_rows(labelled(read) | {"y": response}, weights, n_rows, omit)
+        columns = {name: column.keep(kept) for name, column in read.items()}
+        count = n_rows if kept is None else int(kept.sum())
         matrix, labels, owners = expand(columns, count, not intercept)
-        sources = {key: one.levels for key, one in columns.items()}
+        sources = {name: Source.of(column) for name, column in columns.items()}
         encoder = Encoder(labels, sources, not intercept, owners=owners)
     else:
         plain = in_place and type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.flags.aligned
@@ -88,18 +83,25 @@ def read_table(
         kept, weights = usable_rows({"X": matrix, "y": response}, weights, len(response), omit)
         matrix = matrix if kept is None else matrix[kept]
     response = response if kept is None else response[kept]
-    return Table(matrix, response, weights, kept, encoder, intercept, _label(y, "y"))
+    return Table(matrix, response, weights, kept, encoder, intercept, response_name)
 
 
-def _usable(
-    frame: Any, names: list[Hashable], response: Floats | None, weights: Any, omit: bool
-) -> tuple[Columns, Flags | None, Floats | None, int]:
-    """Return some columns on the usable rows, then those rows, their weights and their number."""
-    read, n_rows = read_columns(frame, names)
-    parts = labelled(read) | ({} if response is None else {"y": response})
-    kept, weights = usable_rows(parts, weights, n_rows, omit)
-    columns = {name: column.keep(kept) for name, column in read.items()}
-    return columns, kept, weights, n_rows if kept is None else int(kept.sum())
+def _read_response(y: Any) -> tuple[Floats, str]:
+    """Return y and its name. Of two labels, one counts as 1, and the name says which."""
+    if is_frame(y) and len(names := column_names(y, "y")) == 1:
+        y = y[names[0]]
+    elif isinstance(y, np.ndarray) and y.shape[1:] == (1,):
+        y = y.reshape(-1) if isinstance(y, np.ma.MaskedArray) else np.asarray(y)[:, 0]
+    name = _label(y, "y")
+    if is_lone_column(y):
+        values, levels, kind, _ = read_cells(y, "y").keep(None)
+        if levels and not all(isinstance(level, Real) for level in levels):
+            code = success(levels, kind == "categories", "y")
+            return values if code else 1 - values, f"{name}[{levels[code]}]"
+    response = real_array(y, "y", (1, 2))
+    if response.ndim == 2 and response.shape[1] != 1:
+        raise ValueError(f"y has shape {response.shape}; fit one response at a time.")
+    return response if response.ndim == 1 else response[:, 0], name
 
 
 def _label(values: Any, default: str) -> str:
@@ -121,17 +123,12 @@ def _read_formula(text: str, data: Any, weights: Any, intercept: bool, omit: boo
     weights = named_column(weights, "weights", data)
     require_aligned(data=data, weights=weights)
     parsed = formula.parse(text + ("" if intercept else " - 1"), available)
-    left, right = formula.variables(parsed.lhs), formula.variables(parsed.rhs)
-    names = [name for name in available if name in left | right]
-    columns, kept, weights, count = _usable(data, names, None, weights, omit)
-    sides = formula.materialise(parsed, columns, count)
-    if sides.lhs.shape[1] != 1:
-        raise ValueError(f"the left side of {text!r} must be one numeric column.")
-    response = real_array(sides.lhs, "y", (2,))[:, 0]
-    matrix, labels, owners = formula.without_intercept(sides.rhs)
-    for name, values in (("the formula's response", response), ("the formula's design", matrix)):
-        require_finite(values, name, "check its transformations")
-    sources = {name: columns[name].levels for name in names if name in right}
-    encoder = Encoder(labels, sources, spec=sides.rhs.model_spec, owners=owners)
-    intercept = len(labels) < sides.rhs.shape[1]
-    return Table(matrix, response, weights, kept, encoder, intercept, str(sides.lhs.columns[0]))
+    used = formula.usage(parsed.lhs, parsed.rhs).read
+    columns, n_rows = read_columns(data, [name for name in available if name in used])
+    weighted, weights = usable_rows({}, weights, n_rows, omit)
+    model = formula.learn(parsed, columns, n_rows, weighted, omit)
+    if weights is not None and model.kept is not None:
+        weights = weights[model.kept if weighted is None else model.kept[weighted]]
+    matrix, labels, owners = model.design
+    encoder = Encoder(labels, model.sources, spec=model.spec, owners=owners)
+    return Table(matrix, model.y, weights, model.kept, encoder, model.intercept, model.y_name)

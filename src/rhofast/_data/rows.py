@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from rhofast._data.columns import column_names, is_frame
+from rhofast._data.frames import column_names, is_frame
 from rhofast._data.validation import Flags, Floats, real_array, refuse, require_finite, weight_array
 
-_NAN_REMEDY = "drop those rows or pass nan_policy='omit'"
+NAN_REMEDY = "drop those rows or pass nan_policy='omit'"
 
 
 def usable_rows(
@@ -17,12 +17,12 @@ def usable_rows(
     if weights is not None:
         weights = real_array(weights, "weights", (1,))
         if not omit:
-            require_finite(weights, "weights", _NAN_REMEDY)
+            require_finite(weights, "weights", NAN_REMEDY)
         weights = weight_array(np.where(np.isnan(weights), 0, weights), "weights", n_rows, "row")
     kept = None if weights is None else weights > 0
     for name, values in parts.items():
         if not omit:
-            require_finite(values, name, _NAN_REMEDY)
+            require_finite(values, name, NAN_REMEDY)
             continue
         refuse(np.isinf(values), name, "infinite", "drop or replace them")
         missing = np.isnan(values) if values.ndim == 1 else np.isnan(values).any(axis=1)
@@ -41,7 +41,7 @@ def named_column(values: Any, name: str, frame: Any) -> Any:
     available = column_names(frame, "data")
     if values not in available:
         raise ValueError(f"{name} is {values!r}; pass one of the columns {available}.")
-    return frame[values]
+    return frame[str(values)]
 
 
 def read_column(values: Any, name: str, frame: Any, n_rows: int) -> Floats:

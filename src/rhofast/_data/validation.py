@@ -2,12 +2,16 @@
 
 from collections.abc import Collection
 from importlib import import_module
+from math import prod
 from numbers import Real
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from rhofast._data.cells import read_cells
+from rhofast._data.frames import all_numeric, column_names, computed, is_frame, is_series
 
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
@@ -31,7 +35,10 @@ def frozen[Array: NDArray[Any]](array: Array) -> Array:
 
 
 def real_array(values: Any, name: str, ndim: Collection[int]) -> Floats:
-    """Return `values` as float64, copying only if needed. Masked and null entries become NaN."""
+    """Return `values` as float64, copying only if needed. Masked and null entries become NaN.
+
+    Times become days.
+    """
     if type(values) is not np.ndarray or values.dtype != np.float64:
         values = _convert(values, name)
     if values.ndim not in ndim:
@@ -53,23 +60,44 @@ def is_mapped(values: Any) -> bool:
 
 
 def _convert(values: Any, name: str) -> Floats:
-    if hasattr(values, "toarray"):
-        raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray().")
+    values = computed(values)
+    if hasattr(type(values), "toarray"):
+        job = f"{name}, a sparse matrix of shape {values.shape}, is made dense, which"
+        require_memory(8 * prod(values.shape), job, "use fewer rows or columns")
+        values = values.astype(np.float64).toarray()
+    if is_series(values):
+        return _numbers(values, name)
+    if is_frame(values) and not all_numeric(values):
+        names = column_names(values, name)
+        columns = [_numbers(values[one], f"column {one!r} of {name}") for one in names]
+        return np.array(columns).reshape(len(names), len(values)).T
     try:
         array = np.asarray(values)
-        if array.dtype.kind == "O" and hasattr(values, "isna"):
-            array = np.where(values.isna(), np.nan, array)
-        if array.dtype.kind in "biufO":
-            result = array.astype(np.float64, copy=False)
-            mask = getattr(values, "mask", None)
-            return np.where(mask, np.nan, result) if isinstance(mask, np.ndarray) else result
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(
             f"{name} is not a rectangular array of real numbers ({error}); convert it first."
         ) from None
-    if array.dtype.kind == "c":
-        raise ValueError(f"{name} is complex; pass its real part or its magnitude.")
-    raise ValueError(f"{name} holds {array.dtype} values; convert them to real numbers.")
+    mask = getattr(values, "mask", None)
+    if array.dtype.kind not in "biuf":
+        array = _numbers(array.ravel(), name).reshape(array.shape)
+    result = array.astype(np.float64, copy=False)
+    return (
+        np.where(mask, np.nan, result)
+        if isinstance(mask, (np.ndarray, np.bool_)) and mask.any()
+        else result
+    )
+
+
+def _numbers(values: Any, name: str) -> Floats:
+    column = read_cells(values, name)
+    if column.levels is None:
+        return column.values
+    for level in column.levels:
+        if not isinstance(level, Real):
+            raise ValueError(
+                f"{name} holds labels such as {level!r}; convert them to real numbers."
+            )
+    return column.labels().astype(np.float64)
 
 
 def refuse(bad: Flags, name: str, fault: str, remedy: str) -> None:
@@ -108,6 +136,8 @@ def weight_array(values: Any, name: str, length: int, each: str) -> Floats:
 
 
 def require_choice(value: object, name: str, choices: Collection[object]) -> None:
+    if isinstance(value, (str, np.bool_)):
+        value = str.__str__(value) if isinstance(value, str) else bool(value)  # not a subclass
     if not any(type(value) is type(choice) and value == choice for choice in choices):
         raise ValueError(f"{name} is {value!r}; pass one of {', '.join(map(repr, choices))}.")
 

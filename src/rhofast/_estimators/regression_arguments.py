@@ -5,6 +5,8 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from rhofast._data import Table
 from rhofast._data.validation import require_choice, require_memory
 from rhofast._engine.estimate import Options
@@ -59,7 +61,7 @@ def reporter(progress: Any) -> Callable[[str], object]:
     """Turn the `progress` argument into a function that takes a line."""
     if callable(progress):
         return progress
-    if not isinstance(progress, bool):
+    if not isinstance(progress, (bool, np.bool_)):
         raise TypeError(f"progress is {progress!r}; pass True, False or a function of a string.")
     return lambda line: progress and print(line, file=sys.stderr, flush=True)
 
