@@ -11,6 +11,8 @@ from rhofast._data.validation import Floats, Indices
 _CLOSE = 1e-8  # half the digits of a double; a difference of readings loses some of the rest
 _VARIANTS = 64  # rounding makes two or three for each power of two that the readings span
 _LAST_BITS = 16.0  # rounding errors that a few operations add up to
+_BLUR = 0.01  # of a lattice's step: single precision leaves this on readings of five digits
+_FEWEST_STEPS = 3  # equal gaps that show a lattice
 
 
 def merge_near_ties(values: Floats) -> Floats:
@@ -19,6 +21,8 @@ def merge_near_ties(values: Floats) -> Floats:
         return values
     with np.errstate(over="ignore", invalid="ignore"):
         gaps = np.diff(values)
+        if not ((gaps > 0) & (gaps < _CLOSE * (values[-1] - values[0]))).any():
+            return values
         first, last = np.hstack([_close_runs(values, gaps), _run_at_zero(values, gaps)])
         widths = values[last] - values[first]
         under = np.where(first > 0, gaps[first - 1], np.inf)
@@ -41,6 +45,30 @@ def merge_near_ties(values: Floats) -> Floats:
         at_zero = values[start] <= 0 <= values[end]
         merged[start : end + 1] = 0 if at_zero else values[(start + end) // 2]
     return merged
+
+
+def merge_on_lattice(values: Floats) -> Floats:
+    """Take the rising distinct values of a sample with many ties. Merge each lattice point's.
+
+    Readings in single precision, or on a large offset, leave their differences with too few
+    digits for `merge_near_ties`. Evenly spaced runs of a few values each still show them.
+    """
+    gaps = np.diff(values)
+    ordered = np.sort(gaps)
+    for leap in np.flatnonzero(ordered[:-1] < _BLUR * ordered[1:]).tolist():
+        wide = ordered[leap + 1 :]
+        n_steps = np.count_nonzero(wide < (1 + 4 * _BLUR) * wide[0])
+        starts = np.flatnonzero(np.append(True, gaps >= wide[0]))
+        sizes = np.diff(starts, append=len(values))
+        widths = values[starts + sizes - 1] - values[starts]
+        if (
+            n_steps >= max(_FEWEST_STEPS, len(wide) / 4)
+            and np.count_nonzero(widths) >= _FEWEST_STEPS
+            and sizes.max() <= _VARIANTS
+            and widths.max() < 4 * _BLUR * wide[0]
+        ):
+            return values[starts + sizes // 2].repeat(sizes)
+    return values
 
 
 def _close_runs(values: Floats, gaps: Floats) -> Indices:

@@ -1,36 +1,97 @@
-"""Select among the proposed partitions by the ρ-criterion."""
+"""Choose a histogram's bins: set its ties and heaps apart, and select by the ρ-criterion."""
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from rhofast._data.validation import Floats
-from rhofast._densities.partitions import Partition, Proposer
-from rhofast._densities.sample import find_lattice, sort_values
+from rhofast._data.ties import merge_near_ties, merge_on_lattice
+from rhofast._data.validation import Floats, Indices
+from rhofast._densities.atoms import find_heaps
+from rhofast._densities.partitions import NO_LIMITS, Ends, Partition, Proposer
+from rhofast._densities.sample import Sample, find_lattice, sort_values
 from rhofast._rho.minimax import PrunedSearch
 from rhofast._rho.statistic import Net, affinities
 
+_FINEST = 4  # spacings of a double; a narrower sample has no room for edges
+
+
+class Bins(NamedTuple):
+    edges: Floats
+    totals: Floats  # the weight in each bin
+    atoms: dict[float, float]  # the weight at each value that has a mass of its own
+
+
+def effective_counts(weights: Floats) -> tuple[Floats, float]:
+    """Return weights as numbers of observations, and the weight of one observation.
+
+    Whole numbers are counts already. Others are scaled to sum to Kish's effective size.
+    """
+    if (weights == np.rint(weights)).all():
+        return weights, 1.0
+    relative = weights / weights.max()  # exactly 1 if all are equal
+    factor = relative.sum() / (relative @ relative)
+    return relative * factor, float(weights.max() / factor)
+
+
+def tied(values: Floats, rows: float) -> Floats:
+    """Take the rising distinct values of so many rows, and make their near ties exact."""
+    values = merge_near_ties(values)
+    if rows < 1.1 * len(values):
+        return values
+    distinct, places = np.unique(values, return_inverse=True)
+    return merge_on_lattice(distinct)[places]
+
 
 def choose_bins(
-    values: Floats, counts: Floats | None, resolution: float | None, limits: Sequence[float] = ()
-) -> tuple[Floats, Floats]:
-    """Return the total weight in each bin, and the edges."""
-    unit = 1.0
-    if counts is not None and (counts != np.rint(counts)).any():  # not counts: use Kish's size
-        relative = counts / counts.max()
-        unit = counts.max() * (relative @ relative) / relative.sum()
-    sample = sort_values(values, None if counts is None else counts / unit)
+    values: Floats,
+    weights: Floats | None,
+    resolution: float | None,
+    limits: Ends = NO_LIMITS,
+    reach: Ends | None = None,
+) -> Bins:
+    """Finite `limits` are outer edges. Otherwise the edges cover the values, and `reach`."""
+    counts, unit = (None, 1.0) if weights is None else effective_counts(weights)
+    raw = sample = sort_values(values, counts)
+    merged = tied(raw.x, raw.total)
+    if merged is not raw.x and (merged != raw.x).any():
+        sample = sort_values(merged, np.array(raw.weights))
     step = find_lattice(sample) if resolution is None else resolution
-    if sample.spread:
-        with np.errstate(over="ignore", under="ignore"):
-            proposer = Proposer(sample, step, limits, resolution is None)
-            edges = proposer.trimmed(_select(proposer, list(proposer.proposals())))
-        totals = np.diff(proposer.below(edges))
-    else:
-        low, high = limits or (sample.x[0] - step / 2, sample.x[0] + step / 2)
-        half = max(0.5, abs(low) * 1e-15) * (low == high)  # NumPy's width for a constant
-        edges, totals = np.array([low - half, high + half]), np.array([sample.total])
-    return totals * unit, edges
+    first, last = reach or (raw.x[0], raw.x[-1])
+    if sample.x[-1] - sample.x[0] <= _FINEST * np.spacing(abs(sample.centre)):
+        edges = _one_bin(first - step / 2, last + step / 2, limits)
+        return Bins(edges, np.array([sample.total * unit]), {})
+    places, usual = find_heaps(sample.weights, step > 0)
+    if len(places) and counts is not weights:  # one heavy row is no heap
+        rows = np.sort(values[np.asarray(counts) > 0])
+        n_rows = rows.searchsorted(sample.x[places], "right") - rows.searchsorted(sample.x[places])
+        places, usual = places[n_rows > 1], usual[n_rows > 1]
+    atoms = dict(
+        zip(sample.x[places].tolist(), (sample.weights[places] * unit).tolist(), strict=True)
+    )
+    with np.errstate(over="ignore", under="ignore"):
+        rest = _levelled(sample, places, usual)
+        proposer = Proposer(rest, step, limits, (first, last), resolution is None)
+        edges = proposer.trimmed(_select(proposer, list(proposer.proposals())))
+        for atom in atoms:
+            edges = proposer.with_own_bin(edges, atom)
+    starts = sample.x.searchsorted(edges[:-1])
+    totals = np.add.reduceat(np.append(sample.weights, 0), starts)
+    return Bins(edges, totals * (np.diff(starts, append=len(sample.x)) > 0) * unit, atoms)
+
+
+def _one_bin(first: float, last: float, limits: Ends) -> Floats:
+    half = max(0.5, abs(first) * 1e-15)  # NumPy's width for a constant
+    half *= last - first <= _FINEST * np.spacing(abs(first))
+    return np.where(np.isfinite(limits), limits, [first - half, last + half])
+
+
+def _levelled(sample: Sample, places: Indices, usual: Floats) -> Sample:
+    """Cut the heaps down to their neighbours, so that the bins suit the rest of the sample."""
+    if not len(places):
+        return sample
+    counts = np.array(sample.weights)
+    counts[places] = usual
+    return sort_values(sample.x, counts)
 
 
 def _select(proposer: Proposer, partitions: list[Partition]) -> Floats:

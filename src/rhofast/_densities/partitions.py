@@ -1,7 +1,7 @@
 """Propose partitions for a histogram: regular, regular on a warped scale, and irregular."""
 
-from collections.abc import Callable, Iterator, Sequence
-from math import log
+from collections.abc import Callable, Iterator
+from math import inf, isfinite, log
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,12 @@ from rhofast._dispatch import core
 Warp = Callable[[Floats], Floats]
 """A rising map from [0, 1] to the edges."""
 
+Ends = tuple[float, float]
+NO_LIMITS = (-inf, inf)
+
+_ATOM_WIDTH = 0.25  # of an ordinary bin: narrow enough to stand out, and wide enough to be seen
+_CHANCE_GAP = 5.0  # a stretch where so many values are due is empty less than 1% of the time
+
 
 class Partition(NamedTuple):
     edges: Floats
@@ -23,7 +29,9 @@ class Partition(NamedTuple):
 class Proposer:
     """`step` is that of the sample's lattice, or 0. `detect` looks for uneven rounding too."""
 
-    def __init__(self, sample: Sample, step: float, limits: Sequence[float], detect: bool) -> None:
+    def __init__(
+        self, sample: Sample, step: float, limits: Ends, reach: Ends, detect: bool
+    ) -> None:
         x, self.cuts = sample.x, None
         low, high = x[0] - step / 2, x[-1] + step / 2
         if detect and sample.total > 3 * len(x) and np.median(gaps := np.diff(x)) > 1.5 * step:
@@ -37,7 +45,9 @@ class Proposer:
             low, high, step = x[0] - under[0], x[-1] + above[-1], 0.0
             self.cuts = np.concatenate([[low], inner, [high]])
         self.sample = sample = sample._replace(resolution=step)
-        self.low, self.high = map(float, limits or (low, high))
+        low, high = min(low, reach[0] - step / 2), max(high, reach[1] + step / 2)
+        self.low = float(limits[0] if isfinite(limits[0]) else low)
+        self.high = float(limits[1] if isfinite(limits[1]) else high)
         self.cumulative = np.empty(len(sample.x) + 1)
         self.cumulative[0] = 0
         sample.weights.cumsum(out=self.cumulative[1:])
@@ -60,15 +70,30 @@ class Proposer:
         return np.unique(np.concatenate([[self.low, self.high], inner]))
 
     def trimmed(self, edges: Floats) -> Floats:
-        """Merge an end bin that is tall by the luck of a few values."""
+        """Merge an end bin that is tall by the luck of a few values, or empty by chance."""
         for own, next_one in ((0, 1), (-1, -2)):
             while len(edges) > 2:
                 counts, widths = np.diff(self.below(edges)), np.diff(edges)
                 expected = counts[next_one] * widths[own] / widths[next_one]
-                if not 3 * expected < counts[own] < 4:
+                lucky = 3 * expected < counts[own] < 4
+                if not (lucky or (counts[own] == 0 and expected < _CHANCE_GAP)):
                     break
                 edges = np.delete(edges, next_one)
         return edges
+
+    def with_own_bin(self, edges: Floats, atom: float) -> Floats:
+        """Give a value its cell of the lattice, or else a narrow bin."""
+        if self.cuts is not None:
+            low, high = self.cuts[self.sample.x.searchsorted(atom) + np.arange(2)]
+        else:
+            own = np.diff(edges)[edges[1:-1].searchsorted(atom, "right")]
+            width = self.sample.resolution or _ATOM_WIDTH * min(own, self.sample.spread)
+            low, high = atom - width / 2, atom + width / 2
+        margin = (high - low) / 2  # an edge nearer than this would leave a sliver
+        kept = edges[(edges < low - margin) | (edges > high + margin)]
+        ends = np.array([low, high])
+        inside = (ends > self.low + margin / 100) & (ends < self.high - margin / 100)
+        return self.completed(np.append(kept, ends[inside]))
 
     def _likelihoods(self, edges: Floats, sizes: Floats) -> Floats:
         """Return the log-likelihood of each of several partitions that are laid end to end."""

@@ -94,12 +94,12 @@ def centre_and_spread(quantiles: Floats) -> tuple[float, float]:
 
 
 def _ranks(weights: Floats, targets: Floats) -> Indices:
-    """Return where the running total of the weights reaches each of some rising targets."""
+    """Return where the running total of the weights passes each of some rising targets."""
     found, before = [], 0.0
     for span in spans(len(weights), _BLOCK):
         cumulative = before + weights[span].cumsum()
-        inside = targets[(targets > before) & (targets <= cumulative[-1])]
-        found.append(span.start + cumulative.searchsorted(inside))
+        inside = targets[(targets >= before) & (targets < cumulative[-1])]
+        found.append(span.start + cumulative.searchsorted(inside, "right"))
         before = cumulative[-1]
     return np.concatenate(found)
 

@@ -1,21 +1,27 @@
 """`histogram`: check the arguments, and choose the bins."""
 
-from collections.abc import Sequence
+from math import isfinite
 from typing import Any
 
 import numpy as np
 
 from rhofast._data.validation import (
     ANY_SHAPE,
+    Flags,
     Floats,
     finite_array,
     real_array,
+    refuse,
     require_choice,
     require_finite,
     weight_array,
 )
+from rhofast._densities.censored_histogram import censored_bins
 from rhofast._densities.histogram import choose_bins
+from rhofast._densities.partitions import NO_LIMITS, Ends
 from rhofast._densities.sample import read_resolution
+from rhofast._results.histogram import Histogram
+from rhofast.families._scipy import censored_intervals
 
 
 def histogram(
@@ -26,7 +32,9 @@ def histogram(
     weights: Any = None,
     *,
     resolution: float | None = None,
-) -> tuple[Floats, Floats]:
+    censored: Any = None,
+    truncation: tuple[float, float] | None = None,
+) -> Histogram:
     """Return a histogram's density and edges, with bins chosen from the data.
 
     On a fixed partition the ordinary histogram is the ρ-estimator (proposition 23 of Baraud,
@@ -35,18 +43,33 @@ def histogram(
 
     Parameters
     ----------
-    x : array_like
+    x : array_like or scipy.stats.CensoredData
         The sample, which is flattened.
     bins : "auto"
         Only there so that a call written for `numpy.histogram` works.
     range : (float, float), optional
-        The outer edges. Values beyond them are left out.
+        The outer edges. Values beyond them, and NaN, are left out.
     density : bool
         False returns the counts instead.
     weights : array_like, optional
         Whole numbers are counts. Any others are relative.
     resolution : float, optional
         The step to which x was rounded, or 0 for none. By default it is detected.
+    censored : array_like, optional
+        -1, 0 or 1 for each value: the true one is below, at or above it. The heights are then
+        Kaplan and Meier's, and leave out the mass that lies beyond every value.
+    truncation : (float, float), optional
+        Values outside (low, high) could not have been observed. A finite end is an outer edge.
+
+    Returns
+    -------
+    tuple
+        The heights and the edges. Its attribute `atoms` maps each value that has a mass of its
+        own to that mass.
+
+    References
+    ----------
+    Baraud, Birgé and Sart (2017), A new method for estimation and model selection: ρ-estimation.
 
     Examples
     --------
@@ -56,27 +79,95 @@ def histogram(
     [[0.5], [2.0, 4.0]]
     """
     require_choice(bins, "bins", ("auto",))
-    values, counts, limits = _read(x, weights, range)
     step = None if resolution is None else read_resolution(resolution)
-    totals, edges = choose_bins(values, counts, step, limits)
+    window, bounds = _read_range(range), _read_truncation(truncation)
+    limits = max(window[0], bounds[0]), min(window[1], bounds[1])
+    if not limits[0] < limits[1]:
+        raise ValueError(f"range {range!r} is outside truncation {truncation!r}; widen one.")
+    if weights is not None and censored_intervals(x) is not None:
+        raise ValueError(
+            "x is CensoredData, which reorders its rows, so weights cannot be matched to them; "
+            "pass the values as x, with censored=."
+        )
+    low, high = _read_rows(x, censored, window)
+    kept, counts = _read_weights(weights, low)
+    if kept is not None:
+        low, high = low[kept], high[kept]
+    is_censored = low is not high and bool((low != high).any())
+    if truncation is not None:
+        outside = np.where(
+            low == high,
+            (low < bounds[0]) | (low > bounds[1]),
+            (high <= bounds[0]) | (low >= bounds[1]),
+        )
+        refuse(outside, "x", "out-of-bounds", f"widen truncation={truncation!r}, or drop them")
+    if is_censored:
+        counts = np.ones(len(low)) if counts is None else counts
+        (edges, totals, atoms), beyond = censored_bins(low, high, counts, step, window, bounds)
+    else:
+        if range is not None:
+            inside = (window[0] <= low) & (low <= window[1])
+            low, counts = low[inside], None if counts is None else counts[inside]
+        if not len(low):
+            where = "" if range is None else " within range"
+            raise ValueError(f"x is empty{where}; pass some observations.")
+        (edges, totals, atoms), beyond = choose_bins(low, counts, step, limits), 0.0
+    whole = float(totals.sum()) + beyond
     if density:
-        return totals / totals.sum() / np.diff(edges), edges
-    return totals.astype(np.intp) if weights is None else totals, edges
+        totals = totals / whole / (edges[1:] - edges[:-1])
+    elif weights is None and not is_censored:
+        totals = totals.astype(np.intp)
+    return Histogram((totals, edges), {atom: mass / whole for atom, mass in atoms.items()})
 
 
-def _read(x: Any, weights: Any, range: Any) -> tuple[Floats, Floats | None, Sequence[float]]:
+def _read_range(range: Any) -> Ends:
+    if range is None:
+        return NO_LIMITS
+    low, high = finite_array(range, "range", (2,), "end").tolist()
+    if not low < high:
+        raise ValueError(f"range is {range!r}; pass (low, high) with low < high.")
+    return low, high
+
+
+def _read_truncation(truncation: Any) -> Ends:
+    if truncation is None:
+        return NO_LIMITS
+    ends = real_array(truncation, "truncation", ANY_SHAPE)
+    if ends.shape != (2,) or not ends[0] < ends[1]:
+        raise ValueError(
+            f"truncation is {truncation!r}; pass (low, high) with low < high, "
+            "and inf for an open end."
+        )
+    return float(ends[0]), float(ends[1])
+
+
+def _read_rows(x: Any, censored: Any, window: Ends) -> tuple[Floats, Floats]:
+    """Return the ends of each row's interval. They are equal for a value, and NaN if it is none."""
+    if (ends := censored_intervals(x)) is not None:
+        if censored is not None:
+            raise ValueError("x is CensoredData, and censored is given too; pass only one.")
+        return ends
     values = real_array(x, "x", ANY_SHAPE).ravel()
-    counts = None
-    if weights is not None:
-        flat = real_array(weights, "weights", ANY_SHAPE).ravel()
-        counts = weight_array(flat, "weights", len(values), "observation")
-    limits = [] if range is None else finite_array(range, "range", (2,), "end").tolist()
-    if limits:
-        if not limits[0] < limits[1]:
-            raise ValueError(f"range is {range!r}; pass (low, high) with low < high.")
-        kept = ~((values < limits[0]) | (values > limits[1]))
-        values, counts = values[kept], None if counts is None else counts[kept]
-    require_finite(values, "x")
-    if not len(values) or (counts is not None and not counts.any()):
-        raise ValueError(f"x is empty{' within range' * bool(limits)}; pass some observations.")
-    return values, counts, limits
+    if isfinite(window[0]):  # as in NumPy, what is not finite is outside any range
+        values = np.where(np.isfinite(values), values, np.nan)
+    else:
+        require_finite(values, "x")
+    if censored is None:
+        return values, values
+    flat = real_array(censored, "censored", ANY_SHAPE).ravel()
+    sides = finite_array(flat, "censored", values.shape, "observation")
+    refuse(~np.isin(sides, (-1, 0, 1)), "censored", "other", "pass -1, 0 or 1 for each value")
+    sides = np.where(np.isnan(values), 0, sides)
+    return np.where(sides < 0, -np.inf, values), np.where(sides > 0, np.inf, values)
+
+
+def _read_weights(weights: Any, low: Floats) -> tuple[Flags | None, Floats | None]:
+    """Return the rows that count, or None if all do, and their weights."""
+    missing = np.isnan(low)
+    if weights is None:
+        return ~missing if missing.any() else None, None
+    flat = real_array(weights, "weights", ANY_SHAPE).ravel()
+    if flat.shape == missing.shape:
+        flat = np.where(missing, 0, flat)
+    counts = weight_array(flat, "weights", len(low), "observation")
+    return counts > 0, counts[counts > 0]
