@@ -16,6 +16,7 @@ from rhofast._engine.curves.links import Link, read_links
 from rhofast._engine.estimate import LinearEstimate, Options, estimate
 from rhofast._engine.selection.comparison import Ranked, compete, price
 from rhofast._engine.selection.feature_search import Columns, FeatureSearch, Visit
+from rhofast._engine.selection.terms import Terms
 from rhofast._estimators.regression_arguments import read_options, reporter
 from rhofast._results.curve import NonlinearResult
 from rhofast._results.regression import Regression
@@ -33,6 +34,8 @@ class FeatureSelection(Regression):
     ----------
     selected : ndarray of int
         The chosen columns, in order. `params` is the intercept, then one for each of them.
+    selected_terms : tuple of str
+        The names of the chosen numeric columns, factors, or terms of the formula.
     link : str
         The name of the chosen link.
     ranking : tuple
@@ -40,6 +43,7 @@ class FeatureSelection(Regression):
     """
 
     selected: Indices
+    selected_terms: tuple[str, ...]
     link: str
     ranking: tuple[Ranked, ...]
 
@@ -80,7 +84,8 @@ def select_features(
 ) -> FeatureSelection:
     """Choose the few columns that matter in y = Ψ(intercept + X b) + error.
 
-    This is section 7.4 of Baraud, Birgé and Sart. X may have more columns than rows.
+    This is section 7.4 of Baraud, Birgé and Sart. X may have more columns than rows. A factor,
+    or a term of a formula, is taken or left whole.
 
     Parameters
     ----------
@@ -95,6 +100,11 @@ def select_features(
         Use the weights of section 7.4 for the part of the penalty that pays for the search.
     progress : bool or callable
         Whether to write a line to stderr after each round, or a function to give it to.
+
+    Returns
+    -------
+    FeatureSelection
+        The regression on the chosen columns, with `selected`, `selected_terms` and `ranking`.
 
     Examples
     --------
@@ -121,15 +131,24 @@ def select_features(
         )
     each = None if penalty is None else require_between(penalty, "penalty", 0, 1e12, "0 or more")
 
-    def cost(size: int) -> float:
+    groups = table.encoder.terms.values()
+    blocks = [group for group in groups if len(group) > 1]
+    n_terms = width - sum(len(block) - 1 for block in blocks)
+
+    def cost(count: int, size: int) -> float:
         if each is not None:
             return 4 * each * size
         if prior is None:
-            return size * (price(n_rows) + log(width))
-        return size * (price(n_rows) + log(e * width / max(size, 1))) + log(len(choices) * width)
+            # A factor is searched for once. Its further coefficients pay Hannan and Quinn's
+            # price, the least that keeps a useless one out as the rows grow.
+            return count * (price(n_rows) + log(n_terms)) + (size - count) * max(
+                log(log(n_rows)), 1
+            )
+        search = count * log(e * n_terms / max(count, 1)) + log(len(choices) * n_terms)
+        return size * price(n_rows) + search
 
     with np.errstate(over="ignore", invalid="ignore"):
-        columns = Columns(table, cost, min(width, max(n_rows // 3, 1), 300))
+        columns = Columns(table, Terms(width, blocks, cost, min(width, max(n_rows // 3, 1), 300)))
         visits = [one for link in choices for one in FeatureSearch(columns, link).run(report)]
         return _contest(columns, visits, options, each is None, nan_policy == "omit")
 
@@ -157,11 +176,11 @@ def _contest(
     omit: bool,
 ) -> FeatureSelection:  # fmt: skip
     visits.sort(key=lambda one: one.score)
-    visits = [
-        one for one in visits[: tuning.FINALISTS] if one.score < visits[0].score + tuning.SHORTLIST
-    ]
+    # Nothing improves on an exact fit, and a contest would only compare rounding errors.
+    count = 1 if columns.is_exact(visits[0]) else tuning.FINALISTS
+    visits = [one for one in visits[:count] if one.score < visits[0].score + tuning.SHORTLIST]
     fits, curves = zip(*(_full_fit(columns, one, options) for one in visits), strict=True)
-    penalties = np.array([columns.cost(len(one.subset)) / 4 for one in visits])
+    penalties = np.array([columns.terms.cost(one.subset) / 4 for one in visits])
     upsilons = compete(
         fits,
         penalties,
@@ -172,7 +191,7 @@ def _contest(
     order, ranking = upsilons.argsort(kind="stable").tolist(), []
     for j in order:
         subset, link = visits[j].subset, visits[j].link
-        label = ", ".join(columns.table.encoder.picking(subset).names) or "nothing"
+        label = ", ".join(columns.table.encoder.picking(subset).terms) or "nothing"
         label = label if link.function is None else f"{link.name}({label})"
         ranking.append(
             Ranked(
@@ -187,6 +206,7 @@ def _contest(
     table = _narrowed(columns.table, best)
     fields: dict[str, Any] = {
         "selected": frozen(np.array(best.subset, np.intp)), "link": best.link.name,
+        "selected_terms": tuple(table.encoder.terms),
         "ranking": tuple(ranking), "upsilon": ranking[0].upsilon,
     }  # fmt: skip
     if curve is None:

@@ -23,11 +23,14 @@ from rhofast._engine.objective import BLOCK_ROWS, SQUARES, Fit, residuals
 from rhofast._engine.observations import Observations
 from rhofast._engine.pilot import s_estimate, sample_for
 from rhofast._engine.selection.comparison import log_outlier_density, squares_terms
-from rhofast._engine.selection.stepwise import Subset, Subsets
+from rhofast._engine.selection.stepwise import Subsets
+from rhofast._engine.selection.terms import Subset, Terms, joined
 from rhofast._threads import spans
 from rhofast.families._reference import GAUSSIAN_MAD
 
 _FAR = 3.5 / GAUSSIAN_MAD  # MADs, which is 3.5 deviations of a Gaussian
+
+_SOLVED = 1e-10  # of the spread of y: smaller residuals are the arithmetic's, and tell nothing
 
 
 class Visit(NamedTuple):
@@ -44,22 +47,29 @@ class Visit(NamedTuple):
 class Columns:
     """What the searches under all links share."""
 
-    def __init__(self, table: Table, cost: Callable[[int], float], most: int) -> None:
-        self.table, self.cost, self.most = table, cost, most
+    def __init__(self, table: Table, terms: Terms) -> None:
+        self.table, self.terms = table, terms
         n_rows, width = table.X.shape
         rows = core.Rows(width, n_rows, 1)
         self.units = rows.load(table.X, table.y, True)
         self.values, self.response = rows.data, rows.response
         self.tamed, remoteness = np.empty(self.values.shape), np.zeros(n_rows)
+        # No level of a factor is far from another, whichever of them has no column.
+        dummies = np.zeros(width, bool)
+        for block in map(list, terms.blocks):
+            dummies[block] = np.isin(table.X[:, block], (-1, 0, 1)).all()
         for span in spans(width, 1 + BLOCK_ROWS // n_rows):
             squares = np.minimum(self.values[span] ** 2, _FAR**2)
+            squares[dummies[span]] = 0
             np.multiply(self.values[span], squares < _FAR**2, out=self.tamed[span])
             remoteness += squares.sum(axis=0)
         # A row that is far out in many columns at once would make all of them look useful.
         # The mean square is 2.2 for Gaussian columns, and nearly all of their rows are trusted.
-        self.trust = np.maximum(remoteness / (3.3 * width + 14), 1) ** -4
+        self.trust = np.maximum(remoteness / (3.3 * np.count_nonzero(~dummies) + 14), 1) ** -4
         observations = Observations.of(table.y, self.units[1, -1], rows.spread(tuning.LAW_ROWS))
-        self.least_size = max(tuning.BLUR * observations.step, 1e-12)
+        offset = abs(self.units[0, -1]) / self.units[1, -1]
+        self.rounding = max(_SOLVED, 4 * float(np.spacing(offset)))
+        self.least_size = max(tuning.BLUR * observations.step, self.rounding)
         # A robust fit would sit on an atom of y, so the screen of y alone then says who counts.
         self.sound = None
         if observations.has_atom:
@@ -69,12 +79,13 @@ class Columns:
         )
         self.outliers = log_outlier_density(self.response, 1.0) - np.log(self.precisions) / 2
 
-    def assess(self, misfit: Floats, size: int) -> tuple[float, Floats]:
+    def assess(self, misfit: Floats, subset: Subset) -> tuple[float, Floats]:
         """Score weighted residuals, in units of y's spread, as Gaussian errors among outliers."""
+        cost, size = self.terms.cost(subset), len(subset)
         misfit = np.nan_to_num(misfit, nan=HUGE).clip(-HUGE, HUGE)
         if self.sound is not None:
-            terms = squares_terms(misfit, self.sound, self.outliers)
-            return self.cost(size) - float(terms @ self.trust), self.sound.astype(float)
+            terms = squares_terms(np.hypot(misfit, self.rounding), self.sound, self.outliers)
+            return cost - float(terms @ self.trust), self.sound.astype(float)
         squares = misfit**2
         variance = np.partition(squares, len(squares) // 2)[len(squares) // 2] / GAUSSIAN_MAD**2
         for _ in range(5):
@@ -83,7 +94,12 @@ class Columns:
             shares = 1 / (1 + np.exp(np.minimum(self.outliers - own, 300)))
             shares[shares < 1e-8] = 0
             variance = shares @ squares / max(shares.sum() - size, 1.0)
-        return self.cost(size) - float(np.logaddexp(own, self.outliers) @ self.trust), shares
+        return cost - float(np.logaddexp(own, self.outliers) @ self.trust), shares
+
+    def is_exact(self, visit: Visit) -> bool:
+        """Whether a model leaves only rounding errors, on the rows that it keeps."""
+        kept = visit.misfit[visit.shares > 0.5]
+        return len(kept) > len(visit.subset) + 1 and bool(np.mean(kept**2) <= self.rounding**2)
 
     def linear_misfit(self, X: Floats, weights: Floats | None) -> Floats:
         """Return the weighted residuals of a rough robust fit on some columns."""
@@ -119,7 +135,7 @@ class FeatureSearch:
             else:
                 start = least_squares(curve, start, columns.sound)
             misfit = curve.misfit(curve.mean(start)) / columns.units[1, -1]
-        score, shares = columns.assess(misfit, len(subset))
+        score, shares = columns.assess(misfit, subset)
         self.visits[subset] = Visit(score, subset, self.link, shares, misfit, start)
         return self.visits[subset]
 
@@ -139,7 +155,7 @@ class FeatureSearch:
         if not 0 < weights.sum() < np.inf:
             return guide
         count = float((guide.shares * columns.trust).sum())
-        subsets = Subsets(values, y, weights, count, columns.cost, columns.most)
+        subsets = Subsets(values, y, weights, count, columns.terms)
         near, wider = subsets.search(guide.subset)
         for subset in (*near, wider):
             start = None
@@ -153,18 +169,18 @@ class FeatureSearch:
     def recall(self, guide: Visit) -> None:
         """Try the columns that tell the rejected rows from the rest: they may be a real effect."""
         columns, sides = self.columns, (1 - guide.shares) * np.sign(np.nan_to_num(guide.misfit))
-        if np.abs(sides).sum() < 2 or len(guide.subset) >= columns.most:
+        if np.abs(sides).sum() < 2 or len(guide.subset) >= columns.terms.most:
             return
         count = float(columns.trust.sum())
-        subsets = Subsets(columns.values, sides, columns.trust, count, columns.cost, columns.most)
+        subsets = Subsets(columns.values, sides, columns.trust, count, columns.terms)
         found = subsets.search(())[0][0]
-        for extra in dict.fromkeys([found, *((j,) for j in found[:5])]):
-            subset = tuple(sorted({*guide.subset, *extra}))
+        for extra in dict.fromkeys([found, *columns.terms.split(found)[:5]]):
+            subset = joined(guide.subset, extra)
             start = guide.params
             if start is not None:
                 slopes = dict(zip(guide.subset, start[1:], strict=True))
                 start = np.array([start[0], *(slopes.get(j, 0.0) for j in subset)])
-            if len(subset) <= columns.most:
+            if len(subset) <= columns.terms.most:
                 self.visit(subset, start)
 
     def run(self, report: Callable[[str], object]) -> list[Visit]:

@@ -1,36 +1,42 @@
 """Propose subsets of many columns by weighted least squares: add, drop and swap, or all of them."""
 
-from collections.abc import Callable
 from math import inf, log
 
 import numpy as np
 
 from rhofast._data.validation import TINY, Floats
+from rhofast._engine.selection.terms import Subset, Terms, joined
 
-Subset = tuple[int, ...]
-
-EXHAUSTIVE = 16  # columns up to which every subset is tried
-_LOOKAHEAD = 5  # columns added without gain, in case they help only together
+EXHAUSTIVE = (16, 64)  # terms and columns up to which every subset is tried
+_LOOKAHEAD = 5  # terms added without gain, in case they help only together
 _ALIASED = 1e-9
+
+Move = tuple[float, Subset]
+"""A subset after its score."""
 
 
 class Subsets:
-    """`columns` has one to a row. `cost` is the log-likelihood that a subset of some size costs."""
+    """`columns` has one to a row."""
 
     def __init__(
-        self, columns: Floats, y: Floats, weights: Floats, count: float,
-        cost: Callable[[int], float], most: int,
-    ) -> None:  # fmt: skip
+        self, columns: Floats, y: Floats, weights: Floats, count: float, terms: Terms
+    ) -> None:
         self.columns, self.weights, self.count = columns, weights / weights.sum(), count
-        self.cost, self.most = cost, most
+        self.terms = terms
         self.means = columns @ self.weights
         y = np.where(weights > 0, y, 0)
         y -= y @ self.weights
         self.products, self.total = columns @ (self.weights * y), self.weights @ y**2 + TINY
         squares = np.einsum("ij,ij,j->i", columns, columns, self.weights)
         self.variances, self.floors = squares - self.means**2, _ALIASED * squares + TINY
+        self.ridges = 1e-3 * self.floors  # so that aliased columns can be solved for
         self.crossed: dict[int, Floats] = {}
         self.scores: dict[Subset, float] = {}
+        self.covariances: dict[Subset, Floats] = {}
+        for block in terms.blocks:
+            if len(block) <= terms.most:
+                centred = columns[list(block)] - self.means[list(block), None]
+                self.covariances[block] = centred * self.weights @ centred.T
 
     def _cross(self, subset: Subset) -> Floats:
         new = [j for j in subset if j not in self.crossed]
@@ -39,46 +45,70 @@ class Subsets:
             self.crossed.update(zip(new, centred @ self.columns.T, strict=True))
         return np.array([self.crossed[j] for j in subset]).reshape(len(subset), len(self.columns))
 
-    def _score(self, squares: Floats | float, size: int) -> float:
-        return self.count / 2 * log(max(float(squares), 1e-13 * self.total)) + self.cost(size)
+    def _move(self, squares: Floats | float, subset: Subset) -> Move:
+        misfit = self.count / 2 * log(max(float(squares), 1e-13 * self.total))
+        return misfit + self.terms.cost(subset), subset
 
     def solve(self, subset: Subset) -> tuple[Floats, Floats, Floats]:
         cross = self._cross(subset)
-        inverse = np.linalg.inv(cross[:, subset] + np.diag(1e-3 * self.floors[list(subset)]))
+        inverse = np.linalg.inv(cross[:, subset] + np.diag(self.ridges[list(subset)]))
         return inverse @ self.products[list(subset)], inverse, cross
 
-    def _moves(self, subset: Subset) -> list[tuple[float, Subset]]:
-        """Return the best addition, removal and swap, with their scores."""
+    def _moves(self, subset: Subset, swaps: bool = True) -> list[Move]:
+        """Return the best addition, and then the best removals and swaps."""
         slopes, inverse, cross = self.solve(subset)
         size, squares = len(subset), self.total - slopes @ self.products[list(subset)]
-        self.scores[subset] = self._score(squares, size)
+        # The ridge's own share would pass for a misfit, which useless columns then seem to mend.
+        squares -= self.ridges[list(subset)] @ slopes**2
+        self.scores[subset] = self._move(squares, subset)[0]
         loadings = inverse @ cross
         pulls = self.products - slopes @ cross
         spare = self.variances - np.einsum("ij,ij->j", cross, loadings)
-        spare[list(subset)] = inf
+        spare[list(subset)] = spare[self.terms.in_block] = inf
         gains = pulls**2 / np.where(spare > self.floors, spare, inf)
         best, moves = int(gains.argmax()), [(inf, subset)]
-        if size < self.most and gains[best] > 0:
-            moves[0] = self._score(squares - gains[best], size + 1), tuple(sorted((*subset, best)))
-        if size:
+        if size < self.terms.most and gains[best] > 0:
+            moves[0] = self._move(squares - gains[best], joined(subset, (best,)))
+        for block, covariance in self.covariances.items():
+            if block[0] not in subset and size + len(block) <= self.terms.most:
+                at = list(block)
+                left = covariance - cross[:, at].T @ loadings[:, at] + np.diag(self.floors[at])
+                gain = pulls[at] @ np.linalg.solve(left, pulls[at])
+                moves[0] = min(moves[0], self._move(squares - gain, joined(subset, block)))
+        single = ~self.terms.in_block[list(subset)]
+        if swaps and single.any():
             diagonal = inverse.diagonal()
-            losses, loadings = slopes**2 / diagonal, loadings / diagonal[:, None]
+            losses = np.where(single, slopes**2 / diagonal, inf)
+            loadings = loadings / diagonal[:, None]
             worst = int(losses.argmin())
-            rest = subset[:worst] + subset[worst + 1 :]
-            moves.append((self._score(squares + losses[worst], size - 1), rest))
+            moves.append(self._move(squares + losses[worst], subset[:worst] + subset[worst + 1 :]))
             spare = spare + loadings**2 * diagonal[:, None]
             gains = (pulls + slopes[:, None] * loadings) ** 2 / np.where(
                 spare > self.floors, spare, inf
             )
             out, best = divmod(int((gains - losses[:, None]).argmax()), len(self.columns))
             if gains[out, best] > 0:
-                swapped = tuple(sorted((*subset[:out], *subset[out + 1 :], best)))
-                moves.append((self._score(squares + losses[out] - gains[out, best], size), swapped))
-        self.scores.update({move: score for score, move in moves if score < inf})
+                swapped = joined(subset[:out], subset[out + 1 :], (best,))
+                moves.append(self._move(squares + losses[out] - gains[out, best], swapped))
+        if swaps and self.covariances:
+            moves += self._block_swaps(subset, [rest for _, rest in moves[1:2]])
+        for score, move in moves:
+            if score < inf:  # a subset's own solution is more precise than a move's forecast
+                self.scores.setdefault(move, score)
         return moves
 
+    def _block_swaps(self, subset: Subset, rests: list[Subset]) -> list[Move]:
+        """Drop each block, and add the best term to what is left and to some other `rests`."""
+        rests = rests + [
+            tuple(j for j in subset if j not in block)
+            for block in self.covariances
+            if block[0] in subset
+        ]
+        swaps = [self._moves(rest, swaps=False)[0] for rest in rests]
+        return swaps + [(self.scores[rest], rest) for rest in rests]
+
     def _descend(self, subset: Subset) -> Subset:
-        for _ in range(10 * self.most + 10):
+        for _ in range(10 * self.terms.most + 10):
             score, move = min(self._moves(subset))
             if not score < self.scores[subset] - 1e-6:
                 break
@@ -87,10 +117,13 @@ class Subsets:
 
     def search(self, start: Subset) -> tuple[list[Subset], Subset]:
         """Return the best few subsets, and a generous one."""
-        best = self._descend(self._exhaust() if len(self.columns) <= EXHAUSTIVE else start)
+        if len(self.columns) <= EXHAUSTIVE[1]:
+            every = self.terms.split(range(len(self.columns)))
+            start = self._exhaust(every) if len(every) <= EXHAUSTIVE[0] else start
+        best = self._descend(start)
         while True:
             wider = best
-            for _ in range(_LOOKAHEAD + len(best) // 2):
+            for _ in range(_LOOKAHEAD + len(self.terms.split(best)) // 2):
                 wider = self._moves(wider)[0][1]
             other = self._descend(wider)
             if not self.scores[other] < self.scores[best] - 1e-6:
@@ -99,18 +132,27 @@ class Subsets:
         near = [one for one, score in self.scores.items() if score < self.scores[best] + 6]
         return sorted(near, key=self.scores.__getitem__)[:4], wider
 
-    def _exhaust(self) -> Subset:
-        """Eliminate each column or not, which doubles a stack of ever smaller matrices."""
-        size = len(self.columns)
+    def _exhaust(self, every: list[Subset]) -> Subset:
+        """Eliminate each term or not, which doubles a stack of ever smaller matrices."""
+        every = sorted(every, key=len, reverse=True)  # the wide ones while the stack is short
+        order = tuple(j for term in every for j in term)
+        size = len(order)
         stack = np.empty((1, size + 1, size + 1))
-        stack[0, :size, :size] = self._cross(tuple(range(size)))
-        stack[0, -1, :size] = stack[0, :size, -1] = self.products
-        stack[0, -1, -1], sizes = self.total, np.zeros(1, np.intp)
-        for j in range(size):
-            pivots, edge, rest = stack[:, :1, :1], stack[:, 1:, :1], stack[:, 1:, 1:]
-            ratios = edge / np.where(pivots > self.floors[j], pivots, inf)
-            stack = np.concatenate([rest, rest - ratios * edge.transpose(0, 2, 1)])
-            sizes = np.concatenate([sizes, sizes + 1])
-        costs = np.array([self.cost(k) if k <= self.most else inf for k in range(size + 1)])
-        scores = self.count / 2 * np.log(stack[:, 0, 0].clip(1e-13 * self.total)) + costs[sizes]
-        return tuple(j for j in range(size) if scores.argmin() >> j & 1)
+        stack[0, :size, :size] = self._cross(order)[:, order]
+        stack[0, -1, :size] = stack[0, :size, -1] = self.products[list(order)]
+        stack[0, -1, -1] = self.total
+        counts = sizes = np.zeros(1, np.intp)
+        for term in every:
+            taken = stack
+            for j in term:
+                pivots, edge, rest = taken[:, :1, :1], taken[:, 1:, :1], taken[:, 1:, 1:]
+                ratios = edge / np.where(pivots > self.floors[j], pivots, inf)
+                taken = rest - ratios * edge.transpose(0, 2, 1)
+            stack = np.concatenate([stack[:, len(term) :, len(term) :], taken])
+            counts, sizes = np.append(counts, counts + 1), np.append(sizes, sizes + len(term))
+        costs = np.full((len(every) + 1, size + 1), inf)
+        for count, width in np.ndindex(len(costs), min(size, self.terms.most) + 1):
+            costs[count, width] = self.terms.price(count, width)
+        scores = self.count / 2 * np.log(stack[:, 0, 0].clip(1e-13 * self.total))
+        best = (scores + costs[counts, sizes]).argmin()
+        return joined(*(term for k, term in enumerate(every) if best >> k & 1))
