@@ -106,7 +106,21 @@ def test_theorem_1_and_its_kappa(p):
         failures += (singles / sigmas).max() >= kappa
     biases = [norm(ndimage.convolve(truth, kernel, mode="wrap") - truth, p) for kernel in members]
     assert np.mean(losses) <= 5 * min(biases + kappa * 0.3 * sigmas)
-    assert 1 <= failures <= 25  # δ is 0.1
+    assert failures <= 10  # δ is 0.1
+
+
+@pytest.mark.parametrize("p", [2, np.inf])
+def test_noise_exceeds_kappa_with_a_chance_under_delta(p, rng):
+    members = kernels.isotropic(1, [2, 5, 12])
+    options = {"p": p, "boundary": "periodic", "noise": 1, "rule": "paper", "delta": 0.1}
+    kappa = select_kernel(np.zeros(64), members, **options).kappa
+    sigmas, failures = np.array([np.linalg.norm(kernel) for kernel in members]), 0
+    for noise in rng.normal(size=(500, 64)):
+        distances, deviations, _ = reference.pair_tables(noise, members, p, "periodic")
+        singles = [norm(ndimage.convolve(noise, kernel, mode="wrap"), p) for kernel in members]
+        failures += (distances / np.maximum(deviations, 1 / 8)).max() >= kappa
+        failures += (singles / sigmas).max() >= kappa
+    assert failures <= 50
 
 
 @pytest.mark.parametrize("order", [1, 2, 3, 5, 7])

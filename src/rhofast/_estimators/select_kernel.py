@@ -18,7 +18,7 @@ from rhofast._data.validation import (
 from rhofast._estimators.smoother_arguments import read_array, read_norm, standardise
 from rhofast._smoothers.arrays.convolution import Convolutions, Spectra, simulate_kappa
 from rhofast._smoothers.arrays.torus import Torus, make_torus
-from rhofast._smoothers.rule import Rule, minimise
+from rhofast._smoothers.rule import SIMULATED_SHARE, Rule, minimise
 from rhofast._threads import count_workers
 
 
@@ -82,9 +82,14 @@ def select_kernel(
         "paper" is the rule as printed, which theorem 1 covers and which smooths too much.
     delta, kappa : float
         For rule="paper": the failure probability in (19), or κ itself. Simulating κ costs
-        4 / delta passes over all pairs of kernels; reuse the result's.
+        16 / delta passes over all pairs of kernels; reuse the result's.
     workers : int
         Threads to use, or -1 for every core. The result does not depend on it.
+
+    Returns
+    -------
+    KernelSelection
+        The chosen kernel's `index`, and its `estimate`.
 
     Examples
     --------
@@ -111,7 +116,8 @@ def select_kernel(
     spectra = Spectra(torus, family, workers)
     chosen = Rule(p)
     if rule == "paper":
-        kappa = simulate_kappa(spectra, array.shape, p, delta) if kappa is None else kappa
+        if kappa is None:
+            kappa = simulate_kappa(spectra, array.shape, p, SIMULATED_SHARE * delta)
         largest = max(np.abs(kernel).sum() for kernel in family)
         chosen = Rule(p, kappa, 1 / largest, 1 / sqrt(spectra.n_target))
     index, criterion = minimise(chosen, Convolutions(spectra, data.values, chosen, data.noise))

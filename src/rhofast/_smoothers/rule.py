@@ -21,6 +21,9 @@ from rhofast._data.validation import Flags, Floats, Indices
 MARGIN = (1.15, 1.4)  # of a threshold over the noise's typical norm
 PENALTY = (0.58, 0.38)  # of the penalty over the same
 SHARPEST_NORM = 6.0  # in which a penalty takes a deviation that varies over cells
+# A κ simulated for δ itself is too small half the time. For this share of δ it is the fourth
+# largest of 16 / δ draws, which is too small with a chance near P(Poisson(16) < 4) = 0.01%.
+SIMULATED_SHARE = 0.25
 
 Norm = Callable[[Floats, float], float]
 
@@ -29,9 +32,9 @@ def _typical_norm(p: float, freedom: Floats | float) -> Floats:
     """Return the usual p-norm of a field of unit variance."""
     peak = np.sqrt(2 * np.log(2 + 6 * freedom))
     if p > 1e6:
-        return peak
+        return np.asarray(peak)
     moment = exp((p / 2 * log(2) + lgamma((p + 1) / 2) - log(pi) / 2) / p)
-    return np.minimum(moment, peak)
+    return np.asarray(np.minimum(moment, peak))
 
 
 @dataclass(frozen=True)
