@@ -20,7 +20,7 @@ import rhofast
 from rhofast import glm, regress
 from rhofast._data import frames, read_table
 from rhofast._data.validation import real_array
-from rhofast.sklearn import RhoRegressor
+from rhofast.sklearn import MultiIndexRegressor, RhoRegressor
 
 N = 60
 FRAMES = {
@@ -268,3 +268,41 @@ def test_masked_dask_arrays(rng):
         assert_array_equal(read(X, y, "omit").kept, ~x.mask)
     with pytest.raises(ValueError, match="5 NaN"):
         rhofast.fit("norm", lazy)
+
+
+@pytest.mark.parametrize("library", ["nullable", "polars", "arrow"])
+def test_the_wrappers_read_frames_as_regress_does(library, rng):
+    make, k = FRAMES[library], np.arange(N) % 3
+    days = rng.integers(0, 30, N)
+    columns = {"g": [["1", "1.0", "2"][j] for j in k], "t": [*map(TIMES["date"][0], days.tolist())]}
+    X, y = make(columns), 3.0 * k + days + rng.normal(size=N)
+    assert_allclose(RhoRegressor().fit(X, y).predict(X), regress(X, y).fitted)
+    assert np.std(MultiIndexRegressor(structure="linear").fit(X, y).predict(X) - y) < 2
+    answers = np.where(k > 0, "yes", "no")
+    assert_allclose(RhoRegressor().fit(X, answers).predict(X), k > 0, atol=1e-6)
+    with pytest.raises(ValueError, match="column 'price' is text"):
+        RhoRegressor().fit(make({"price": y.astype(str).tolist()}), y)
+
+
+def test_terms_see_exact_codes_and_the_order_of_levels():
+    k = np.arange(N) % 3
+    size = pd.Categorical.from_codes(k, ["low", "mid", "high"], ordered=True)
+    data = pd.DataFrame({"id": 2**60 + k, "size": size, "y": 1.0})
+    for term in "I(id % 2)", f"id.isin([{2**60 + 1}])":
+        assert_array_equal(read(f"y ~ {term}", data).X[:, 0], k == 1)
+    assert_array_equal(read("y ~ I(size > 'low')", data).X[:, 0], k > 0)
+
+
+def test_lazy_frames_are_collected(rng):
+    x, y = rng.normal(size=(2, N))
+    lazy = pl.LazyFrame({"x": x, "y": y})
+    for fit in regress("y ~ x", lazy), regress(lazy.select("x"), y):
+        assert_allclose(fit.predict(lazy), regress(x, y).fitted)
+
+
+def test_series_on_other_indexes_are_refused(rng):
+    x = pd.Series(rng.random(N))
+    with pytest.raises(ValueError, match="different indexes"):
+        regress("y ~ x", {"x": x, "y": x[::-1]})
+    with pytest.raises(ValueError, match="different indexes"):
+        rhofast.histogram(x, weights=x[::-1])

@@ -7,6 +7,9 @@ import numpy as np
 
 from rhofast import MultiIndex, Regression
 from rhofast._data import Encoder, Table, read_table
+from rhofast._data.encoder import is_lone_column
+from rhofast._data.frames import all_numeric, is_frame
+from rhofast._data.read import read_response
 from rhofast._data.validation import Flags, Floats, import_extra
 from rhofast._estimators import multi_index
 from rhofast._estimators.regress import fit_table
@@ -23,6 +26,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E40
 __all__ = ["MultiIndexRegressor", "RhoRegressor"]
 
 
+def _is_mixed(X: Any) -> bool:
+    """Return whether a frame may hold labels or times, which scikit-learn would retype."""
+    return is_frame(X) and not all_numeric(X)
+
+
 class _Regressor(RegressorMixin, BaseEstimator):
     result_: Regression | MultiIndex
 
@@ -32,6 +40,13 @@ class _Regressor(RegressorMixin, BaseEstimator):
         return tags
 
     def _table(self, X: Any, y: Any, intercept: bool, least_rows: int) -> Table:
+        if is_lone_column(y, "y"):
+            y = read_response(y)[0]
+        self._mixed = _is_mixed(X)
+        if self._mixed:
+            y = validate_data(self, y=y, y_numeric=True)
+            validate_data(self, X, y, skip_check_array=True)
+            return read_table(X, y, None, intercept, "raise")
         X, y = validate_data(
             self, X, y, accept_sparse="csr", y_numeric=True, ensure_min_samples=least_rows
         )
@@ -48,7 +63,9 @@ class _Regressor(RegressorMixin, BaseEstimator):
     def predict(self, X: Any) -> Floats:
         """Return the fitted value at each row."""
         check_is_fitted(self)
-        return self.result_.predict(validate_data(self, X, accept_sparse="csr", reset=False))
+        as_it_is = _is_mixed(X) or (self._mixed and is_frame(X))
+        X = validate_data(self, X, accept_sparse="csr", reset=False, skip_check_array=as_it_is)
+        return self.result_.predict(X)
 
 
 class RhoRegressor(_Regressor):
@@ -67,7 +84,8 @@ class RhoRegressor(_Regressor):
     Attributes
     ----------
     coef_ : ndarray, shape (n_features,)
-        The slopes. That of a column which repeats earlier ones is 0.
+        The slopes. That of a column which repeats earlier ones is 0. A factor in a frame has
+        one for each of its dummies, in the order of `result_.names`.
     intercept_, scale_ : float
     outliers_ : ndarray of bool, shape (n_samples,)
     result_ : rhofast.Regression

@@ -8,6 +8,7 @@ import numpy as np
 from rhofast._data.cells import Column, Levels, read_cells
 from rhofast._data.frames import column_names as column_names
 from rhofast._data.frames import is_frame as is_frame
+from rhofast._data.rows import require_aligned
 from rhofast._data.validation import Floats, require_memory
 
 Columns = dict[Hashable, Column]
@@ -51,7 +52,10 @@ class Source(NamedTuple):
 
 def read_columns(frame: Any, names: Iterable[Hashable]) -> tuple[Columns, int]:
     """Return some columns of a frame or dict, and their length."""
-    columns = {name: read_cells(frame[name], f"column {name!r}") for name in names}
+    parts = {name: frame[name] for name in names}
+    if isinstance(frame, dict):
+        require_aligned(**{f"data[{name!r}]": part for name, part in parts.items()})
+    columns = {name: read_cells(part, f"column {name!r}") for name, part in parts.items()}
     lengths = {len(column.values) for column in columns.values()}
     if len(lengths) > 1:
         raise ValueError(f"the columns have lengths {sorted(lengths)}; they must all be equal.")

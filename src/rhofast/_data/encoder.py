@@ -10,19 +10,20 @@ import numpy as np
 from rhofast._data import formula
 from rhofast._data.cells import read_cells
 from rhofast._data.columns import Source, expand, labelled, read_columns
-from rhofast._data.frames import column_names, is_frame, is_numeric, is_series
+from rhofast._data.frames import column_names, computed, is_frame, is_numeric, is_series
 from rhofast._data.rows import usable_rows
 from rhofast._data.validation import Floats, real_array
 
 
-def is_lone_column(X: Any) -> bool:
+def is_lone_column(X: Any, name: str = "X") -> bool:
     """Return whether X is one column of labels or times, which is read as a frame's would be."""
     if isinstance(X, (list, tuple)):
         flat = len(X) > 0 and not isinstance(X[0], (int, float)) and np.ndim(X[0]) == 0
     else:
         vector = is_series(X) or getattr(X, "ndim", None) == 1
-        flat = vector and not is_numeric(getattr(X, "dtype", None))
-    return flat and read_cells(X, "X").kind not in ("numbers", "booleans")
+        dtype = getattr(X, "dtype", None)
+        flat = vector and not is_numeric(dtype) and getattr(dtype, "kind", None) != "c"
+    return flat and read_cells(X, name).kind not in ("numbers", "booleans")
 
 
 def as_matrix(X: Any) -> Floats:
@@ -62,7 +63,7 @@ class Encoder:
         """Return the design of new rows; with `omit`, rows with a missing value are NaN."""
         if self.subset is not None:
             return self.subset[0].transform(X, omit)[:, self.subset[1]]
-        sources = self.sources or {}
+        X, sources = computed(X), self.sources or {}
         plain = all(one.kind in ("numbers", "booleans") for one in sources.values())
         if self.sources is not None and (is_frame(X) or isinstance(X, dict)):
             matrix = self._from_frame(X, sources, omit)

@@ -16,6 +16,7 @@ from rhofast._data.rows import NAN_REMEDY
 from rhofast._data.validation import Flags, Floats, import_extra, refuse
 from rhofast._warnings import filtered
 
+_ON_CODES = (ast.Mod, ast.FloorDiv)  # these take a code's digits apart
 _LEARNERS = ("center", "scale", "standardize")  # one NaN spoils all that these return
 
 
@@ -24,7 +25,7 @@ class Usage(NamedTuple):
 
     read: set[Hashable]
     bare: set[Hashable]  # as they are
-    coded: set[Hashable]  # in C() or a comparison, where only exact values will do
+    coded: set[Hashable]  # in C(), a comparison and the like, where only exact values will do
     compared: set[Hashable]  # where a missing value would pass for False
 
 
@@ -86,12 +87,15 @@ def _visit(node: ast.AST, found: Usage, coded: bool, compared: bool) -> None:
             return
         case ast.Compare():
             coded = compared = True
+        case ast.BinOp(op=operator) if isinstance(operator, _ON_CODES):
+            coded = True
         case ast.Call(ast.Name(function)):
             children.remove(node.func)
             coded, compared = coded or function == "C", compared and function != "lag"
         case ast.Call(ast.Attribute(owner, method)):
             # A column's own methods, such as fillna, have their way with missing values.
             compared = compared and ast.unparse(owner) == "np" and "nan" not in method
+            coded = coded or method in ("isin", "map", "eq", "ne")
     for child in children:
         _visit(child, found, coded, compared)
 
@@ -171,7 +175,8 @@ def _series(column: Column, source: Source, name: Hashable, coded: bool, fitted:
         # A level that the fit never saw must reach formulaic, and not pass for a missing value.
         if source.kind == "text" or (fitted and not codes.keys() >= set(labels[~missing])):
             return pandas.Series(labels, dtype=object)
-        return pandas.Categorical.from_codes([codes.get(one, -1) for one in labels], source.levels)
+        places = [codes.get(one, -1) for one in labels]
+        return pandas.Categorical.from_codes(places, source.levels, ordered=True)
     if coded and source.exact:
         if column.exact is None and (np.abs(column.values) >= EXACT).any():
             raise ValueError(f"column {name!r} holds codes that were rounded; pass integers.")

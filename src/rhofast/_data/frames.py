@@ -60,13 +60,15 @@ def column_names(frame: Any, name: str) -> list[Hashable]:
         names = frame.column_names
     else:
         names = list(frame.columns if is_frame(frame) else frame)
-    if len(set(names)) < len(names):
+    if len(set(map(str, names))) < len(names):
         raise ValueError(f"{name} has two columns with one name; rename one of them.")
     return names
 
 
 def computed(values: Any) -> Any:
-    """Evaluate a Dask collection, whose conversion to NumPy would lose its mask."""
+    """Evaluate a lazy frame or a Dask collection. NumPy's conversion would lose a mask."""
+    if _library(values) == "polars" and hasattr(values, "collect"):
+        return values.collect()
     return values.compute() if hasattr(type(values), "__dask_graph__") else values
 
 

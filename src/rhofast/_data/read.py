@@ -58,7 +58,7 @@ def read_table(
     if not (type(X) is type(y) is np.ndarray):
         X, y = computed(X), computed(y)
         require_aligned(X=X, y=y, weights=weights)
-    response, response_name = _read_response(y)
+    response, response_name = read_response(y)
     lone = is_lone_column(X)
     if lone or (is_frame(X) and not all_numeric(X)):
         frame = {_label(X, "x1"): X} if lone else X
@@ -86,14 +86,14 @@ def read_table(
     return Table(matrix, response, weights, kept, encoder, intercept, response_name)
 
 
-def _read_response(y: Any) -> tuple[Floats, str]:
+def read_response(y: Any) -> tuple[Floats, str]:
     """Return y and its name. Of two labels, one counts as 1, and the name says which."""
     if is_frame(y) and len(names := column_names(y, "y")) == 1:
         y = y[names[0]]
     elif isinstance(y, np.ndarray) and y.shape[1:] == (1,):
         y = y.reshape(-1) if isinstance(y, np.ma.MaskedArray) else np.asarray(y)[:, 0]
     name = _label(y, "y")
-    if is_lone_column(y):
+    if is_lone_column(y, "y"):
         values, levels, kind, _ = read_cells(y, "y").keep(None)
         if levels and not all(isinstance(level, Real) for level in levels):
             code = success(levels, kind == "categories", "y")

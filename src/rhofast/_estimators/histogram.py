@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rhofast._data.rows import require_aligned
 from rhofast._data.validation import (
     ANY_SHAPE,
     Flags,
@@ -89,6 +90,7 @@ def histogram(
             "x is CensoredData, which reorders its rows, so weights cannot be matched to them; "
             "pass the values as x, with censored=."
         )
+    require_aligned(x=x, weights=weights, censored=censored)
     low, high = _read_rows(x, censored, window)
     kept, counts = _read_weights(weights, low)
     if kept is not None:
