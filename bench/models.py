@@ -1,10 +1,9 @@
-"""`select_features`, `select_model`, `glm` and `curve_fit` beside their peers."""
+"""`select_features`, `select_model`, and `glm` beside their peers."""
 
 import itertools
 from pathlib import Path
 
 import command
-import nist
 import numpy as np
 import peers
 import problems
@@ -163,69 +162,9 @@ def glms(options):
         )
 
 
-CURVES = {
-    "decay": (lambda x, a, b, c: a * np.exp(-b * x) + c, [5, 1.3, 1], [1, 1, 0], 0.2),
-    "peak": (lambda x, a, b, c: a * np.exp(-(((x - b) / c) ** 2)), [4, 2, 0.7], [3, 1.7, 1], 0.1),
-    "sigmoid": (lambda x, a, b, c: a / (1 + np.exp(b * (c - x))), [100, 3, 2], [80, 1, 1], 3),
-    "wave": (lambda x, a, b, c: a * np.sin(b * x) * np.exp(-c * x), [2, 5, 0.3], [1, 4.7, 0], 0.1),
-}  # fmt: skip
-LOSSES = ("linear", "soft_l1", "huber", "cauchy", "arctan")
-
-
-def curves(options):
-    x = np.linspace(0, 4, 200)
-    print("| curve | outliers | error / clean least squares | / best loss= | time / cauchy's |")
-    for (name, (f, truth, start, noise)), share in itertools.product(CURVES.items(), (0.1, 0.2)):
-
-        def solve(y, loss, rows=slice(None), f=f, start=start):
-            return optimize.least_squares(lambda p: f(x[rows], *p) - y[rows], start, loss=loss).x
-
-        errors, ratios = [], []
-        for run in range(options.runs):
-            rng = np.random.default_rng(options.seed + run)
-            y, bad = rng.normal(f(x, *truth), noise), rng.permutation(200) < 200 * share
-            y[bad] += noise * rng.uniform(10, 50, bad.sum())
-            jobs = {
-                "ours": lambda y=y, f=f, start=start: rhofast.curve_fit(f, x, y, start).params,
-                "cauchy": lambda y=y: solve(y, "cauchy"),
-            }
-            times, answers = race(jobs, 0, 1)
-            fits = [answers["ours"], solve(y, "linear", ~bad), *(solve(y, one) for one in LOSSES)]
-            errors.append([np.mean((f(x, *one) - f(x, *truth)) ** 2) for one in fits])
-            ratios.append(times["ours"] / times["cauchy"])
-        own, clean, *others = np.mean(errors, axis=0)
-        cells = (own / clean, own / min(others), np.median(ratios))
-        print(f"| {name} | {share:.0%} | {' | '.join(f'{one:.2f}' for one in cells)} |", flush=True)
-
-
-def certified(options):
-    print("Largest distance from NIST's values, in its standard errors")
-    for name, f in nist.MODELS.items():
-        x, y, first, second, values, errors = nist.read(options.nist / f"{name}.dat")
-
-        def distance(y, start, f=f, x=x, values=values, errors=errors):
-            try:
-                return np.abs((rhofast.curve_fit(f, x, y, start).params - values) / errors).max()
-            except RuntimeError, ValueError:
-                return np.inf
-
-        spoiled = []
-        for run in range(20):
-            rng, bad = np.random.default_rng(options.seed + run), y.copy()
-            rows = rng.choice(len(y), max(len(y) // 10, 1), replace=False)
-            bad[rows] += np.ptp(y) * rng.uniform(1, 3, len(rows))
-            spoiled.append(distance(bad, second))
-        print(
-            f"| {name} | {len(y)} rows | start 1: {distance(y, first):.2f} "
-            f"| start 2: {distance(y, second):.2f} | a tenth spoiled: median "
-            f"{np.median(spoiled):.2f}, {np.sum(np.less(spoiled, 2))} of 20 under 2 |"
-        )
-
-
 if __name__ == "__main__":
     command.run(
         __doc__,
-        (features, degrees, glms, tails, curves, certified),
+        (features, degrees, glms, tails),
         runs={"type": int, "default": 200},
-        nist={"type": Path, "default": ".", "help": "the folder of NIST's .dat files"},
     )

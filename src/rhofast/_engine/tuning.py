@@ -28,6 +28,7 @@ SEARCH_ROWS = 300  # on which the pilot's starts compete
 PILOT_ROWS = 1500  # on which the best of them are refined
 LAW_ROWS = 10_000  # on which a law is chosen
 ROWS_EACH = 40  # at least, for each coefficient and of each level
+CURVE_ROWS = 45  # spare rows, under which a curve's misfit cannot be told from heavy tails
 
 # The adaptive fit. Penalties are in units of T, about a quarter of the log-likelihood.
 HEAVY_PENALTY = 0.25

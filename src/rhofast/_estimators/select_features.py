@@ -167,7 +167,7 @@ def _full_fit(
     slopes = visit.params[1:] / spreads
     start = np.append(visit.params[0] - slopes @ centres, slopes)
     curve = visit.link.curve(table.X, table.y, table.weights)
-    found = settle(curve, descend(curve, start, 2.0)[0], options)
+    found = settle(curve, descend(curve, start).params, options)
     return found.estimate, found
 
 

@@ -9,12 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from rhofast._data import Encoder, Table
-from rhofast._data.validation import Flags, Floats
-from rhofast._engine.curves.descent import Curve, blocked_by_bounds, descend, least_squares, length
+from rhofast._data.validation import Flags, Floats, require_finite
+from rhofast._engine import tuning
+from rhofast._engine.curves.descent import Curve, blocked_by_bounds, least_squares, length
+from rhofast._engine.curves.function import Problem
+from rhofast._engine.curves.neighbours import are_alike, in_gradual_runs
+from rhofast._engine.curves.search import find_pilot
 from rhofast._engine.estimate import LinearEstimate, Options, linear_procedure
 from rhofast._engine.linear_screen import Screening
 
-_FEW_ROWS = 45  # spare rows under which a curve's misfit cannot be told from the shape of a law
+
+class CurveNotFound(RuntimeError, ValueError):
+    """Callers of SciPy's `curve_fit` catch the first of these, and callers of ours the second."""
 
 
 class CurveEstimate(NamedTuple):
@@ -25,6 +31,7 @@ class CurveEstimate(NamedTuple):
     table: Table
     mean: Floats
     pinned: Flags  # the parameters that a bound holds
+    misfit: bool = False  # whether the residuals are more than noise
 
 
 def _linearised(
@@ -36,21 +43,26 @@ def _linearised(
     """
     mean = curve.mean(params)
     jacobian, pinned = curve.jacobian(params, mean), np.zeros(len(params), bool)
+    if not np.isfinite(jacobian).all():
+        require_finite(jacobian, f"the Jacobian at {params.tolist()}", "narrow the bounds")
     response, names = curve.y - mean, tuple(map(str, range(len(params))))
     response[np.abs(response) <= 1e-13 * np.abs(curve.y)] = 0
     while True:
         table = Table(jacobian * ~pinned, response, curve.weights, None, Encoder(names), False, "y")
         if not table.X.any():
-            raise ValueError(
+            raise CurveNotFound(
                 f"f does not depend on any free parameter at {params.tolist()}; "
                 "pass a p0 nearer the data, or wider bounds."
             )
         procedure, rows = linear_procedure(table, options._replace(target="mean"), curve.y)
-        free = options.target is None and len(mean) - len(params) >= _FEW_ROWS
+        free = options.target is None and len(mean) - len(params) >= tuning.CURVE_ROWS
         adaptive = procedure.adaptive or (free and not procedure.observations.heaped)
         procedure = procedure._replace(linearised=True, adaptive=adaptive)
         if screening is None:
             screening = procedure.screen(rows)
+            if screening.gross.any():
+                missed = in_gradual_runs(curve, screening.model.rows.response, 1.0)
+                screening = screening._replace(gross=screening.gross & ~missed)
         else:
             screening = procedure.piloted(rows).judged_as(screening)
         estimate = LinearEstimate(procedure, rows, procedure.settle(screening))
@@ -66,7 +78,7 @@ def settle(curve: Curve, pilot: Floats, options: Options) -> CurveEstimate:
     """Finish a robust descent."""
     plain = options._replace(target="mean", laws=None, skewed=False)
     screening = _linearised(curve, pilot, plain, None)[2]
-    params = squares = least_squares(curve, pilot, ~screening.gross)
+    params = squares = least_squares(curve, pilot, ~screening.gross).params
     for _ in range(10):
         here, step, _ = _linearised(curve, params, options, screening)
         solution = here.estimate.solution
@@ -83,16 +95,32 @@ def settle(curve: Curve, pilot: Floats, options: Options) -> CurveEstimate:
     return here if params is squares else _linearised(curve, squares, plain, screening)[0]
 
 
-def fit_curve(curve: Curve, start: Floats, options: Options) -> CurveEstimate:
-    params, size = descend(curve, start, 2.0)
-    # A narrow loss can settle on a part of the data. If much is left out, try a wide one first.
-    left_out = np.abs(curve.misfit(curve.mean(params))) > 5 * size
-    if left_out.mean() > 0.22 or _in_a_run(left_out):
-        other, smaller = descend(curve, descend(curve, start, 30.0, 1.0)[0], 2.0)
-        params = other if smaller < size else params
-    return settle(curve, params, options)
+def _require_better_than_constant(problem: Problem, found: CurveEstimate) -> None:
+    """Compare the variances left on the rows that are not gross, as an adjusted R² does."""
+    curve, kept = problem.curve(), ~found.estimate.solution.gross
+    constant = (problem.whitened(np.ones(len(kept))) * curve.roots)[kept]
+    constant, y = constant / length(constant), (curve.y * curve.roots)[kept]
+    spare, own = len(y) - len(found.params), length(curve.misfit(found.mean)[kept])
+    flat = length(y - constant * (constant @ y))
+    if spare > 0 and own > 1e-13 * length(y) and own / spare**0.5 >= flat / (len(y) - 1) ** 0.5:
+        raise CurveNotFound(
+            f"f fits y no better than a constant does, at best with {found.params.tolist()}; "
+            "check f and bounds, or pass a p0 nearer the data."
+        )
 
 
-def _in_a_run(flags: Flags) -> bool:
-    """Return whether flagged rows follow one another, as a missed feature of the curve does."""
-    return bool(np.count_nonzero(flags[1:] & flags[:-1]) > 0.5 * np.count_nonzero(flags) > 0)
+def fit_curve(
+    problem: Problem, start: Floats, given: bool, budget: float, options: Options
+) -> CurveEstimate:
+    """See `find_pilot` for the arguments."""
+    pilot = find_pilot(problem, start, given, budget)
+    if pilot.poor:  # a law with heavy tails would discount the misfit
+        options = options._replace(target="mean")
+    found = settle(problem.curve(), pilot.params, options)
+    if pilot.poor and not pilot.exact:
+        _require_better_than_constant(problem, found)
+    if pilot.poor:
+        curve, size = problem.curve(), found.estimate.unit * found.estimate.design.unit_weight**0.5
+        residuals = curve.misfit(found.mean) * ~found.estimate.solution.gross
+        return found._replace(misfit=are_alike(curve, residuals, size))
+    return found

@@ -62,7 +62,7 @@ class Link(NamedTuple):
         return Curve(
             lambda params: self(design @ params),
             lambda params, _: design * self.slope(design @ params)[:, None],
-            y, weights, -free, free, least_size=least_size(y, weights),
+            np.ascontiguousarray(y), weights, -free, free, least_size=least_size(y, weights),
         )  # fmt: skip
 
 

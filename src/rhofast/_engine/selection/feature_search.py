@@ -131,9 +131,9 @@ class FeatureSearch:
         else:
             curve = self.link.curve(X, columns.table.y, weights)
             if columns.sound is None:
-                start = descend(curve, start, 2.0)[0]
+                start = descend(curve, start).params
             else:
-                start = least_squares(curve, start, columns.sound)
+                start = least_squares(curve, start, columns.sound).params
             misfit = curve.misfit(curve.mean(start)) / columns.units[1, -1]
         score, shares = columns.assess(misfit, subset)
         self.visits[subset] = Visit(score, subset, self.link, shares, misfit, start)

@@ -1,0 +1,185 @@
+"""Find a curve's pilot: by a descent from the start and, if that fits poorly, by a global search.
+
+The search runs in rounds. Each draws points from the scales of the data, solves for the parameters
+that enter linearly, and descends from the best of them.
+"""
+
+from itertools import combinations
+from math import inf, log, pi, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from rhofast._data.validation import SEED, TINY, Flags, Floats, Indices
+from rhofast._dispatch import core
+from rhofast._engine import tuning
+from rhofast._engine.curves.descent import Curve, Rest, descend, least_squares, length
+from rhofast._engine.curves.function import Problem
+from rhofast._engine.curves.neighbours import are_alike, in_gradual_runs, trust_of
+from rhofast._engine.curves.starts import Guesses, linear_parameters
+from rhofast._warnings import filtered
+
+_ROWS = 600  # on which a long table is searched
+_DRAWS_EACH = 120  # in a round, for each parameter that is not linear
+_N_BEST, _N_OTHERS = 5, 3  # descents in a round: from the best draws, and from others at random
+_SHORT = 15  # steps in each
+_WILD = 6.0  # median residuals, which are four standard deviations of a Gaussian
+_BETTER = 1.0  # the log-likelihood by which a fit must beat the one before it
+
+
+class Candidate(NamedTuple):
+    cost: float  # minus a log-likelihood
+    rest: Rest
+    poor: bool
+
+
+def _median_size(curve: Curve, rest: Rest, residuals: Floats) -> float:
+    middle = min((len(residuals) + len(rest.params)) // 2, len(residuals) - 1)
+    rounding = 1e-13 * np.abs(rest.mean * curve.roots).max()
+    return max(np.partition(np.abs(residuals), middle)[middle], curve.least_size, rounding, TINY)
+
+
+def _wild(curve: Curve, rest: Rest) -> Flags:
+    residuals = curve.misfit(rest.mean)
+    size = _median_size(curve, rest, residuals)
+    return (np.abs(residuals) > _WILD * size) & ~in_gradual_runs(curve, residuals, size)
+
+
+def _is_poor(curve: Curve, rest: Rest) -> bool:
+    """Return whether a fit leaves more than noise and scattered errors, or finds next to nothing."""
+    if not rest.converged:
+        return True
+    residuals = curve.misfit(rest.mean)
+    size = _median_size(curve, rest, residuals)
+    missed = in_gradual_runs(curve, residuals, size) & (np.abs(residuals) > 2 * _WILD * size)
+    faint = np.ptp(rest.mean) * curve.roots.max() < _WILD * size
+    return bool(faint or missed.any() or are_alike(curve, residuals, size))
+
+
+def _candidate(curve: Curve, rest: Rest, linear: Indices) -> Candidate:
+    """Refit without the wild rows. Each of those pays for its size, and for being picked out."""
+    if not np.isfinite(rest.mean).all():
+        return Candidate(inf, rest, True)
+    wild = _wild(curve, rest)
+    rest = least_squares(curve, rest.params, ~wild, linear)
+    residuals = curve.misfit(rest.mean)
+    spare = max(len(wild) - np.count_nonzero(wild) - len(rest.params), 1)
+    deviation = max(length(residuals[~wild]) / sqrt(spare), _median_size(curve, rest, 0 * residuals))
+    sizes = np.maximum(np.abs(residuals[wild]), deviation)
+    cost = spare * log(deviation) + (np.log(sizes) + log(len(wild))).sum()
+    return Candidate(cost if cost < inf else inf, rest, _is_poor(curve, rest))
+
+
+def _plainest(curve: Curve, rest: Rest, start: Floats | None) -> Floats:
+    """Among parameters that give the same mean, prefer the start's signs, or else plus, and
+    phases within half a turn."""
+    params, size = rest.params, len(rest.params)
+    signs, unit = 1.0 if start is None else np.where(start < 0, -1.0, 1.0), np.eye(size)
+
+    def is_same(trial: Floats) -> bool:
+        inside = ((curve.low <= trial) & (trial <= curve.high)).all()
+        return inside and np.abs(curve.mean(trial) - rest.mean).max() <= 1e-6 * np.ptp(rest.mean)
+
+    for j in range(size):
+        later = [unit[k] for k in range(size) if k != j and (k > j or (params * signs)[k] < 0)]
+        if (params * signs)[j] < 0:
+            flipped = params * (1 - 2 * unit[j])
+            groups = (group for count in range(3) for group in combinations(later, count))
+            trials = [flipped * (1 - 2 * sum(group)) for group in groups]
+            trials += [flipped + pi * one for one in later]
+            params = next(filter(is_same, trials), params)
+    for j in range(size):
+        turns = np.rint((params[j] - (0 if start is None else start[j])) / (2 * pi))
+        if turns and is_same(trial := params - 2 * pi * turns * unit[j]):
+            params = trial
+    return params
+
+
+class Search:
+    def __init__(self, problem: Problem, start: Floats | None) -> None:
+        self.problem, self.curve = problem, problem.curve(tolerant=True)
+        self.rng, self.trust = np.random.default_rng(SEED), trust_of(self.curve)
+        self.guesses = Guesses(self.curve, problem.places, self.trust, start, self.rng)
+        self.linear = linear_parameters(self.curve, self.guesses.draw(200))
+        self.others = np.setdiff1d(np.arange(len(self.curve.low)), self.linear)
+        self.descent = core.Descent(self.curve, self.curve.roots * self.trust, self.linear)
+        self.unit = float(np.abs(self.curve.y * self.curve.roots * self.trust).max()) + TINY
+
+    def finish(self, start: Floats) -> Candidate:
+        """Return the better of the plain and the robust fit near a point."""
+        plain = Rest(*self.descent.run(start, 0.0, 1e-3, 20 * _SHORT))
+        rests = (plain, descend(self.curve, plain.params, self.linear))
+        found = [_candidate(self.curve, rest, self.linear) for rest in rests]
+        return min(found, key=lambda one: one.cost)
+
+    def _descents(self, points: Floats) -> list[Rest]:
+        losses = self.descent.scan(points, self.unit)
+        ranked = np.unique(losses.astype(np.float32), return_index=True)[1]  # a plateau counts once
+        ranked = ranked[np.isfinite(losses[ranked])]
+        others = self.rng.permutation(ranked[_N_BEST : len(ranked) // 3])[:_N_OTHERS]
+        chosen = points[[*ranked[:_N_BEST], *others]]
+        return [Rest(*self.descent.run(point, 0.0, 0.1, _SHORT)) for point in chosen]
+
+    def round(self, best: Candidate | None) -> list[Candidate]:
+        """Descend from new points, and from the best one with a part of it drawn again."""
+        count = _DRAWS_EACH * min(len(self.others), 4) + 1
+        points = self.guesses.draw(count)
+        if best is not None and best.cost < inf and len(self.others) > 2:
+            # One term of a sum is a run of parameters, and may be all that is wrong.
+            self.guesses.aim_at(self.curve.y - best.rest.mean)
+            first, span = self.rng.integers(len(self.others), size=count), np.arange(len(self.others))
+            last = first + self.rng.integers(1, 4, count)
+            kept = (span < first[:, None]) | (span >= last[:, None])
+            points[:, self.others] = np.where(
+                kept, best.rest.params[self.others], points[:, self.others]
+            )
+        rests = sorted(self._descents(points), key=lambda one: one.size)
+        tied = [one for one in rests if one.size <= rests[0].size * (1 + 1 / len(one.mean))]
+        # On a grid, a wave and its aliases fit alike. They differ between the rows.
+        leader = min(tied, key=lambda one: self.problem.roughness(one.params), default=None)
+        runner_up = rests[len(tied) : len(tied) + 1]
+        return [self.finish(one.params) for one in (leader, *runner_up) if one is not None]
+
+    def best(self, starts: list[Floats], budget: float) -> Candidate:
+        """Go on until nothing is wrong with the fit, or several rounds have not improved it."""
+        best = min(map(self.finish, starts), key=lambda one: one.cost)
+        few_rows = len(self.trust) - len(starts[0]) < tuning.CURVE_ROWS
+        idle, patience = 0, 1 + 2 * len(self.others) if len(self.others) else 0
+        for turn in range(3 * patience):
+            idle += 1
+            for one in self.round(best if turn % 2 else None):
+                if one.cost < best.cost - _BETTER:
+                    best, idle = one, 0
+            settled = not best.poor and (not few_rows or 2 * idle >= patience)
+            if settled or idle >= patience or self.problem.n_calls >= budget:
+                break
+        return best
+
+
+class Pilot(NamedTuple):
+    params: Floats
+    poor: bool
+    exact: bool = False  # f is linear in every parameter, so no other start could do better
+
+
+def find_pilot(problem: Problem, start: Floats, given: bool, budget: float) -> Pilot:
+    """`given` says whether the start is the caller's. No round begins after `budget` calls of f."""
+    whole = problem.curve()
+    if given:
+        local = descend(whole, start)
+        if not _is_poor(whole, local):
+            return Pilot(local.params, False)
+    with filtered("ignore"):  # f is tried far from where it was meant to be used
+        search = Search(problem.thinned(_ROWS, start), start if given else None)
+        best = search.best([start, local.params] if given else [start], budget)
+        if best.cost == inf:
+            raise ValueError("f is NaN or infinite wherever it was tried; pass a p0 where it is not.")
+        params = _plainest(search.curve, best.rest, start if given else None)
+        whole = problem.curve(tolerant=True)
+        rests = [descend(whole, params, search.linear)] * (search.problem is not problem)
+        rests += [Rest(params, whole.mean(params), 0.0, True)] if not rests or best.poor else []
+        found = [_candidate(whole, rest, search.linear) for rest in rests]
+        best = min(found, key=lambda one: one.cost)
+        if given and (own := _candidate(whole, local, search.linear)).cost < best.cost + _BETTER:
+            best = own
+    return Pilot(best.rest.params, best.poor, not len(search.others))
