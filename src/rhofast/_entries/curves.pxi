@@ -20,20 +20,23 @@ def differences(mean_at, params, const double[::1] mean, const double[::1] high,
     A step starts at `relative` times its parameter, and is resized until its effect on the mean is
     far over the rounding and far under the mean's range.
     """
-    cdef Py_ssize_t n = mean.shape[0], i, j
-    moved, result = params.copy(), np.empty((len(params), n))
-    cdef double[::1] trial = moved
+    cdef Py_ssize_t n = mean.shape[0], size = len(params), i, j, turn
+    moved, result = params.copy(), np.empty((size, n))
+    cdef double[::1] trial = moved, effects = np.zeros(size)
     cdef double[:, ::1] out = result
     cdef const double[::1] new
-    cdef double value, step, taken, largest, finest, factor
-    cdef double floor = 1e-3 * relative * largest_size(mean)
-    require(high.shape[0] == trial.shape[0])
+    cdef double value, step, taken, effect, finest, factor
+    cdef double margin = 1e-3 * relative, floor = margin * largest_size(mean), first_floor = floor
+    require(high.shape[0] == size > 0)
     if not n:
         return result
     for i in range(n):
         out[0, i] = mean[i] - mean[0]
-    cdef double extent = largest_size(out[0])
-    for j in range(trial.shape[0]):
+    cdef double extent = largest_size(out[0]), ceiling = 1e3 * relative * extent
+    for turn in range(2 * size):  # a second time only where a later parameter has raised the floor
+        j = turn % size
+        if turn >= size and not first_floor < effects[j] <= floor / 3:
+            continue
         value = trial[j]
         step, finest = relative * (fabs(value) or 1.0), 4e-15 * fabs(value)
         for _ in range(5):
@@ -42,16 +45,18 @@ def differences(mean_at, params, const double[::1] mean, const double[::1] high,
             require(new.shape[0] == n)
             for i in range(n):
                 out[j, i] = new[i] - mean[i]
-            largest = largest_size(out[j])
-            if not largest < INFINITY:  # the step has left the function's domain
+            effect = effects[j] = largest_size(out[j])
+            if not effect < INFINITY:  # the step has left the function's domain
                 step = -step
-            elif largest == 0:
+                continue
+            # A parameter with a large offset, such as a time, brings its own rounding to the mean.
+            floor = greater(floor, lesser(margin * effect * fabs(value / taken), ceiling / 3))
+            if effect == 0:
                 step = greater(300 * fabs(step), relative)
-            elif largest <= floor:
-                step *= lesser(100 * floor / largest, 1e4)
-            elif largest > 1e3 * relative * extent > 100 * floor and fabs(step) > 2 * finest:
-                # A parameter with a large offset, such as a time, needs a far smaller step.
-                step *= greater(10 * relative * extent / largest, finest / fabs(step))
+            elif effect <= floor:
+                step *= lesser(2 * floor / effect, 1e4)
+            elif effect > ceiling > 2.5 * floor and fabs(step) > 2 * finest:
+                step *= greater(greater(ceiling / 100, 2 * floor) / effect, finest / fabs(step))
             else:
                 break
         trial[j], factor = value, 1 / taken

@@ -12,7 +12,7 @@ from rhofast._engine.observations import count_ties
 
 NONE_LINEAR = np.empty(0, np.intp)
 _CAUCHY_WIDTH = 2.0  # in median residuals
-_STEPS_EACH = 100  # for each parameter, as in MINPACK
+STEPS = 500  # at most, in a descent
 
 
 class Curve(NamedTuple):
@@ -62,15 +62,15 @@ def blocked_by_bounds(curve: Curve, params: Floats, step: Floats) -> Flags:
     return ((params <= curve.low) & (step < 0)) | ((params >= curve.high) & (step > 0))
 
 
-def descend(curve: Curve, start: Floats, linear: Indices = NONE_LINEAR) -> Rest:
+def descend(curve: Curve, start: Floats, linear: Indices = NONE_LINEAR, n_steps: int = STEPS) -> Rest:
     """Find a local minimum of Cauchy's loss, to within a fraction of a standard error."""
-    patience, n_steps = 0.1 * max(1, len(curve.y) / 500), _STEPS_EACH * (len(start) + 1)
+    patience = 0.1 * max(1, len(curve.y) / 500)
     descent = core.Descent(curve, curve.roots, linear)
     return Rest(*descent.run(start, _CAUCHY_WIDTH, patience, n_steps))
 
 
 def least_squares(
-    curve: Curve, start: Floats, kept: Flags | Floats, linear: Indices = NONE_LINEAR
+    curve: Curve, start: Floats, kept: Flags, linear: Indices = NONE_LINEAR, n_steps: int = STEPS
 ) -> Rest:
     descent = core.Descent(curve, curve.roots * kept, linear)
-    return Rest(*descent.run(start, 0.0, 1e-9, _STEPS_EACH * (len(start) + 1)))
+    return Rest(*descent.run(start, 0.0, 1e-8, n_steps))

@@ -13,16 +13,16 @@ import numpy as np
 from rhofast._data.validation import SEED, TINY, Flags, Floats, Indices
 from rhofast._dispatch import core
 from rhofast._engine import tuning
-from rhofast._engine.curves.descent import Curve, Rest, descend, least_squares, length
+from rhofast._engine.curves.descent import NONE_LINEAR, STEPS, Curve, Rest, descend, least_squares, length
 from rhofast._engine.curves.function import Problem
 from rhofast._engine.curves.neighbours import are_alike, in_gradual_runs, trust_of
 from rhofast._engine.curves.starts import Guesses, linear_parameters
 from rhofast._warnings import filtered
 
 _ROWS = 600  # on which a long table is searched
-_DRAWS_EACH = 120  # in a round, for each parameter that is not linear
+_DRAWS_EACH = 50  # twice in a round, for each parameter that is not linear
 _N_BEST, _N_OTHERS = 5, 3  # descents in a round: from the best draws, and from others at random
-_SHORT = 15  # steps in each
+_SHORT, _LONG = 15, 40  # steps in each, and in the best of them
 _WILD = 6.0  # median residuals, which are four standard deviations of a Gaussian
 _BETTER = 1.0  # the log-likelihood by which a fit must beat the one before it
 
@@ -56,12 +56,12 @@ def _is_poor(curve: Curve, rest: Rest) -> bool:
     return bool(faint or missed.any() or are_alike(curve, residuals, size))
 
 
-def _candidate(curve: Curve, rest: Rest, linear: Indices) -> Candidate:
+def _candidate(curve: Curve, rest: Rest, linear: Indices, n_steps: int = STEPS) -> Candidate:
     """Refit without the wild rows. Each of those pays for its size, and for being picked out."""
     if not np.isfinite(rest.mean).all():
         return Candidate(inf, rest, True)
     wild = _wild(curve, rest)
-    rest = least_squares(curve, rest.params, ~wild, linear)
+    rest = least_squares(curve, rest.params, ~wild, linear, n_steps)
     residuals = curve.misfit(rest.mean)
     spare = max(len(wild) - np.count_nonzero(wild) - len(rest.params), 1)
     deviation = max(length(residuals[~wild]) / sqrt(spare), _median_size(curve, rest, 0 * residuals))
@@ -100,45 +100,48 @@ class Search:
         self.problem, self.curve = problem, problem.curve(tolerant=True)
         self.rng, self.trust = np.random.default_rng(SEED), trust_of(self.curve)
         self.guesses = Guesses(self.curve, problem.places, self.trust, start, self.rng)
-        self.linear = linear_parameters(self.curve, self.guesses.draw(200))
+        self.linear = linear_parameters(self.curve, self.guesses.draw(200)[0])
         self.others = np.setdiff1d(np.arange(len(self.curve.low)), self.linear)
         self.descent = core.Descent(self.curve, self.curve.roots * self.trust, self.linear)
         self.unit = float(np.abs(self.curve.y * self.curve.roots * self.trust).max()) + TINY
 
     def finish(self, start: Floats) -> Candidate:
         """Return the better of the plain and the robust fit near a point."""
-        plain = Rest(*self.descent.run(start, 0.0, 1e-3, 20 * _SHORT))
-        rests = (plain, descend(self.curve, plain.params, self.linear))
-        found = [_candidate(self.curve, rest, self.linear) for rest in rests]
+        plain = Rest(*self.descent.run(start, 0.0, 1e-3, _LONG))
+        rests = (plain, descend(self.curve, plain.params, self.linear, _SHORT))
+        found = [_candidate(self.curve, rest, self.linear, _SHORT) for rest in rests]
         return min(found, key=lambda one: one.cost)
 
-    def _descents(self, points: Floats) -> list[Rest]:
+    def _drawn(self, best: Candidate | None) -> tuple[Floats, Floats]:
+        """Return new points, or the best one with a part of it drawn again, and their losses."""
+        count = _DRAWS_EACH * min(len(self.others), 4) + 1
+        (points, kinds), ranks = self.guesses.draw(count), np.arange(len(self.others))
+        drawn = np.ones(points.shape, bool)
+        if best is not None:  # one term of a sum is a run of parameters, and may be all that is off
+            first = self.rng.integers(len(ranks), size=(count, 1))
+            last = first + self.rng.integers(1, 4, (count, 1))
+            drawn[:, self.others] = (first <= ranks) & (ranks < last)
+            points = np.where(drawn, points, best.rest.params)
         losses = self.descent.scan(points, self.unit)
+        good = losses.argsort()[:_N_BEST]
+        self.guesses.learn(kinds[good], drawn[good])
+        return points, losses
+
+    def round(self, best: Candidate | None) -> list[Floats]:
+        """Return the ends of the two best short descents."""
+        if best is not None:
+            self.guesses.aim_at(self.curve.y - best.rest.mean)
+        points, losses = map(np.concatenate, zip(self._drawn(best), self._drawn(best), strict=True))
         ranked = np.unique(losses.astype(np.float32), return_index=True)[1]  # a plateau counts once
         ranked = ranked[np.isfinite(losses[ranked])]
         others = self.rng.permutation(ranked[_N_BEST : len(ranked) // 3])[:_N_OTHERS]
         chosen = points[[*ranked[:_N_BEST], *others]]
-        return [Rest(*self.descent.run(point, 0.0, 0.1, _SHORT)) for point in chosen]
-
-    def round(self, best: Candidate | None) -> list[Candidate]:
-        """Descend from new points, and from the best one with a part of it drawn again."""
-        count = _DRAWS_EACH * min(len(self.others), 4) + 1
-        points = self.guesses.draw(count)
-        if best is not None and best.cost < inf and len(self.others) > 2:
-            # One term of a sum is a run of parameters, and may be all that is wrong.
-            self.guesses.aim_at(self.curve.y - best.rest.mean)
-            first, span = self.rng.integers(len(self.others), size=count), np.arange(len(self.others))
-            last = first + self.rng.integers(1, 4, count)
-            kept = (span < first[:, None]) | (span >= last[:, None])
-            points[:, self.others] = np.where(
-                kept, best.rest.params[self.others], points[:, self.others]
-            )
-        rests = sorted(self._descents(points), key=lambda one: one.size)
+        rests = [Rest(*self.descent.run(point, 0.0, 0.1, _SHORT)) for point in chosen]
+        rests.sort(key=lambda one: one.size)
         tied = [one for one in rests if one.size <= rests[0].size * (1 + 1 / len(one.mean))]
         # On a grid, a wave and its aliases fit alike. They differ between the rows.
         leader = min(tied, key=lambda one: self.problem.roughness(one.params), default=None)
-        runner_up = rests[len(tied) : len(tied) + 1]
-        return [self.finish(one.params) for one in (leader, *runner_up) if one is not None]
+        return [one.params for one in (leader, *rests[len(tied) :][:1]) if one is not None]
 
     def best(self, starts: list[Floats], budget: float) -> Candidate:
         """Go on until nothing is wrong with the fit, or several rounds have not improved it."""
@@ -147,9 +150,11 @@ class Search:
         idle, patience = 0, 1 + 2 * len(self.others) if len(self.others) else 0
         for turn in range(3 * patience):
             idle += 1
-            for one in self.round(best if turn % 2 else None):
+            in_parts = len(self.others) > 2 and best.cost < inf and turn and idle % 2
+            for one in map(self.finish, self.round(best if in_parts else None)):
                 if one.cost < best.cost - _BETTER:
                     best, idle = one, 0
+                    break
             settled = not best.poor and (not few_rows or 2 * idle >= patience)
             if settled or idle >= patience or self.problem.n_calls >= budget:
                 break
@@ -164,22 +169,18 @@ class Pilot(NamedTuple):
 
 def find_pilot(problem: Problem, start: Floats, given: bool, budget: float) -> Pilot:
     """`given` says whether the start is the caller's. No round begins after `budget` calls of f."""
-    whole = problem.curve()
+    whole, hint = problem.curve(), start if given else None
     if given:
-        local = descend(whole, start)
-        if not _is_poor(whole, local):
-            return Pilot(local.params, False)
+        local = _candidate(whole, descend(whole, start), NONE_LINEAR)
+        if not local.poor:
+            return Pilot(_plainest(problem.curve(tolerant=True), local.rest, hint), False)
     with filtered("ignore"):  # f is tried far from where it was meant to be used
-        search = Search(problem.thinned(_ROWS, start), start if given else None)
-        best = search.best([start, local.params] if given else [start], budget)
+        search = Search(problem.thinned(_ROWS, start), hint)
+        best = search.best([start, local.rest.params] if given else [start], budget)
         if best.cost == inf:
             raise ValueError("f is NaN or infinite wherever it was tried; pass a p0 where it is not.")
-        params = _plainest(search.curve, best.rest, start if given else None)
-        whole = problem.curve(tolerant=True)
-        rests = [descend(whole, params, search.linear)] * (search.problem is not problem)
-        rests += [Rest(params, whole.mean(params), 0.0, True)] if not rests or best.poor else []
-        found = [_candidate(whole, rest, search.linear) for rest in rests]
-        best = min(found, key=lambda one: one.cost)
-        if given and (own := _candidate(whole, local, search.linear)).cost < best.cost + _BETTER:
-            best = own
-    return Pilot(best.rest.params, best.poor, not len(search.others))
+        whole, params = problem.curve(tolerant=True), best.rest.params
+        best = _candidate(whole, best.rest._replace(mean=whole.mean(params)), search.linear)
+        if given and local.cost < best.cost + _BETTER:
+            best = local
+        return Pilot(_plainest(whole, best.rest, hint), best.poor, not len(search.others))

@@ -5,13 +5,18 @@ from collections.abc import Callable
 import numpy as np
 lazy from scipy import fft
 
-from rhofast._data.validation import TINY, Floats, Indices
+from rhofast._data.validation import TINY, Flags, Floats, Indices
 from rhofast._engine.curves.descent import Curve
 
 _N_PROBES = 8  # points at which f must look linear in a parameter
 _NEGATIVE = 0.25  # the chance that a size is drawn with a minus sign
 _GRID = 1024  # cells at least, on which the periodogram is taken
 _N_FREQUENCIES = 3
+_KINDS = {  # of value, with the odds of each before anything is known
+    "number": 4, "place": 4, "width": 3, "rate": 3, "frequency": 2, "period": 0.5,
+    "power of a width": 1, "log of a place": 1, "level": 1, "slope or area": 1,
+    "inverse level": 0.5, "place in widths": 0.5, "zero": 0.5,
+}  # fmt: skip
 
 
 def _frequencies(x: Floats, y: Floats) -> Floats:
@@ -29,7 +34,7 @@ def _frequencies(x: Floats, y: Floats) -> Floats:
 
 
 class Guesses:
-    """Draws values that could be a place, a width, a rate, a frequency, a level or a pure number."""
+    """Draws values of every kind, and learns which kinds suit each parameter."""
 
     def __init__(
         self, curve: Curve, places: Floats, trust: Floats, start: Floats | None,
@@ -39,6 +44,7 @@ class Guesses:
         varied = places[np.ptp(places, axis=1) > 0]
         self.places = varied if len(varied) else np.arange(len(trust), dtype=float)[None]
         self.levels = curve.y[trust >= min(0.5, trust.max())]
+        self.odds = np.tile(list(_KINDS.values()), (len(curve.low), 1))
         self.aim_at(curve.y - np.median(self.levels))
 
     def aim_at(self, residuals: Floats) -> None:
@@ -48,44 +54,45 @@ class Guesses:
         self.chances = (chances + chances.mean() + TINY).cumsum()
         self.frequencies = np.concatenate([_frequencies(x, signal) for x in self.places[:3]])
 
-    def _values(self, count: int) -> Floats:
-        rng = self.rng
+    def _values(self, kinds: Indices) -> Floats:
+        rng, count, extents = self.rng, len(kinds), np.ptp(self.places, axis=1)
         axes = rng.integers(len(self.places), size=count)
         place = self.places[axes, self.chances.searchsorted(rng.random(count) * self.chances[-1])]
-        place = place + rng.normal(size=count) * np.abs(place).clip(
-            0, np.ptp(self.places, axis=1)[axes]
-        ) / len(self.chances)
+        place += rng.normal(size=count) * np.abs(place).clip(0, extents[axes]) / len(self.chances)
         sign = np.where(rng.random(count) < _NEGATIVE, -1.0, 1.0)
-        number = sign * 10 ** rng.uniform(-1, 1, count)
-        width = sign * np.ptp(self.places, axis=1)[axes] * 10 ** rng.uniform(-2.3, 0.5, count)
+        number, either = sign * 10 ** rng.uniform(-1, 1, count), rng.random(count) < 0.5
+        width = sign * extents[axes] * 10 ** rng.uniform(-2.3, 0.5, count)
         size = np.where(rng.random(count) < 0.6, width, place * number)
-        level = rng.choice(self.levels, count)
-        frequency = rng.choice(self.frequencies, count)
-        cycles = frequency / np.where(rng.random(count) < 0.5, 1, 2 * np.pi)
-        powers = rng.choice([-3, -2, -2, 2, 2], count)
-        kinds = [  # with the weight of each
-            (4, number),
-            (4, place),
-            (3, size),
-            (3, 1 / size),
-            (2, cycles),
-            (0.5, 1 / cycles),
-            (1, sign * np.abs(size) ** powers),
-            (1, sign * np.log(np.abs(place)) / np.where(powers > 0, 1, np.log(10))),
-            (1, level),
-            (1, level * number * np.abs(size) ** rng.integers(-1, 2, count)),
-            (0.5, number / level * np.abs(size) ** rng.integers(-1, 2, count)),
-            (0.5, place / size),
-            (0.5, np.zeros(count)),
-        ]
-        weights = np.array([weight for weight, _ in kinds])
-        chosen = rng.choice(len(kinds), count, p=weights / weights.sum())
-        return np.nan_to_num(np.choose(chosen, [values for _, values in kinds]))
+        level, per_x = rng.choice(self.levels, count), np.abs(size) ** rng.integers(-1, 2, count)
+        frequency = rng.choice(self.frequencies, count) / np.where(either, 1, 2 * np.pi)
+        values = {
+            "number": number,
+            "place": place,
+            "width": size,
+            "rate": 1 / size,
+            "frequency": frequency,
+            "period": 1 / frequency,
+            "power of a width": sign * np.abs(size) ** rng.choice([-3, -2, -2, 2, 2], count),
+            "log of a place": sign * np.log(np.abs(place)) / np.where(either, 1, np.log(10)),
+            "level": level,
+            "slope or area": level * number * per_x,
+            "inverse level": number / level * per_x,
+            "place in widths": place / size,
+            "zero": 0.0,
+        }
+        return np.nan_to_num(np.choose(kinds, [values[name] for name in _KINDS]))
 
-    def draw(self, count: int) -> Floats:
-        """Return some points within the bounds."""
+    def learn(self, kinds: Indices, columns: Flags) -> None:
+        """Favour the kinds that some good points were of, in the columns where they were drawn."""
+        counts = ((kinds[..., None] == np.arange(len(_KINDS))) & columns[..., None]).sum(axis=0)
+        self.odds += counts
+
+    def draw(self, count: int) -> tuple[Floats, Indices]:
+        """Return some points within the bounds, and the kind of each of their values."""
         low, high, shape = self.curve.low, self.curve.high, (count, len(self.curve.low))
-        points = self._values(count * len(low)).reshape(shape)
+        totals = self.odds.cumsum(axis=1)
+        kinds = (self.rng.random((*shape, 1)) * totals[:, -1:] > totals).sum(axis=-1)
+        points = self._values(kinds.ravel()).reshape(shape)
         if self.start is not None:
             near = self.start * 10 ** (self.rng.normal(size=shape) * self.rng.random(shape) ** 3)
             points = np.where(self.rng.random(shape) < self.rng.random((count, 1)), near, points)
@@ -93,7 +100,7 @@ class Guesses:
         between = low + self.rng.random(shape) ** self.rng.choice([1, 4], shape) * (high - low)
         reflected = np.where(points < low, low + np.abs(points), high - np.abs(points))
         inside = np.where(np.isfinite(between), between, reflected)
-        return np.where((points < low) | (points > high), inside, points)
+        return np.where((points < low) | (points > high), inside, points), kinds
 
 
 def _is_affine(mean_at: Callable[[Floats], Floats], point: Floats, chosen: list[int]) -> bool:
