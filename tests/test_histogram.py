@@ -185,3 +185,23 @@ def test_truncation_gives_the_outer_edges(rng):
 def test_refusals_of_censoring_and_truncation(options, message):
     with pytest.raises(ValueError, match=message):
         rhofast.histogram([1, 2, 3], **options)
+
+
+@pytest.mark.parametrize("power", [1, 2, 4])
+@pytest.mark.parametrize("size", [1, 2, 7, 8, 9, 60])
+def test_compiled_partitions_against_numpy(power, size, rng):
+    x = np.sort(rng.standard_t(3, 50 + size))
+    binner = core.Binner(x, np.arange(len(x) + 1.0), None, 0, 0, x[0], x[-1])
+    scale, ends = (x[0], x[-1], 0.1, 2.0, power), np.arcsinh((x[[0, -1]] - 0.1) / 2)
+    t = np.linspace(*np.sign(ends) * np.abs(ends) ** (1 / power), size + 1)
+    edges = binner.warped(scale, size)
+    np.testing.assert_allclose(edges, 0.1 + 2 * np.sinh(np.sign(t) * np.abs(t) ** power))
+    counts = np.histogram(x, edges)[0]
+    np.testing.assert_array_equal(np.diff(binner.below(edges)), counts)
+    likelihood = counts @ np.log(counts.clip(1) / np.diff(edges))
+    np.testing.assert_allclose(
+        binner.warped_likelihoods((scale,), np.full(1, 1.0 * size)), likelihood
+    )
+    cells = np.union1d(edges, x)
+    law = np.interp(cells, edges, np.append(0, counts.cumsum()) / len(x))
+    np.testing.assert_allclose(binner.masses([edges], cells)[0], np.diff(law), atol=1e-12)

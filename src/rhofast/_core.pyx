@@ -4,8 +4,8 @@
 from cpython.exc cimport PyErr_CheckSignals
 from cython cimport floating
 from libc.math cimport (
-    INFINITY, M_PI, NAN, asinh, atan, cos, exp, fabs, isnan, lgamma, log, log1p, rint, sin, sinh,
-    sqrt,
+    INFINITY, M_PI, NAN, asinh, atan, cos, exp, fabs, floor, isnan, lgamma, log, log1p, rint, sin,
+    sinh, sqrt,
 )
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
@@ -62,6 +62,7 @@ include "_entries/screen.pxi"
 include "_entries/arrays.pxi"
 include "_entries/points.pxi"
 include "_entries/samples.pxi"
+include "_entries/bins.pxi"
 include "_entries/ascent.pxi"
 include "_entries/families.pxi"
 include "_entries/objective.pxi"

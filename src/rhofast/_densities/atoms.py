@@ -11,7 +11,7 @@ _FEWEST_VALUES = 10  # with fewer, the sample is discrete, and no value is diffe
 
 
 def find_heaps(counts: Floats, on_lattice: bool) -> tuple[Indices, Floats]:
-    """Take the count of each rising value. Return where the heaps are, and the usual count there."""
+    """Take the count of each rising value. Return where heaps are, and the usual count there."""
     places = np.flatnonzero(counts >= max(_LEAST_SHARE * counts.sum(), _EXCESS))
     if not len(places) or len(counts) < _FEWEST_VALUES:
         return places[:0], counts[:0]

@@ -7,9 +7,9 @@ import numpy as np
 from rhofast._data.ties import merge_near_ties, merge_on_lattice
 from rhofast._data.validation import Floats, Indices
 from rhofast._densities.atoms import find_heaps
-from rhofast._densities.partitions import NO_LIMITS, Ends, Partition, Proposer
+from rhofast._densities.partitions import NO_LIMITS, Ends, Partition, Proposer, distinct
 from rhofast._densities.sample import Sample, find_lattice, sort_values
-from rhofast._rho.minimax import PrunedSearch
+from rhofast._rho.minimax import criterion
 from rhofast._rho.statistic import Net, affinities
 
 _FINEST = 4  # spacings of a double; a narrower sample has no room for edges
@@ -38,8 +38,8 @@ def tied(values: Floats, rows: float) -> Floats:
     values = merge_near_ties(values)
     if rows < 1.1 * len(values):
         return values
-    distinct, places = np.unique(values, return_inverse=True)
-    return merge_on_lattice(distinct)[places]
+    points, places = np.unique(values, return_inverse=True)
+    return merge_on_lattice(points)[places]
 
 
 def choose_bins(
@@ -75,8 +75,11 @@ def choose_bins(
         for atom in atoms:
             edges = proposer.with_own_bin(edges, atom)
     starts = sample.x.searchsorted(edges[:-1])
-    totals = np.add.reduceat(np.append(sample.weights, 0), starts)
-    return Bins(edges, totals * (np.diff(starts, append=len(sample.x)) > 0) * unit, atoms)
+    # Sums by bin, since a difference of running totals would lose the small weights.
+    filled = starts < np.append(starts[1:], len(sample.x))
+    totals = np.zeros(len(starts))
+    totals[filled] = np.add.reduceat(sample.weights, starts[filled]) * unit
+    return Bins(edges, totals, atoms)
 
 
 def _one_bin(first: float, last: float, limits: Ends) -> Floats:
@@ -96,14 +99,10 @@ def _levelled(sample: Sample, places: Indices, usual: Floats) -> Sample:
 
 def _select(proposer: Proposer, partitions: list[Partition]) -> Floats:
     """All are constant on the cells of their common refinement, so the affinities are exact."""
-    cells = np.unique(np.concatenate([one.edges for one in partitions]))
-    total, widths = proposer.sample.total, np.diff(cells)
-    masses = np.empty((len(partitions), len(widths)))
-    for row, (edges, _) in zip(masses, partitions, strict=True):
-        own = edges.searchsorted(cells[:-1], "right") - 1
-        row[:] = np.diff(proposer.below(edges))[own] / total * (widths / np.diff(edges)[own])
+    edges = [one.edges for one in partitions]
+    cells = distinct(np.concatenate(edges))
+    masses = proposer.binner.masses(edges, cells)
     with np.errstate(divide="ignore"):
         logs = np.log(masses)
-    net = Net(logs, False, affinities(masses, total), np.diff(proposer.below(cells)))
-    search = PrunedSearch(net, np.array([one.cost / 4 for one in partitions]), 0.0)
-    return partitions[search.run(search.knockout() or 0)[0]].edges
+    net = Net(logs, False, affinities(masses, proposer.sample.total), proposer.counts(cells))
+    return edges[criterion(net.matrix(), np.array([one.cost / 4 for one in partitions])).argmin()]

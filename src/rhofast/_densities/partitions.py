@@ -1,24 +1,37 @@
 """Propose partitions for a histogram: regular, regular on a warped scale, and irregular."""
 
-from collections.abc import Callable, Iterator
-from math import inf, isfinite, log
+from collections.abc import Iterator
+from math import ceil, inf, isfinite, log
 from typing import NamedTuple
 
 import numpy as np
 
-from rhofast._data.validation import Floats
+from rhofast._data.validation import Floats, Indices
 from rhofast._densities import tuning
 from rhofast._densities.sample import Sample
 from rhofast._dispatch import core
-
-Warp = Callable[[Floats], Floats]
-"""A rising map from [0, 1] to the edges."""
 
 Ends = tuple[float, float]
 NO_LIMITS = (-inf, inf)
 
 _ATOM_WIDTH = 0.25  # of an ordinary bin: narrow enough to stand out, and wide enough to be seen
 _CHANCE_GAP = 5.0  # a stretch where so many values are due is empty less than 1% of the time
+
+
+_SIZE_POWERS = np.linspace(0, 1, 40)  # the numbers of bins that are tried, as powers of the most
+
+
+class Scale(NamedTuple):
+    """Edges from `first` to `last`, at origin + unit sinh(t^power) for evenly spaced t.
+
+    The power is 1, 2 or 4, and keeps the sign of t. With 0, the edges are evenly spaced.
+    """
+
+    first: float
+    last: float
+    origin: float = 0.0
+    unit: float = 1.0
+    power: int = 0
 
 
 class Partition(NamedTuple):
@@ -48,32 +61,26 @@ class Proposer:
         low, high = min(low, reach[0] - step / 2), max(high, reach[1] + step / 2)
         self.low = float(limits[0] if isfinite(limits[0]) else low)
         self.high = float(limits[1] if isfinite(limits[1]) else high)
-        self.cumulative = np.empty(len(sample.x) + 1)
-        self.cumulative[0] = 0
-        sample.weights.cumsum(out=self.cumulative[1:])
+        cumulative = np.empty(len(x) + 1)
+        cumulative[0] = 0
+        sample.weights.cumsum(out=cumulative[1:])
+        self.binner = core.Binner(
+            x, cumulative, self.cuts, sample.centre, step, self.low, self.high
+        )
         self.cliffs = [sample.cliffs(0), sample.cliffs(1)]
 
-    def below(self, edges: Floats) -> Floats:
-        """Return the weight under each edge. As in NumPy, the last bin holds its upper edge."""
-        places = self.sample.x.searchsorted(edges)
-        return np.where(edges < self.high, self.cumulative[places], self.cumulative[-1])
-
-    def snapped(self, edges: Floats) -> Floats:
-        """Move edges to halfway between the values that rounding allows."""
-        if self.cuts is not None:
-            return self.cuts[self.sample.x.searchsorted(edges)]
-        step, origin = self.sample.resolution, self.sample.centre
-        return origin + (np.floor((edges - origin) / step + 1e-6) + 0.5) * step if step else edges
+    def counts(self, edges: Floats) -> Floats:
+        below = self.binner.below(edges)
+        return below[1:] - below[:-1]
 
     def completed(self, edges: Floats) -> Floats:
-        inner = edges[(self.low < edges) & (edges < self.high)]
-        return np.unique(np.concatenate([[self.low, self.high], inner]))
+        return self.binner.completed(np.sort(edges))
 
     def trimmed(self, edges: Floats) -> Floats:
         """Merge an end bin that is tall by the luck of a few values, or empty by chance."""
         for own, next_one in ((0, 1), (-1, -2)):
             while len(edges) > 2:
-                counts, widths = np.diff(self.below(edges)), np.diff(edges)
+                counts, widths = self.counts(edges), edges[1:] - edges[:-1]
                 expected = counts[next_one] * widths[own] / widths[next_one]
                 lucky = 3 * expected < counts[own] < 4
                 if not (lucky or (counts[own] == 0 and expected < _CHANCE_GAP)):
@@ -95,65 +102,45 @@ class Proposer:
         inside = (ends > self.low + margin / 100) & (ends < self.high - margin / 100)
         return self.completed(np.append(kept, ends[inside]))
 
-    def _likelihoods(self, edges: Floats, sizes: Floats) -> Floats:
-        """Return the log-likelihood of each of several partitions that are laid end to end."""
-        counts, widths = np.diff(self.below(edges)), np.diff(edges)
-        terms = counts * (np.log(counts.clip(1e-300)) - np.log(widths.clip(1e-300)))
-        terms[(counts <= 0) | (widths <= 0)] = 0
-        return np.add.reduceat(terms, np.append(0, (sizes + 1).cumsum()[:-1]).astype(np.intp))
-
-    def _best_size(self, layout: Callable[[Floats, Floats], Floats], sizes: Floats) -> Floats:
-        """Return the edges for the size that a smoothed penalised likelihood prefers."""
-        repeated = np.repeat(sizes, (sizes + 1).astype(np.intp))
-        starts = np.repeat((sizes + 1).cumsum() - sizes - 1, (sizes + 1).astype(np.intp))
-        edges = layout(np.arange(len(repeated)) - starts, repeated)
-        scores = self._likelihoods(edges, sizes) - tuning.REGULAR_COST * sizes
-        # The score of one size is mostly luck in where its edges fall, unless it is far ahead.
-        gaps = np.log(sizes)[:, None] - np.log(sizes)
-        kernel = np.exp(-0.5 * (gaps / 0.2) ** 2)
-        smoothed = kernel @ scores / kernel.sum(axis=1)
-        best = np.maximum(smoothed, scores - 3 - sizes**0.5).argmax()
-        return edges[repeated == sizes[best]]
-
-    def warped(self, warp: Warp, cost: float) -> Partition:
+    def warped(self, scales: tuple[Scale, ...]) -> Iterator[Partition]:
+        """Yield the best partition that is regular on each scale."""
         most = min(self.sample.total / 2, 6 * self.sample.total ** (1 / 3), 5000) + 1
-        sizes = np.unique(np.rint(np.geomspace(1, most, 40)))
-        half = self.sample.resolution / 2
+        sizes = distinct(np.rint(most**_SIZE_POWERS))
+        best = _best_sizes(self.binner.warped_likelihoods(scales, sizes), sizes)
+        for scale, size in zip(scales, sizes[best].tolist(), strict=True):
+            edges = self.binner.completed(self.binner.warped(scale, int(size)))
+            cost = tuning.REGULAR_COST * (len(edges) - 1) + tuning.WARP_COST * (scale.power > 0)
+            yield Partition(edges, cost)
 
-        def layout(k: Floats, size: Floats) -> Floats:
-            ends = np.where(k == 0, -half, half) * ((k == 0) | (k == size))
-            return self.snapped(warp(k / size) + ends)
-
-        edges = self.completed(self._best_size(layout, sizes))
-        return Partition(edges, tuning.REGULAR_COST * (len(edges) - 1) + cost)
-
-    def regular(self, first: float, last: float) -> Partition:
+    def on_lattice(self, first: float, last: float) -> Partition:
+        """Return the best partition whose bins each hold the same number of possible values."""
         step = self.sample.resolution
-        if not step or last - first > 300 * step:
-            return self.warped(lambda u: first * (1 - u) + last * u, 0.0)
-        # Each bin must hold the same number of possible values.
         count = round((last - first) / step) + 1
-        sizes = np.unique(np.ceil(count / np.arange(1.0, count + 1)))
-        edges = self._best_size(
-            lambda k, size: first + step * (k * np.ceil(count / size) - 0.5), sizes
-        )
-        edges = self.completed(np.minimum(edges, last + step / 2))
+        sizes = distinct(np.ceil(count / np.arange(1.0, count + 1)))
+        layouts = [
+            first + step * (np.arange(size + 1) * ceil(count / size) - 0.5)
+            for size in sizes.tolist()
+        ]
+        best = _best_sizes(np.array([[*map(self.binner.likelihood, layouts)]]), sizes)[0]
+        edges = self.binner.completed(np.minimum(layouts[best], last + step / 2))
         return Partition(edges, tuning.REGULAR_COST * (len(edges) - 1))
 
     def irregular(self) -> Partition:
         """Choose by dynamic programming among cuts at quantiles, crowded toward the ends."""
         x, size = self.sample.x, len(self.sample.x)
         count = int(min(40 + 4 * size ** (1 / 3), 500))
-        ends = np.geomspace(2, max(size / 8, 2), int(2 * log(size)) + 2)
-        places = np.concatenate([np.linspace(0, size, count)[1:-1], ends, size - ends])
-        ranks = np.unique(places.clip(1, size - 1).astype(np.intp))
+        n_ends = int(2 * log(size)) + 2
+        ends = 2 * max(size / 16, 1) ** (np.arange(n_ends) / (n_ends - 1))
+        places = np.concatenate([np.arange(1, count - 1) * (size / (count - 1)), ends, size - ends])
+        ranks = places.clip(1, size - 1).astype(np.intp)
         cuts = [x[ranks - 1] / 2 + x[ranks] / 2]
         for side, sign in enumerate((-1, 1)):  # a cliff gets a cut on each side of its gap
-            at = np.array(self.cliffs[side][:-1], np.intp)
+            if not len(at := np.array(self.cliffs[side][:-1], np.intp)):
+                continue
             margins = np.abs(x[at] - x[(at - 2 * sign).clip(0, size - 1)]) / 2
             cuts += [x[at] + sign * margins, x[at + sign] - sign * margins]
-        edges = self.completed(self.snapped(np.concatenate(cuts)))
-        edges = edges[core.best_partition(edges, self.below(edges), tuning.IRREGULAR_COST)]
+        edges = self.completed(self.binner.snapped(np.concatenate(cuts)))
+        edges = edges[core.best_partition(edges, self.binner.below(edges), tuning.IRREGULAR_COST)]
         return Partition(edges, tuning.IRREGULAR_COST * (len(edges) - 2) + tuning.REGULAR_COST)
 
     def _bulk(self, side: int) -> float:
@@ -170,28 +157,34 @@ class Proposer:
         if first < last:
             # The bins hold their lower edges, and the last value must stay in the bulk.
             last += 1e-9 * (last - first) * (not sample.resolution and last < self.high)
-            yield self.regular(first, last)
-            for warp in _warps(sample.centre, sample.spread, first, last):
-                yield self.warped(warp, tuning.WARP_COST)
+            scales = _stretched(sample.centre, sample.spread, first, last)
+            if last - first <= 300 * sample.resolution:
+                yield self.on_lattice(first, last)
+            else:
+                scales = (Scale(first, last), *scales)
+            yield from self.warped(scales)
         yield self.irregular()
 
 
-def _warps(centre: float, spread: float, first: float, last: float) -> Iterator[Warp]:
-    """Yield scales whose bins widen away from the middle, or from either end."""
+def distinct(values: Floats) -> Floats:
+    """Return what `np.unique` does, whose overhead is many times the work on so few values."""
+    values = np.sort(values)
+    new = np.empty(len(values), bool)
+    new[0], new[1:] = True, values[1:] != values[:-1]
+    return values[new]
 
-    def stretched(origin: float, unit: float, power: float) -> Warp:
-        ends = np.arcsinh((np.array([first, last]) - origin) / unit)
-        low, high = np.sign(ends) * np.abs(ends) ** (1 / power)
 
-        def warp(u: Floats) -> Floats:
-            t = low + u * (high - low)
-            inner = origin + unit * np.sinh(np.sign(t) * np.abs(t) ** power)
-            return np.where(u == 0, first, np.where(u == 1, last, inner))
+def _best_sizes(likelihoods: Floats, sizes: Floats) -> Indices:
+    """Return the place, in each row, of the size that a smoothed penalised likelihood prefers."""
+    scores, logs = likelihoods - tuning.REGULAR_COST * sizes, np.log(sizes)
+    # The score of one size is mostly luck in where its edges fall, unless it is far ahead.
+    kernel = np.exp(-0.5 * ((logs[:, None] - logs) / 0.2) ** 2)
+    smoothed = scores @ kernel / kernel.sum(axis=0)
+    return np.maximum(smoothed, scores - 3 - sizes**0.5).argmax(axis=1)
 
-        return warp
 
-    yield stretched(centre, spread, 1)
-    yield stretched(centre, 3 * spread, 1)
+def _stretched(centre: float, spread: float, first: float, last: float) -> tuple[Scale, ...]:
+    """Return scales whose bins widen away from the middle, or from either end."""
     end = first if centre - first < last - centre else last
-    for unit, power in ((0.5, 1), (3, 1), (3, 2), (3, 4)):
-        yield stretched(end, unit * spread, power)
+    shapes = (centre, 1, 1), (centre, 3, 1), (end, 0.5, 1), (end, 3, 1), (end, 3, 2), (end, 3, 4)
+    return tuple(Scale(first, last, origin, unit * spread, power) for origin, unit, power in shapes)
