@@ -1,12 +1,13 @@
 """`select_features`, `select_model`, and `glm` beside their peers."""
 
 import itertools
+from pathlib import Path
 
 import command
 import numpy as np
 import peers
 import problems
-from scipy import special
+from scipy import optimize, special
 from speed import race
 
 import rhofast

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rhofast._data.validation import Floats
-from rhofast._densities.histogram import Bins, effective_counts, find_bins, tied
+from rhofast._densities.histogram import Bins, choose_bins, effective_counts, tied
 from rhofast._densities.partitions import Ends
 from rhofast._densities.product_limit import product_limit
 
@@ -43,7 +43,7 @@ def censored_bins(
     limits = np.array([max(window[0], truncation[0]), min(window[1], truncation[1])])
     tails[[reach[0] <= window[0], reach[1] >= window[1]]] = 0
     free = np.where(tails > 0, [-np.inf, np.inf], limits)
-    chosen = find_bins(
+    chosen = choose_bins(
         values[inside], weights[measured][inside], resolution, tuple(free), tuple(reach)
     )
     edges = chosen.edges.clip(*limits)

@@ -42,13 +42,7 @@ def tied(values: Floats, rows: float) -> Floats:
     return merge_on_lattice(points)[places]
 
 
-def choose_bins(values: Floats, weights: Floats | None, step: float) -> tuple[Floats, Floats]:
-    """Return the weight in each bin, and the edges, which are all that a plot needs."""
-    edges, totals, _ = find_bins(values, weights, step)
-    return totals, edges
-
-
-def find_bins(
+def choose_bins(
     values: Floats,
     weights: Floats | None,
     resolution: float | None,

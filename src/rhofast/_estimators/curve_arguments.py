@@ -161,8 +161,6 @@ def read_problem(
     step = max(float(rounding), options.get("epsfcn") or 0.0) ** 0.5
     if options.get("diff_step") is not None:
         step = max(step, float(np.max(options["diff_step"])))
-    function = Function(
-        f, jac if callable(jac) else None, high, step, bool(options.get("col_deriv"))
-    )
+    function = Function(f, jac if callable(jac) else None, high, step, bool(options.get("col_deriv")))
     places = places[np.isfinite(places).all(axis=1)]
     return Problem(function, x, places, response[rows], weights, factor, low), kept

@@ -18,7 +18,7 @@ from rhofast._data.validation import (
     weight_array,
 )
 from rhofast._densities.censored_histogram import censored_bins
-from rhofast._densities.histogram import find_bins
+from rhofast._densities.histogram import choose_bins
 from rhofast._densities.partitions import NO_LIMITS, Ends
 from rhofast._densities.sample import read_resolution
 from rhofast._results.histogram import Histogram
@@ -113,7 +113,7 @@ def histogram(
         if not len(low):
             where = "" if range is None else " within range"
             raise ValueError(f"x is empty{where}; pass some observations.")
-        (edges, totals, atoms), beyond = find_bins(low, counts, step, limits), 0.0
+        (edges, totals, atoms), beyond = choose_bins(low, counts, step, limits), 0.0
     whole = float(totals.sum()) + beyond
     if density:
         totals = totals / whole / (edges[1:] - edges[:-1])

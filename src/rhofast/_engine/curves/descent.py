@@ -62,9 +62,7 @@ def blocked_by_bounds(curve: Curve, params: Floats, step: Floats) -> Flags:
     return ((params <= curve.low) & (step < 0)) | ((params >= curve.high) & (step > 0))
 
 
-def descend(
-    curve: Curve, start: Floats, linear: Indices = NONE_LINEAR, n_steps: int = STEPS
-) -> Rest:
+def descend(curve: Curve, start: Floats, linear: Indices = NONE_LINEAR, n_steps: int = STEPS) -> Rest:
     """Find a local minimum of Cauchy's loss, to within a fraction of a standard error."""
     patience = 0.1 * max(1, len(curve.y) / 500)
     descent = core.Descent(curve, curve.roots, linear)

@@ -13,15 +13,7 @@ import numpy as np
 from rhofast._data.validation import SEED, TINY, Flags, Floats, Indices
 from rhofast._dispatch import core
 from rhofast._engine import tuning
-from rhofast._engine.curves.descent import (
-    NONE_LINEAR,
-    STEPS,
-    Curve,
-    Rest,
-    descend,
-    least_squares,
-    length,
-)
+from rhofast._engine.curves.descent import NONE_LINEAR, STEPS, Curve, Rest, descend, least_squares, length
 from rhofast._engine.curves.function import Problem
 from rhofast._engine.curves.neighbours import are_alike, in_gradual_runs, trust_of
 from rhofast._engine.curves.starts import Guesses, linear_parameters
@@ -72,9 +64,7 @@ def _candidate(curve: Curve, rest: Rest, linear: Indices, n_steps: int = STEPS) 
     rest = least_squares(curve, rest.params, ~wild, linear, n_steps)
     residuals = curve.misfit(rest.mean)
     spare = max(len(wild) - np.count_nonzero(wild) - len(rest.params), 1)
-    deviation = max(
-        length(residuals[~wild]) / sqrt(spare), _median_size(curve, rest, 0 * residuals)
-    )
+    deviation = max(length(residuals[~wild]) / sqrt(spare), _median_size(curve, rest, 0 * residuals))
     sizes = np.maximum(np.abs(residuals[wild]), deviation)
     cost = spare * log(deviation) + (np.log(sizes) + log(len(wild))).sum()
     return Candidate(cost if cost < inf else inf, rest, _is_poor(curve, rest))
@@ -188,9 +178,7 @@ def find_pilot(problem: Problem, start: Floats, given: bool, budget: float) -> P
         search = Search(problem.thinned(_ROWS, start), hint)
         best = search.best([start, local.rest.params] if given else [start], budget)
         if best.cost == inf:
-            raise ValueError(
-                "f is NaN or infinite wherever it was tried; pass a p0 where it is not."
-            )
+            raise ValueError("f is NaN or infinite wherever it was tried; pass a p0 where it is not.")
         whole, params = problem.curve(tolerant=True), best.rest.params
         best = _candidate(whole, best.rest._replace(mean=whole.mean(params)), search.linear)
         if given and local.cost < best.cost + _BETTER:
