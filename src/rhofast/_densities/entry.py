@@ -1,17 +1,21 @@
 """One family's fit, and its parameters as the caller sees them."""
 
 from collections.abc import Sequence
-from math import isnan
+from math import copysign, exp, inf, isnan, log
 from typing import NamedTuple
 
 import numpy as np
 
 from rhofast._data.validation import Floats
+from rhofast._densities import tuning
 from rhofast._densities.nodes import components
-from rhofast._densities.search import Solution
+from rhofast._densities.sample import Sample
+from rhofast._densities.search import Search, Solution
+from rhofast._densities.solve import replaced
 from rhofast._densities.starts import Shapes
 from rhofast._dispatch import core
 from rhofast.families._catalogue import UserFamily
+from rhofast.families._scipy import hushed
 
 
 class Entry(NamedTuple):
@@ -43,7 +47,21 @@ def published(family: core.Family, parameters: Sequence[float]) -> Floats:
     return table[table[:, 1].argsort(kind="stable")].ravel()
 
 
-def describe_limit(entry: Entry) -> str | None:
+def _best_in_limit(entry: Entry, index: int, sample: Sample) -> bool:
+    """A climb along a flat ridge stops early, so see whether the ridge's far end is as high."""
+    solution, family = entry.robust or entry.solution, entry.solution.setting.family
+    value = solution.parameters[index]
+    if list(family.shapes.values())[index] != (0, inf) or abs(log(value)) < tuning.LARGE_SHAPE:
+        return False
+    if not isnan(entry.held[-2]) or (family.limit and (value > 1) != family.limit_above):
+        return False
+    end = exp(copysign(max(family.reach, abs(log(value))), value - 1))
+    with hushed(family):
+        limit = Search(family, sample, replaced(entry.held, index, end)).run()
+    return limit is not None and limit.score > solution.score - 2 * tuning.TOLERANCE
+
+
+def describe_limit(entry: Entry, sample: Sample) -> str | None:
     """Describe a shape that has run so far that the likelihood no longer holds it."""
     solution, family = entry.solution, entry.solution.setting.family
     if isinstance(family, (UserFamily, core.NormalMixture)):
@@ -55,6 +73,7 @@ def describe_limit(entry: Entry) -> str | None:
             far, doubt = abs(solution.point[place]), np.hypot.reduce(solution.basis[:, place])
             held_back = isnan(entry.held[-2]) or doubt > 0.7
             runaway = bool((far > family.reach - 0.05 and held_back) or (far > 5.5 and doubt > 2))
+            runaway = runaway or _best_in_limit(entry, j, sample)
             place += 1
         elif isnan(entry.held[j]):
             runaway = value > 100 * solution.setting.nodes.x[-1] > 0

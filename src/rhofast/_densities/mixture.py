@@ -47,6 +47,8 @@ class MixtureClimber(Climber):
     def climb(self, point: Floats, basis: Floats, tolerance: float) -> float:
         value = self.steps(point, tolerance / 2)
         narrowest = np.exp(np.sinh(point[-self.family.count :]).min())
+        if self.sound and self.setting.nodes.conditional:  # EM knows nothing of truncation
+            return super().climb(point, basis, tolerance)
         if self.widest_cell < 0.4 * narrowest or not self.sound:
             return value
         return self.objective.climb(point, basis, 10 * tolerance, 5)  # EM took cells for points

@@ -29,6 +29,9 @@ class Nodes:
     def __init__(self, sample: Sample, foci: Iterable[int] | None) -> None:
         self.centre, self.spread, self.total = sample.centre, sample.spread, sample.total
         self.x, self.weights, self.intervals = sample.x, sample.weights, sample.intervals
+        self.truncation = sample.truncation
+        self.holes = np.add.outer(sample.holes, np.array([-0.5, 0.5]) * sample.resolution)
+        self.conditional = sample.truncated or bool(sample.holes and sample.resolution)
         size = len(self.x)
         most = min(size // 24, max(isqrt(size) // 2, 24))
         # Only whole numbers keep cells this fine, and their compiled laws are smooth between them.
@@ -56,6 +59,8 @@ class Nodes:
                 members = (self.bins - self.bins[0]).astype(np.intp)
                 masses -= np.log(np.maximum(np.bincount(members, np.exp(masses)), 1))[members]
             self.log_heights = np.where(widths > 0, masses, self.log_heights)
+            if sample.censored:
+                self.log_heights += np.where(np.isfinite(widths), _log_exposed(sample), 0)
         self.univariate = sample.rows is None
         # The pilot's outliers have very heavy tails. Next to none lie in the middle, which
         # therefore pulls on the worst of starts.
@@ -79,30 +84,55 @@ class Nodes:
         return caps
 
     def cells_of(self, family: core.Family) -> tuple[Cells | None, bool]:
-        """Return a function for the nodes that are intervals, and whether any node is a point."""
-        if self.intervals is None or family.discrete:
+        """Return a function for the nodes that are intervals, and whether any node is a point.
+
+        The function also divides every node by the chance that a value is observed at all.
+        """
+        low, high = self.intervals or (self.x, self.x)
+        index = np.flatnonzero((high > low) & (not family.discrete))
+        if not len(index) and not self.conditional:
             return None, True
-        low, high = self.intervals
-        wide = high > low
-        index, tail = np.flatnonzero(wide), _tail_function(family)
-        edges, places = np.unique([low[index], high[index]], return_inverse=True)
-        left, right = places.reshape(2, -1)
+        spans = np.column_stack([low[index], high[index]])
+        if self.conditional:
+            spans = np.vstack([spans, self.truncation, self.holes]).clip(*self.truncation)
+        edges, places = np.unique(spans, return_inverse=True)
+        (left, right), tail = places.reshape(-1, 2).T, _tail_function(family)
+        edges = np.floor(edges) if family.discrete else edges
 
         def write(shapes: Sequence[float], place: Triple, ends: Pair, out: Floats) -> None:
             z = (edges - place[0] - place[1]) / place[2]
-            first, last = z.searchsorted(ends[0], "right"), z.searchsorted(ends[1])
+            first = z.searchsorted(ends[0] - family.discrete, "right")
+            last = z.searchsorted(ends[1])
             below = np.ones(len(z))
             below[:first] = 0
             below[first:last] = tail(z[first:last], shapes, False)
-            masses = below[right] - below[left]
+            masses, sizes = below[right] - below[left], below[right]
             # Differences of the distribution function have no digits left in the upper tail.
             far = max(first, below.searchsorted(1 - 1e-6))
             if far < last:
                 below[far:last], below[last:] = tail(z[far:last], shapes, True), 0
                 masses = np.where(left >= far, below[left] - below[right], masses)
-            out[index] = np.log(np.fmax(masses, 0))
+                sizes = np.where(left >= far, below[left], sizes)
+            out[index] = np.log(np.fmax(masses[: len(index)], 0))
+            if self.conditional:
+                seen = masses[len(index)] - masses[len(index) + 1 :].sum()
+                # A climb would exploit a chance that is mostly rounding error.
+                out -= log(seen) if seen > max(1e-7 * sizes[len(index)], 1e-280) else np.inf
 
-        return write, len(index) < len(wide)
+        return write, len(index) < len(low)
+
+
+def _log_exposed(sample: Sample) -> Floats:
+    """Return the log share of the rows that were not censored further out than each value.
+
+    It scales the outliers' density. The few failures of a life test are under all other rows, and
+    would otherwise come as cheaply as the same few strays from a complete sample.
+    """
+    assert sample.intervals is not None
+    low, high = sample.intervals
+    outlasting = (sample.weights * np.isinf(high))[::-1].cumsum()[::-1]
+    undercutting = (sample.weights * np.isinf(low)).cumsum()
+    return np.log(np.maximum(1 - (outlasting + undercutting) / sample.total, 1e-12))
 
 
 def _tail_function(family: core.Family) -> Callable[[Floats, Sequence[float], bool], Floats]:

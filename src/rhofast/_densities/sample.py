@@ -1,6 +1,6 @@
 """A sample in sorted form: distinct values or intervals, with their counts."""
 
-from math import log
+from math import inf, log
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,6 @@ from rhofast._densities import tuning
 from rhofast._dispatch import core
 from rhofast._threads import spans
 from rhofast.families._reference import GAUSSIAN_MAD
-from rhofast.families._scipy import censored_intervals
 
 _LEVELS = (np.arange(101) + 0.5) / 101
 _BLOCK = 2**16
@@ -40,6 +39,29 @@ class Sample(NamedTuple):
     intervals: tuple[Floats, Floats] | None = None  # the ends are equal for an exact value
     rows: Floats | None = None  # multivariate observations, in their units
     indexed: bool = False
+    truncation: tuple[float, float] = (-inf, inf)  # of the true values, not the rounded ones
+    holes: tuple[float, ...] = ()  # values whose cells were left out, because they are atoms
+
+    @property
+    def truncated(self) -> bool:
+        return self.truncation != (-inf, inf)
+
+    @property
+    def measured(self) -> float:
+        """The weight of the rows that are bounded on both sides."""
+        if self.intervals is None or not self.indexed:
+            return self.total
+        return float(self.weights @ np.isfinite(np.array(self.intervals)).all(axis=0)) or self.total
+
+    def take(self, kept: Flags) -> Sample:
+        """Return some of the values, as a sample whose input rows they are."""
+        x, weights = self.x[kept], self.weights[kept]
+        if self.intervals is None:
+            part = _summarise(x, weights, x)
+        else:
+            low, high = (end[kept] for end in self.intervals)
+            part = sort_intervals(low, high, weights)
+        return part._replace(truncation=self.truncation)
 
     @property
     def censored(self) -> bool:
@@ -66,7 +88,7 @@ class Sample(NamedTuple):
 
     def cliffs(self, side: int) -> list[int]:
         """Return where the bulk may end, on the low (0) or high (1) side, from the middle out."""
-        level, surprise = tuning.CLIFF_LEVEL * self.total / self.spread, 25 + log(len(self.x))
+        level, surprise = tuning.CLIFF_LEVEL * self.measured / self.spread, 25 + log(len(self.x))
         return core.find_cliffs(
             self.x, self.weights, self.middle, side, level, self.resolution, surprise
         )
@@ -159,7 +181,7 @@ def find_lattice(sample: Sample) -> float:
     return 0.0
 
 
-def _read_weights(weights: Any, n_rows: int) -> Floats | None:
+def read_weights(weights: Any, n_rows: int) -> Floats | None:
     if not n_rows:
         raise ValueError("x is empty; pass some observations.")
     return None if weights is None else weight_array(weights, "weights", n_rows, "observation")
@@ -170,27 +192,29 @@ def read_values(x: Any, weights: Any) -> Sample:
     if values.ndim == 2 and values.shape[1] != 1:
         raise ValueError(f"x has shape {values.shape}; pass a 1-D array.")
     require_finite(values, "x")
-    return sort_values(values.reshape(-1), _read_weights(weights, len(values)))
+    return sort_values(values.reshape(-1), read_weights(weights, len(values)))
 
 
 def read_resolution(resolution: Any) -> float:
     return require_between(resolution, "resolution", 0, 1e300, "the step of x, or 0 for none")
 
 
-def read_sample(x: Any, weights: Any) -> Sample:
-    """Read values, or the intervals of a `CensoredData`."""
-    ends = censored_intervals(x)
-    if ends is None:
-        return read_values(x, weights)
-    low, high = ends
-    weights = _read_weights(weights, len(low))
+def sort_intervals(low: Floats, high: Floats, weights: Floats | None) -> Sample:
+    """Sort and count rows that lie in (low, high), or at low = high."""
     positions = np.where(np.isinf(low), high, low) / 2 + np.where(np.isinf(high), low, high) / 2
     table, places = np.unique(np.column_stack([positions, low, high]), axis=0, return_inverse=True)
     counts = np.bincount(places.ravel(), weights).astype(float)
     positions, low, high = table[counts > 0].T.copy()
     places = ((counts > 0).cumsum() - 1).clip(0)[places.ravel()]
-    sample = _summarise(positions, counts[counts > 0], places.astype(float))
-    return sample._replace(intervals=None if (low == high).all() else (low, high), indexed=True)
+    counts, open_ended = counts[counts > 0], np.isinf(low) | np.isinf(high)
+    # Where a test was stopped says little about the law, so such rows get at most a third of the
+    # say in the centre and the spread.
+    say = min(counts @ ~open_ended / (2 * counts @ open_ended or 1), 1) or 1
+    sample = _summarise(positions, np.where(open_ended, say * counts, counts), places.astype(float))
+    return sample._replace(
+        weights=counts, total=float(counts.sum()), indexed=True,
+        intervals=None if (low == high).all() else (low, high),
+    )  # fmt: skip
 
 
 def column_units(rows: Floats) -> tuple[Floats, Floats]:
@@ -202,7 +226,7 @@ def column_units(rows: Floats) -> tuple[Floats, Floats]:
 def read_rows(rows: Floats, weights: Any) -> Sample:
     """Order multivariate observations by their distance from the columns' medians."""
     require_finite(rows, "x")
-    counts = _read_weights(weights, len(rows))
+    counts = read_weights(weights, len(rows))
     counts = np.ones(len(rows)) if counts is None else counts
     centres, spreads = column_units(rows[counts > 0])
     distances = np.linalg.norm(((rows - centres) / spreads).clip(-1e100, 1e100), axis=1)

@@ -202,8 +202,21 @@ class Search:
             starts = [placed(one, self.held, self.sample, stretch) for one in self.standards]
             start = climber.pilot([*starts, *known], count)
             if start is not None:
-                return self._without_cluster(climber, climber.settle(*start), starts)
+                best = self._without_cluster(climber, climber.settle(*start), starts)
+                return self._with_all_rows(climber, best)
         return None
+
+    def _with_all_rows(self, climber: Climber, best: Solution) -> Solution:
+        """Starts match the part of the law that is seen. If much is hidden, they may be far off."""
+        if best.background is None or not (self.sample.censored or self.sample.truncated):
+            return best
+        starts = [
+            placed(one, self.held, self.sample, stretch)
+            for one in self.standards for stretch in (1.0, 3.0, 30.0)
+        ]  # fmt: skip
+        impossible = climber.objective.log_density(starts[-1]) == -inf
+        start = climber.pilot(starts, 1, np.where(impossible, self.nodes.pilot, -inf))
+        return best if start is None else max(best, climber.settle(*start), key=score_of)
 
     def _without_cluster(self, climber: Climber, best: Solution, starts: list[Shapes]) -> Solution:
         """A large cluster can capture the pilot, so try once more with all far values given up."""

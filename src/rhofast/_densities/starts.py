@@ -11,6 +11,7 @@ import numpy as np
 from rhofast._densities.sample import Sample, centre_and_spread, column_units
 from rhofast._dispatch import core
 from rhofast.families._catalogue import UserFamily
+from rhofast.families._scipy import CircularFamily
 
 Shapes = tuple[float, ...]
 
@@ -85,6 +86,8 @@ def _standards(family: core.Family, given: tuple[float | None, ...]) -> list[Sta
 
 def standards(family: core.Family, held: Shapes, sample: Sample) -> list[Standard]:
     """Return the trial shapes. Without a loc and a scale to adjust, they depend on the sample."""
+    if isinstance(family, CircularFamily):
+        return [Standard(_with_held(one, held), (-inf, inf)) for one in family.starts]
     if not (family.discrete or isinstance(family, UserFamily)):
         return _standards(family, tuple(None if isnan(value) else value for value in held[:-2]))
     centre, spread = sample.centre - held[-2], sample.spread

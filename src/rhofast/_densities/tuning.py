@@ -19,6 +19,16 @@ CELL_COUNT = 4.0  # and so is one under this many spreads over n, unless the end
 SUSPECT_SHARE = 0.3  # of outliers, over which a family is not said to fit
 WORST_DISTANCE = 1.25  # Kolmogorov's, times the root of n: rare once parameters are fitted
 CLUSTER = (3.3, 0.12)  # with over this share beyond so many spreads, the bulk is also fitted alone
+LARGE_SHAPE = 2.3  # the log of a shape, past which its limit is fitted for comparison
+
+# Flagged rows are a tail if so many, and such a share, lie within so many times the distance of
+# the last sound one. Half of even a Cauchy tail lies within twice the distance of its start.
+TAIL = (3, 0.25, 2.0)
+
+HEAP_SHARE = 0.02  # the least that an atom holds, as in `histogram`
+HEAP_EXCESS = 1.5  # the least factor by which it tops its neighbours
+HEAP_COST = 3.0  # over the price of a parameter, since the data chose the value
+GROSS_HEAP = 5.0  # spreads past the middle 90% of the rest, where a heap is taken for a code
 
 EXACT_VALUES = 50_000  # distinct values, past which flags and distances come from the nodes
 TOLERANCE = 0.002  # predicted gain at which a climb stops

@@ -2,36 +2,34 @@
 
 import warnings
 from collections.abc import Mapping
-from math import isnan, nan
+from math import inf, isnan, nan
 from numbers import Integral
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from rhofast._data.validation import Floats, real_array, refuse, require_between, require_choice
+from rhofast._data.validation import Floats, require_between, require_choice
 from rhofast._densities import contest, tuning
 from rhofast._densities.entry import Entry, parameter_names
+from rhofast._densities.heaps import Heaps, suspect_heaps
 from rhofast._densities.mixture import MAX_COMPONENTS, fit_mixtures
 from rhofast._densities.plain import plain_estimate
-from rhofast._densities.sample import (
-    Sample,
-    find_lattice,
-    read_resolution,
-    read_rows,
-    read_sample,
-)
+from rhofast._densities.sample import Sample
 from rhofast._densities.solve import solve
 from rhofast._densities.starts import Shapes
 from rhofast._dispatch import core
+from rhofast._estimators.fit_arguments import in_cells, read_arguments, read_step, row_counts
 from rhofast._results.distribution import DistributionFit
-from rhofast.families._catalogue import UserFamily, find_family
-from rhofast.families._scipy import censored_intervals, hushed
+from rhofast.families._catalogue import UserFamily
+from rhofast.families._scipy import CircularFamily, hushed
 
 
 def fit(
     family: Any,
     x: Any,
     *,
+    censored: Any = None,
+    truncation: tuple[float, float] | None = None,
     fixed: Mapping[str, float] | None = None,
     contamination: Literal["auto"] | None = "auto",
     weights: Any = None,
@@ -51,6 +49,10 @@ def fit(
         `family(x, *params)`, and needs `bounds`.
     x : array_like, shape (n,), or scipy.stats.CensoredData
         The sample. For a callable it may have shape (n, d).
+    censored : array_like, shape (n,), optional
+        -1, 0 or 1 for each row: the true value is below, at or above the one given.
+    truncation : (float, float), optional
+        Values outside (low, high) could not have been observed. An end may be infinite.
     fixed : dict, optional
         Parameters to hold, such as {"loc": 0}. In a list, each family takes those that it has.
     contamination : "auto" or None
@@ -60,9 +62,18 @@ def fit(
     resolution : float, optional
         The step to which x was rounded, or 0 for none. By default it is detected.
     bounds : dict, optional
-        For a callable, the range of each parameter, in order. Ends may be infinite.
+        For a callable, the range of each parameter, by its name. Ends may be infinite.
     components : int, optional
         The size of a normal mixture. By default it is selected.
+
+    Returns
+    -------
+    DistributionFit
+        The parameters, with their uncertainty, the outliers, the atoms and a verdict.
+
+    References
+    ----------
+    Baraud, Birgé and Sart (2017), A new method for estimation and model selection: ρ-estimation.
 
     Examples
     --------
@@ -73,14 +84,12 @@ def fit(
     """
     require_choice(contamination, "contamination", ("auto", None))
     with np.errstate(all="ignore"):
-        families, sample = _read(family, x, weights, bounds)
+        families, whole = read_arguments(family, x, censored, truncation, weights, bounds, fixed)
         helds = _held_values(families, fixed, components)
-        sample = _with_resolution(sample, families, resolution)
-        entries, failures = list[Entry](), list[str]()
-        for one, held in zip(families, helds, strict=True):
-            found = _entries(one, sample, held, components, contamination is not None)
-            entries += found
-            failures += [one.name] * (not found)
+        step = read_step(whole, families, resolution)
+        task = _Task(families, helds, components, contamination is not None)
+        heaps = suspect_heaps(whole, step, row_counts(whole)) if whole.rows is None else None
+        (entries, failures, sample), heaps = _fit_around_heaps(task, whole, step, heaps)
         if not entries and components:
             raise ValueError(
                 f"x has too few different values for {components} components; pass fewer."
@@ -91,13 +100,7 @@ def fit(
                 f"no member of {' or '.join(failures)} has half of x in its support and in reach; "
                 f"{remedy} choose another family."
             )
-        if len(entries) > 1:
-            solutions, sizes = [one.solution for one in entries], [one.size for one in entries]
-            values = contest.upsilons(solutions, sizes, sample, contamination is not None)
-            entries = [
-                entries[j]._replace(upsilon=values[j]) for j in values.argsort(kind="stable")
-            ]
-        result = DistributionFit.build(entries, failures, sample)
+        result = DistributionFit.build(entries, failures, sample, heaps)
         if isinstance(families[0], UserFamily) and sample.rows is None:
             _require_normalised(families[0], result.params, sample)
     if result.limit:
@@ -129,53 +132,71 @@ def _require_normalised(family: UserFamily, params: Floats, sample: Sample) -> N
         )
 
 
-def _read(family: Any, x: Any, weights: Any, bounds: Any) -> tuple[list[core.Family], Sample]:
-    if bounds is None:
-        listed = family if isinstance(family, (list, tuple)) and family else [family]
-        return list(dict.fromkeys(map(find_family, listed))), read_sample(x, weights)
-    if not callable(family) or hasattr(family, "cdf"):
-        raise TypeError("bounds goes with a log density; to hold a parameter, pass fixed.")
-    if censored_intervals(x) is not None:
-        raise TypeError("x is censored, which needs a cdf; pass a scipy.stats.rv_continuous.")
-    values = real_array(x, "x", (1, 2))
-    sample = read_sample(values, weights) if values.ndim == 1 else read_rows(values, weights)
-    return [UserFamily(family, bounds, sample.rows)], sample
+class _Task(NamedTuple):
+    families: list[core.Family]
+    helds: list[Shapes]
+    components: int | None
+    robust: bool
 
 
-def _with_resolution(sample: Sample, families: list[core.Family], resolution: Any) -> Sample:
-    step = None if resolution is None else read_resolution(resolution)
-    if any(one.discrete for one in families):
-        if sample.intervals is not None or step not in (None, 1):
-            raise ValueError("a discrete family takes neither censored x nor a resolution.")
-        if (fractional := sample.x != np.rint(sample.x)).any():
-            remedy = "a discrete family needs whole numbers"
-            refuse(sample.by_row(sample.x, fractional), "x", "fractional", remedy)
-        sample = sample._replace(spread=max(sample.spread, 1.0))
-        return sample._replace(resolution=1.0, intervals=(sample.x - 0.5, sample.x + 0.5))
-    if not sample.spread:
-        raise ValueError("x is constant; a distribution needs at least two different values.")
-    if isinstance(families[0], UserFamily):
-        if step:
-            raise ValueError("resolution needs a cdf; pass a scipy.stats.rv_continuous as family.")
-        return sample
-    if step is None:
-        step = find_lattice(sample.exact())
-    if (
-        sample.intervals is not None
-        and not np.isfinite(np.array(sample.intervals)).any(axis=1).all()
-    ):
-        raise ValueError(
-            "x is all censored on one side, so no fit is best; pass some exact values."
-        )
-    if step >= tuning.FINEST_CELL * sample.spread:
-        return sample.rounded(step)
+class _Ranking(NamedTuple):
+    """The fits to a sample, best first, and the names of the families that have none."""
+
+    entries: list[Entry]
+    failures: list[str]
+    sample: Sample
+
+    def score(self, price: float) -> float:
+        scores = ((one.robust or one.solution).score - price * one.size for one in self.entries)
+        return max(scores, default=-inf)
+
+
+def _rank(task: _Task, sample: Sample) -> _Ranking:
+    entries, failures = list[Entry](), list[str]()
+    for one, held in zip(task.families, task.helds, strict=True):
+        found = _entries(one, sample, held, task.components, task.robust)
+        entries += found
+        failures += [one.name] * (not found)
+    if len(entries) > 1:
+        solutions, sizes = [one.solution for one in entries], [one.size for one in entries]
+        values = contest.upsilons(solutions, sizes, sample, task.robust)
+        entries = [entries[j]._replace(upsilon=values[j]) for j in values.argsort(kind="stable")]
+    return _Ranking(entries, failures, sample)
+
+
+def _fit_around_heaps(
+    task: _Task, whole: Sample, step: float, heaps: Heaps | None
+) -> tuple[_Ranking, Heaps | None]:
+    """Fit without the heaps, and give back those that the best family explains."""
+    discrete, price = any(one.discrete for one in task.families), contest.price(whole)
+    while heaps is not None:
+        apart = _rank(task, in_cells(heaps.rest(), step, discrete))
+        if not apart.entries:
+            break
+        masses = np.array(list(heaps.atoms(apart.entries[0].solution, apart.sample).values()))
+        unexplained = masses * whole.total > (1 - 1 / tuning.HEAP_EXCESS) / 2 * heaps.counts
+        if not unexplained.all():
+            at = heaps.at.copy()
+            at[at] = unexplained
+            heaps = heaps._replace(at=at) if at.any() else None
+            continue
+        if not step or apart.sample.intervals is None:  # a density explains no tie
+            return apart, heaps
+        # Another member of the family may explain them, and the rest nearly as well.
+        sample = whole._replace(spread=apart.sample.spread)
+        together = _rank(task, in_cells(sample, step, discrete))
+        gain = apart.score(price) + heaps.log_likelihood() - together.score(price)
+        if gain > len(masses) * (price + tuning.HEAP_COST):
+            return apart, heaps
+        return together, None
+    sample = in_cells(whole, step, discrete)
     heaviest = int(sample.weights.argmax()) if sample.total > len(sample.x) else 0
-    if not sample.censored and sample.weights[heaviest] > max(0.5 * sample.total, 2):
+    if sample.intervals is None and sample.weights[heaviest] > max(0.5 * sample.total, 2):
         raise ValueError(
-            f"over half of x is {sample.x[heaviest]:g}, which no density can fit; fit the other "
-            "values alone or, if x was rounded, pass resolution."
+            f"over half of x is {sample.x[heaviest]:g}, and the family cannot be fitted to the "
+            "other values; pass more of them or, if x was rounded, pass resolution."
         )
-    return sample
+    return _rank(task, sample), None
 
 
 def _held_values(families: list[core.Family], fixed: Any, components: Any) -> list[Shapes]:
@@ -200,6 +221,8 @@ def _held_values(families: list[core.Family], fixed: Any, components: Any) -> li
 def _held(family: core.Family, names: tuple[str, ...], fixed: Mapping[str, float]) -> Shapes:
     own = isinstance(family, UserFamily)
     held = [nan] * len(family.shapes) + ([0.0, 1.0] if own or family.discrete else [nan, nan])
+    if isinstance(family, CircularFamily):
+        held[-1] = 1.0  # radians
     ranges = [*family.shapes.values(), (-np.inf, np.inf), (0.0, np.inf)]
     for j, name in enumerate(names):
         if name not in fixed:

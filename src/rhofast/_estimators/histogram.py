@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rhofast._data.censoring import outside, read_sides, read_truncation, require_within
 from rhofast._data.rows import require_aligned
 from rhofast._data.validation import (
     ANY_SHAPE,
@@ -12,7 +13,6 @@ from rhofast._data.validation import (
     Floats,
     finite_array,
     real_array,
-    refuse,
     require_choice,
     require_finite,
     weight_array,
@@ -81,7 +81,7 @@ def histogram(
     """
     require_choice(bins, "bins", ("auto",))
     step = None if resolution is None else read_resolution(resolution)
-    window, bounds = _read_range(range), _read_truncation(truncation)
+    window, bounds = _read_range(range), read_truncation(truncation)
     limits = max(window[0], bounds[0]), min(window[1], bounds[1])
     if not limits[0] < limits[1]:
         raise ValueError(f"range {range!r} is outside truncation {truncation!r}; widen one.")
@@ -97,12 +97,7 @@ def histogram(
         low, high = low[kept], high[kept]
     is_censored = low is not high and bool((low != high).any())
     if truncation is not None:
-        outside = np.where(
-            low == high,
-            (low < bounds[0]) | (low > bounds[1]),
-            (high <= bounds[0]) | (low >= bounds[1]),
-        )
-        refuse(outside, "x", "out-of-bounds", f"widen truncation={truncation!r}, or drop them")
+        require_within(outside(low, high, bounds), truncation)
     if is_censored:
         counts = np.ones(len(low)) if counts is None else counts
         (edges, totals, atoms), beyond = censored_bins(low, high, counts, step, window, bounds)
@@ -131,18 +126,6 @@ def _read_range(range: Any) -> Ends:
     return low, high
 
 
-def _read_truncation(truncation: Any) -> Ends:
-    if truncation is None:
-        return NO_LIMITS
-    ends = real_array(truncation, "truncation", ANY_SHAPE)
-    if ends.shape != (2,) or not ends[0] < ends[1]:
-        raise ValueError(
-            f"truncation is {truncation!r}; pass (low, high) with low < high, "
-            "and inf for an open end."
-        )
-    return float(ends[0]), float(ends[1])
-
-
 def _read_rows(x: Any, censored: Any, window: Ends) -> tuple[Floats, Floats]:
     """Return the ends of each row's interval. They are equal for a value, and NaN if it is none."""
     if (ends := censored_intervals(x)) is not None:
@@ -156,10 +139,7 @@ def _read_rows(x: Any, censored: Any, window: Ends) -> tuple[Floats, Floats]:
         require_finite(values, "x")
     if censored is None:
         return values, values
-    flat = real_array(censored, "censored", ANY_SHAPE).ravel()
-    sides = finite_array(flat, "censored", values.shape, "observation")
-    refuse(~np.isin(sides, (-1, 0, 1)), "censored", "other", "pass -1, 0 or 1 for each value")
-    sides = np.where(np.isnan(values), 0, sides)
+    sides = np.where(np.isnan(values), 0, read_sides(censored, len(values)))
     return np.where(sides < 0, -np.inf, values), np.where(sides > 0, np.inf, values)
 
 

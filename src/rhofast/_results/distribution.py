@@ -4,23 +4,27 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import pi
 from typing import Any
 
 import numpy as np
 lazy from matplotlib.figure import Figure
 
-from rhofast._data.validation import Flags, Floats, frozen
+from rhofast._data.validation import ANY_SHAPE, Flags, Floats, frozen, real_array
 from rhofast._densities import tuning
 from rhofast._densities.contest import split_density
 from rhofast._densities.entry import Entry, describe_limit, parameter_names, published
+from rhofast._densities.heaps import Heaps
 from rhofast._densities.inference import Draws, draw_parameters
+from rhofast._densities.law import RecordedLaw, scipy_distribution
 from rhofast._densities.nodes import Nodes
 from rhofast._densities.plain import best_response
 from rhofast._densities.sample import Sample
+from rhofast._densities.verdict import flags_a_tail, kolmogorov_distance
 from rhofast._dispatch import core
 from rhofast._results.common import Frozen, named_values, read_level
-from rhofast.families._catalogue import UserFamily, scipy_twin
-from rhofast.families._scipy import hushed
+from rhofast.families._catalogue import UserFamily
+from rhofast.families._scipy import CircularFamily, hushed
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +42,8 @@ class DistributionFit(Frozen):
         Their names.
     resolution : float
         The step to which the sample was taken to be rounded, or 0.
+    atoms : dict
+        Each value with a heap that the family cannot explain, and the mass that it has of its own.
     limit : str or None
         A message, if the family fits only as a shape runs to the end of its range.
     alternatives : tuple of DistributionFit
@@ -48,26 +54,33 @@ class DistributionFit(Frozen):
     params: Floats
     names: tuple[str, ...]
     resolution: float
+    atoms: dict[float, float]
     limit: str | None
     alternatives: tuple[DistributionFit, ...]
     _entry: Entry = field(repr=False)
     _sample: Sample = field(repr=False)
     _failures: tuple[str, ...] = field(repr=False)
+    _heaps: Heaps | None = field(repr=False)
 
     @classmethod
     def build(
-        cls, entries: Sequence[Entry], failures: Sequence[str], sample: Sample
+        cls, entries: Sequence[Entry], failures: Sequence[str], sample: Sample, heaps: Heaps | None
     ) -> DistributionFit:
+        """`sample` is what the families were fitted to, which leaves out the heaps."""
         entry, family = entries[0], entries[0].solution.setting.family
         result = cls(
             family.name, frozen(published(family, entry.solution.parameters)),
             parameter_names(family), 0.0 if family.discrete else sample.resolution,
-            describe_limit(entry), tuple(cls.build([one], (), sample) for one in entries[1:]),
-            entry, sample, tuple(failures),
+            heaps.atoms(entry.solution, sample) if heaps else {}, describe_limit(entry, sample),
+            tuple(cls.build([one], (), sample, heaps) for one in entries[1:]),
+            entry, sample, tuple(failures), heaps,
         )  # fmt: skip
-        if isinstance(sample.observed, np.memmap):  # flag the rows now, and let the file go
+        whole = heaps.whole if heaps else sample
+        if isinstance(whole.observed, np.memmap):  # flag the rows now, and let the file go
             vars(result).update(
-                outliers=result.outliers, _sample=sample._replace(observed=sample.x)
+                outliers=result.outliers,
+                _sample=sample._replace(observed=sample.x),
+                _heaps=heaps and heaps._replace(whole=whole._replace(observed=whole.x)),
             )
         return result
 
@@ -85,17 +98,53 @@ class DistributionFit(Frozen):
 
     @cached_property
     def distribution(self) -> Any:
-        """The frozen SciPy distribution, or None for a caller's log density."""
-        if isinstance(self._family, core.NormalMixture):
-            from rhofast.families._mixture import NormalMixture
+        """The family alone, as a frozen SciPy distribution; None for a caller's log density."""
+        own = isinstance(self._family, UserFamily)
+        return None if own else scipy_distribution(self._entry.solution)
 
-            return NormalMixture(self.params.reshape(-1, 3), name=self.family)()
-        if isinstance(self._family, UserFamily):
-            return None
-        whole = (*self._family.integers, *["loc"] * self._family.discrete)
-        pairs = zip(self.names, self.params.tolist(), strict=True)
-        values = [int(value) if name in whole else value for name, value in pairs]
-        return scipy_twin(self._family).law(*values)
+    def _law_around(self, centre: float) -> RecordedLaw:
+        """Angles are taken over the turn around a centre."""
+        if self.distribution is None:
+            raise ValueError(
+                "family is a log density, which has no distribution function; evaluate it at "
+                "params, or fit a scipy.stats.rv_continuous."
+            )
+        window, atoms = self._sample.truncation, self.atoms
+        if isinstance(self._family, CircularFamily):
+            half = pi * self.params[-1]
+            window = low, _ = centre - half, centre + half
+            atoms = {low + (value - low) % (2 * half): mass for value, mass in atoms.items()}
+        return RecordedLaw(self._entry.solution, window, atoms)
+
+    @cached_property
+    def _law(self) -> RecordedLaw:
+        return self._law_around(self._entry.solution.parameters[-2])
+
+    @cached_property
+    def _sample_law(self) -> RecordedLaw:
+        return self._law_around(self._sample.x[0] / 2 + self._sample.x[-1] / 2)
+
+    def pdf(self, x: Any) -> Floats:
+        """Return the density within the truncation. It integrates to 1 less the atoms' mass.
+
+        For a discrete family it is the probability of each value, atoms included.
+        """
+        return self._law.pdf(real_array(x, "x", ANY_SHAPE))[()]
+
+    def cdf(self, x: Any) -> Floats:
+        """Return the chance that a recorded value is at most x. It jumps at each atom."""
+        return self._law.cdf(real_array(x, "x", ANY_SHAPE))[()]
+
+    def ppf(self, q: Any) -> Floats:
+        """Return the quantiles of a recorded value, atoms included."""
+        levels = real_array(q, "q", ANY_SHAPE)
+        if not ((levels >= 0) & (levels <= 1)).all():
+            raise ValueError("q has values outside [0, 1]; pass probabilities.")
+        return self._law.ppf(levels)[()]
+
+    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Any = None) -> Floats:
+        """Draw values by `ppf`. `random_state` is a seed or a NumPy generator."""
+        return self.ppf(np.random.default_rng(random_state).random(size))
 
     @cached_property
     def upsilon(self) -> float:
@@ -108,7 +157,7 @@ class DistributionFit(Frozen):
     @property
     def n_samples(self) -> float:
         """The number of observations, each counted by its weight."""
-        return self._sample.total
+        return (self._heaps.whole if self._heaps else self._sample).total
 
     @cached_property
     def _nodes(self) -> Nodes:
@@ -128,36 +177,32 @@ class DistributionFit(Frozen):
     @cached_property
     def outliers(self) -> Flags:
         """For each input row, whether it more likely came from the outliers than the family."""
-        return frozen(self._sample.by_row(self._nodes.x, self._shares < 0.5))
+        flags = self._sample.by_row(self._nodes.x, self._shares < 0.5)
+        if (heaps := self._heaps) is None:
+            return frozen(flags)
+        by_value = np.empty(len(heaps.at), bool)
+        by_value[~heaps.at] = flags
+        by_value[heaps.at] = heaps.gross(self._sample, self._entry.held[-2])
+        return frozen(heaps.whole.by_row(heaps.whole.x, by_value))
 
     @cached_property
     def distance(self) -> float | None:
-        """Kolmogorov's distance to the sample without its outliers; None for a log density."""
+        """Kolmogorov's distance to the sample less outliers and atoms; None for a log density."""
         if self.distribution is None:
             return None
-        nodes, weights = self._nodes, self._nodes.weights * self._shares
         with self._quietly():
-            if nodes.intervals is None:
-                picked = np.unique(np.linspace(0, len(nodes.x) - 1, 1000).astype(int))
-                ranks = (weights.cumsum() - weights / 2)[picked] / weights.sum()
-                return float(np.abs(self.distribution.cdf(nodes.x[picked]) - ranks).max())
-            levels = np.linspace(0, 1, 201)[1:-1]
-            return float(np.abs(self._imputed_cdf(levels) - levels).max())
+            weights = self._nodes.weights * self._shares
+            return kolmogorov_distance(self._sample_law, self._nodes, weights)
 
-    def _imputed_cdf(self, levels: Floats) -> Floats:
-        """Return the sample's share under some quantiles, with each interval spread as fitted."""
-        weights = self._nodes.weights * self._shares
-        low, high = self.distribution.cdf(self._nodes.intervals)
-        below = [weights @ ((p - low) / (high - low + 1e-12)).clip(0, 1) for p in levels]
-        return np.array(below) / weights.sum()
-
-    @property
+    @cached_property
     def fits(self) -> bool | None:
-        """Whether `distance` is small enough for chance, with under 30% of outliers."""
+        """Whether `distance` is small enough for chance, and the outliers are few and no tail."""
         if self.distance is None:
             return None
         count = float(self._nodes.weights @ self._shares)
         sound = count > (1 - tuning.SUSPECT_SHARE) * self._sample.total
+        with self._quietly():
+            sound = sound and not flags_a_tail(self._sample_law, self._nodes, self._shares < 0.5)
         return sound and self.distance**2 * count < tuning.WORST_DISTANCE**2
 
     @cached_property
@@ -177,6 +222,19 @@ class DistributionFit(Frozen):
         )
         return frozen(high / 2 - low / 2)
 
+    @cached_property
+    def covariance(self) -> Floats:
+        """That of `params`, with the squares of `standard_errors` on its diagonal."""
+        draws, errors = self._draws.parameters[:, : len(self.params)], self.standard_errors
+        # A posterior need have no variance, so the correlations come from winsorised draws.
+        draws = draws.clip(*np.quantile(draws, [0.005, 0.995], axis=0))
+        varied = errors > 0
+        correlations = np.zeros((len(errors), len(errors)))
+        if varied.any():
+            scaled = (draws - self.params)[:, varied] / errors[varied]
+            correlations[np.ix_(varied, varied)] = np.corrcoef(scaled.T)
+        return frozen(correlations * np.outer(errors, errors))
+
     def confidence_interval(self, level: float = 0.95) -> Floats:
         """Return the lower and upper limit of each parameter, with shape (k, 2)."""
         held = np.vstack(
@@ -191,7 +249,7 @@ class DistributionFit(Frozen):
         return summarise(self, read_level(level))
 
     def plot(self) -> Figure:
-        """Draw the density over the data, and a Q-Q plot. Needs the `plot` extra."""
+        """Draw the density over the data, and a Q-Q plot or, if censored, a Kaplan-Meier curve."""
         from rhofast._results.distribution_plot import draw
 
         return draw(self)

@@ -7,6 +7,8 @@ lazy from matplotlib.figure import Figure
 
 from rhofast._data.validation import Floats
 from rhofast._densities.histogram import choose_bins
+from rhofast._densities.product_limit import product_limit
+from rhofast._densities.verdict import fitted_ppf
 from rhofast._results.plotting import FLAGGED, KEPT, LINE, panels
 
 if TYPE_CHECKING:
@@ -26,7 +28,7 @@ def draw(result: DistributionFit) -> Figure:
     weights = sample.weights * ~flagged
     with result._quietly():
         if sample.censored:
-            _draw_censored(left, right, result)
+            _draw_censored(left, right, result, weights)
         else:
             far = sample.x[flagged]
             _draw_density(left, result, weights, far[:: 1 + len(far) // _MAX_POINTS])
@@ -38,14 +40,16 @@ def draw(result: DistributionFit) -> Figure:
 def _density(result: DistributionFit, grid: Floats) -> Floats:
     if result.distribution is None:
         return np.exp(result._family.log_density(grid, result.params.tolist()))
-    return (
-        result.distribution.pmf(grid) if result._family.discrete else result.distribution.pdf(grid)
+    law = result._sample_law  # the data are drawn without their heaps, and so is the family
+    own = law.pdf(grid) / (
+        1 - law.masses.sum() - law.share * law.cells(law.values, result._sample.resolution).sum()
     )
+    return np.where(np.isin(grid, law.values), np.nan, own)
 
 
 def _draw_density(axis: Any, result: DistributionFit, weights: Floats, flagged: Floats) -> None:
     sample, discrete = result._sample, result._family.discrete
-    totals, edges = choose_bins(sample.x, weights, sample.resolution)
+    edges, totals, _ = choose_bins(sample.x, weights, sample.resolution)
     heights = totals / totals.sum() / np.diff(edges)
     axis.stairs(heights, edges, fill=True, color=KEPT, alpha=0.45, label="unflagged data")
     low = max(edges[0], sample.centre - 8 * sample.spread)
@@ -58,6 +62,9 @@ def _draw_density(axis: Any, result: DistributionFit, weights: Floats, flagged: 
     if len(flagged):
         style = {"color": FLAGGED, "label": "flagged (far ones at the edge)", "clip_on": False}
         axis.scatter(flagged.clip(low, high), np.zeros(len(flagged)), marker="x", **style)
+    for value, mass in result.atoms.items():
+        label = f"atom of {mass:.0%} at {value:.4g}"
+        axis.axvline(np.clip(value, low, high), color=FLAGGED, linestyle=":", label=label)
     top = min(max(heights.max(), np.nanmax(curve)), 3 / sample.spread)
     axis.set(xlim=(low, high), ylim=(0, 1.08 * top), xlabel="x", ylabel="density", title="Density")
     axis.legend()
@@ -70,31 +77,44 @@ def _draw_quantiles(axis: Any, result: DistributionFit, x: Floats, ranks: Floats
         masses = np.nan_to_num(_density(result, grid), posinf=0).cumsum()
         expected = np.interp(ranks[shown], masses / masses[-1], grid)
     else:
-        expected = result.distribution.ppf(ranks[shown])
+        expected = fitted_ppf(result._sample_law, result._nodes, ranks[shown])
     axis.scatter(expected, x[shown], s=12, color=KEPT, linewidths=0)
     axis.plot(expected[[0, -1]], expected[[0, -1]], color=LINE, linewidth=1.0)
     axis.set(xlabel=f"quantile of {result.family}", ylabel="unflagged x", title="Q-Q plot")
 
 
-def _draw_censored(left: Any, right: Any, result: DistributionFit) -> None:
-    """Censored values have no histogram, so spread each over its interval as the fit would."""
-    sample = result._sample
+def _draw_censored(left: Any, right: Any, result: DistributionFit, weights: Floats) -> None:
+    """Draw over the observed range alone, since past it the fit is an extrapolation."""
+    sample, law = result._sample, result._sample_law
     assert sample.intervals is not None
-    levels = np.linspace(0.005, 0.995, 199)
-    grid = result.distribution.ppf(levels)
-    left.plot(grid, result.distribution.pdf(grid), color=LINE, label=result.family)
-    exact = sample.intervals[1] - sample.intervals[0] <= 1.001 * sample.resolution
-    for kept, height, marker, label in (
-        (exact, 0.0, "|", "exact"),
-        (~exact, 0.04, "+", "censored"),
+    kept = weights > 0
+    x, weights, (low, high) = sample.x[kept], weights[kept], np.array(sample.intervals)[:, kept]
+    exact = high - low <= 1.001 * sample.resolution
+    low, high = np.where(exact, x, low), np.where(exact, x, high)
+    ends = np.append(low, high)
+    ends = np.concatenate([ends[np.isfinite(ends)], law.values])
+    grid = np.linspace(ends.min() - 0.03 * np.ptp(ends), ends.max(), 400)
+
+    left.plot(grid, law.pdf(grid), color=LINE, label=result.family)
+    for rows, height, marker, label in (
+        (exact, 0.02, "|", "exact"),
+        (~exact, 0.06, "+", "censored"),
     ):
-        x = sample.x[kept][:: 1 + len(exact) // _MAX_POINTS].clip(grid[0], grid[-1])
+        shown = x[rows][:: 1 + rows.sum() // _MAX_POINTS]
         style = {"transform": left.get_xaxis_transform(), "marker": marker, "label": label}
-        left.scatter(x, np.full(len(x), 0.02 + height), linewidths=0.6, **style)
-    left.set(xlabel="x", ylabel="density", title="Density")
+        left.scatter(shown, np.full(len(shown), height), linewidths=0.6, **style)
+    left.set(xlabel="x", ylabel="density", title="Density", ylim=(0, None))
     left.legend()
-    ranks = result._imputed_cdf(levels)
-    # Past the last exact value the ranks are the fit's own, and show nothing.
-    ends = sample.x[exact] if exact.sum() > 1 else sample.x
-    seen = (grid >= ends[0]) & (grid <= ends[-1]) | np.isclose(levels, 0.5)
-    _draw_quantiles(right, result, grid[seen], ranks[seen].clip(1e-9, 1 - 1e-9))
+
+    if (heaps := result._heaps) is not None:
+        low, high = np.append(low, heaps.values), np.append(high, heaps.values)
+        weights = np.append(weights, heaps.counts)
+    bounded = np.isfinite(low) & np.isfinite(high)
+    points = np.unique(low[bounded] / 2 + high[bounded] / 2 if bounded.any() else ends)
+    masses = product_limit(points, low, high, weights)
+    survival = 1 - masses.cumsum()[:-1] / masses.sum()
+    steps = np.concatenate([grid[:1], points, grid[-1:]]), np.append(survival, survival[-1])
+    right.step(*steps, where="post", color=KEPT, label="Kaplan-Meier")
+    right.plot(grid, 1 - law.cdf(grid), color=LINE, label=result.family)
+    right.set(xlabel="x", ylabel="chance of a larger value", title="Survival")
+    right.legend()

@@ -38,16 +38,19 @@ def summarise(result: DistributionFit, level: float) -> Text:
             table.append(estimate_row(name, result.params[j], result.standard_errors[j], limits[j]))
         else:
             table.append([name, f"{result.params[j]:.12g}", "fixed", "", ""])
-    lines = [f"Fit of {_label(result)} to {result._sample.total:.12g} observations{rounding}", ""]
+    lines = [f"Fit of {_label(result)} to {result.n_samples:.12g} observations{rounding}", ""]
     lines += [aligned_table(table), "", f"Upsilon:   {result.upsilon:.3g}"]
     lines.append(outlier_line(result.outliers))
+    if result.atoms:
+        listed = ", ".join(f"{mass:.1%} at {value:.6g}" for value, mass in result.atoms.items())
+        lines.append(f"Atoms:     {listed}; the family fits the rest")
     if result.distance is not None:
         lines.append(f"Distance:  {result.distance:.3g} (Kolmogorov's)")
     if result.alternatives or result._failures:
         lines += ["", _comparison(result)]
     if result.fits is False and not any(one.fits for one in result.alternatives):
         verdict = "No family fits" if result.alternatives else "The family does not fit"
-        lines += ["", f"{verdict}: the distance is too large for chance, or the outliers too many."]
+        lines += ["", f"{verdict}: the distance is too large, or the outliers are many or a tail."]
         if result._sample.weights.max() > max(0.05 * result._sample.total, 4):
             lines.append("x is heaped on some values; a coarser resolution may suit it.")
     if result.limit:

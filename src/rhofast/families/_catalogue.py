@@ -1,7 +1,7 @@
 """Find the family that a name, a SciPy distribution or a function stands for."""
 
 from collections.abc import Callable, Mapping, Sequence
-from inspect import isclass, isfunction, signature
+from inspect import isclass, signature
 from math import inf
 from typing import Any
 
@@ -32,8 +32,7 @@ class UserFamily(core.Foreign):
             )
         self.function, self.rows, self.starts = function, rows, ()
         self.name = getattr(function, "__name__", "log density")
-        named = list(signature(function).parameters)[1:] if isfunction(function) else []
-        order = named if set(named) == set(bounds) else list(bounds)
+        order, self.by_name = _match(function, list(bounds))
         self.shapes = {name: _range(name, bounds[name]) for name in order}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -44,13 +43,45 @@ class UserFamily(core.Foreign):
 
     def log_density(self, z: Floats, shapes: Sequence[float]) -> Floats:
         x = z if self.rows is None else self.rows[z.astype(np.intp)]
-        values = np.asarray(self.function(x, *shapes), float)
+        if self.by_name:
+            values = np.asarray(
+                self.function(x, **dict(zip(self.shapes, shapes, strict=True))), float
+            )
+        else:
+            values = np.asarray(self.function(x, *shapes), float)
         if values.shape != z.shape:
             raise ValueError(
                 f"family returned shape {values.shape} for {len(z)} observations; it must return "
                 "one log density for each."
             )
         return values
+
+
+def _match(function: Callable[..., Any], given: list[str]) -> tuple[list[str], bool]:
+    """Return the names of `bounds` in the function's order, and whether to pass them by name."""
+    owner = getattr(function, "__self__", None)
+    if _scipy.is_generator(owner):  # its methods take *args and **kwds
+        names = [*_scipy.shape_names(owner), "loc", "scale"]
+    else:
+        try:
+            parameters = list(signature(function).parameters.values())[1:]
+        except ValueError:  # a compiled function need not have one
+            return given, False
+        names = [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        kinds = {p.kind.name for p in parameters}
+        if "VAR_KEYWORD" in kinds and "VAR_POSITIONAL" not in kinds and set(names) <= set(given):
+            return list(dict.fromkeys([*names, *given])), True
+    if set(given) <= set(names):
+        order = [name for name in names if name in given]
+        return order, order != names[: len(order)] or (
+            not _scipy.is_generator(owner) and "KEYWORD_ONLY" in kinds
+        )
+    if any(name in names and names.index(name) != j for j, name in enumerate(given)):
+        raise ValueError(
+            f"bounds has {', '.join(given)}, but the parameters of family are "
+            f"{', '.join(names)}; use those names."
+        )
+    return given, False
 
 
 def _range(name: str, pair: Any) -> tuple[float, float]:
@@ -76,8 +107,6 @@ def find_family(family: Any) -> core.Family:
             "frozen one), a list of those, or a log density with bounds."
         )
     if _scipy.is_stock(family):
-        if family.name == "vonmises":
-            raise ValueError("family vonmises is no density on the line; pass 'vonmises_line'.")
         if family.name == "poisson_binom":
             raise ValueError("family poisson_binom has a vector for a shape; pass another family.")
         if family.name in COMPILED:

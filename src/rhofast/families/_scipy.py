@@ -5,14 +5,20 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from difflib import get_close_matches
 from functools import lru_cache
-from math import inf
+from math import inf, tau
 from typing import Any
 
 import numpy as np
 
-from rhofast._data.validation import Floats
+from rhofast._data.validation import SEED, Floats
 from rhofast._dispatch import core
 from rhofast._warnings import filtered
+
+_PROBES = (1e-9, 0.03, 0.2, 0.5, 0.8, 1.0, 1.5, 3.0, 7.0, 30.0, 300.0, 1e9)  # sizes of a shape
+_CIRCULAR = {
+    "vonmises": ((0.3,), (2.0,), (10.0,), (100.0,)),
+    "wrapcauchy": ((0.2,), (0.6,), (0.9,)),
+}
 
 
 def generator(name: str) -> Any:
@@ -58,12 +64,41 @@ def _ranges(law: Any) -> tuple[dict[str, tuple[float, float]], tuple[str, ...]]:
             name: (float(low) - 0.5 * (name in whole), float(high))
             for name, (low, high) in ranges.items()
         }, whole
-    names = [name.strip() for name in (law.shapes or "").split(",") if name]
-    signed = [
-        bool(np.all(law._argcheck(*np.where(np.arange(len(names)) == j, -0.5, 0.5))))
-        for j in range(len(names))
-    ]
-    return {name: (-inf if one else 0, inf) for name, one in zip(names, signed, strict=True)}, ()
+    return dict(zip(shape_names(law), _probed_ranges(law), strict=True)), ()
+
+
+def shape_names(law: Any) -> list[str]:
+    return [name.strip() for name in (law.shapes or "").split(",") if name]
+
+
+def _probed_ranges(law: Any) -> list[tuple[float, float]]:
+    """Find each shape's range from `_argcheck`, which judges all the shapes together."""
+    size = len(shape_names(law))
+    if not size:
+        return []
+
+    def allows(shapes: Floats) -> bool:
+        return bool(np.all(law._argcheck(*shapes[:, None])))
+
+    values = np.sort([0, *_PROBES, *(-one for one in _PROBES)])
+    drawn = np.random.default_rng(SEED).choice(values, (min(100 * size**3, 6000), size))
+    trials = np.unique(np.vstack([drawn, np.outer(values, np.ones(size))]), axis=0)
+    valid = np.array([one for one in trials if allows(one)])
+    if not len(valid):
+        return [(-inf, inf)] * size
+
+    def end(j: int, sign: int) -> float:
+        point = valid[(sign * valid[:, j]).argmax()].copy()
+        inside, outside = point[j], sign * 2 * _PROBES[-1]
+        for _ in range(80):
+            point[j] = (inside + outside) / 2
+            inside, outside = (point[j], outside) if allows(point) else (inside, point[j])
+        # An end at the last probes is set by another shape, as in a < b, and is no end at all.
+        if abs(inside) > _PROBES[-1] / 10:
+            return sign * inf
+        return 0.0 if abs(inside) < 10 * _PROBES[0] else float(f"{inside:.12g}")
+
+    return [(end(j, -1), end(j, 1)) for j in range(size)]
 
 
 class ScipyFamily(core.Foreign):
@@ -105,6 +140,25 @@ class ScipyFamily(core.Foreign):
         return values if values.shape == z.shape else np.full(len(z), values)
 
 
+class CircularFamily(ScipyFamily):
+    """A law of angles. Its density repeats, and its distribution function gains 1 a turn."""
+
+    reach = 20.0  # a concentration is an inverse variance, and may well be vast
+
+    def __init__(self, law: Any) -> None:
+        super().__init__(law)
+        self.starts = _CIRCULAR[self.name]
+        self.first = 0.0 if self.name == "wrapcauchy" else -tau / 2  # where SciPy's turn begins
+
+    def support(self, shapes: Sequence[float]) -> tuple[float, float] | None:
+        return super().support(shapes) and (-inf, inf)
+
+    def tail(self, z: Floats, shapes: Sequence[float], upper: bool) -> Floats:
+        turns, within = np.divmod(z - self.first, tau)
+        below = turns + super().tail(within + self.first, shapes, False)
+        return 1 - below if upper else below
+
+
 def hushed(family: core.Family) -> AbstractContextManager[object]:
     """Silence the warnings that SciPy's densities give at the extreme shapes of a search."""
     if isinstance(family, ScipyFamily):
@@ -114,4 +168,4 @@ def hushed(family: core.Family) -> AbstractContextManager[object]:
 
 @lru_cache(maxsize=256)
 def adapt(law: Any) -> ScipyFamily:
-    return ScipyFamily(law)
+    return CircularFamily(law) if law.name in _CIRCULAR and is_stock(law) else ScipyFamily(law)
