@@ -122,7 +122,8 @@ def certified(options):
             bad[rows] += np.ptp(y) * rng.uniform(1, 3, len(rows))
             spoilt += distance(rhofast.curve_fit, bad, None) < 2
         cells = (
-            f"{distance(rhofast.curve_fit, y, one):.2f} ({distance(optimize.curve_fit, y, one):.2g})"
+            f"{distance(rhofast.curve_fit, y, one):.2f} "
+            f"({distance(optimize.curve_fit, y, one):.2g})"
             for one in (first, second, None)
         )
         print(f"| {name} | {len(y)} | {' | '.join(cells)} | {spoilt} of 10 |", flush=True)

@@ -1,13 +1,12 @@
 """`select_features`, `select_model`, and `glm` beside their peers."""
 
 import itertools
-from pathlib import Path
 
 import command
 import numpy as np
 import peers
 import problems
-from scipy import optimize, special
+from scipy import special
 from speed import race
 
 import rhofast

@@ -114,6 +114,8 @@ def pilot_fit(
     if step:
         sizes = np.abs(rebased.response)
         floor = float(sizes.sum(where=sizes < 1.5 * step / unit)) / len(sizes)
+    # Residuals under the median say nothing of the tail, though on few rows they are next to it.
+    floor = max(floor, GAUSSIAN_MAD * (heap is None))
     return Screening(origin, unit, Residuals(rebased, floor, heap), np.zeros(rows.n_rows, bool))
 
 

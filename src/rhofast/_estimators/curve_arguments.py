@@ -118,7 +118,7 @@ def _cholesky(covariance: Floats) -> Floats:
 
 
 def _as_f_takes_it(f: Callable[..., Any], x: Any, start: Floats) -> tuple[Any, Any]:
-    """Return x as an array, which is many times faster, unless f needs the series. And f's value."""
+    """Return x and f's value. A series becomes an array, which is far faster, if f allows."""
     try:
         array = read_x(x)
         return array, f(array, *start)
@@ -161,6 +161,8 @@ def read_problem(
     step = max(float(rounding), options.get("epsfcn") or 0.0) ** 0.5
     if options.get("diff_step") is not None:
         step = max(step, float(np.max(options["diff_step"])))
-    function = Function(f, jac if callable(jac) else None, high, step, bool(options.get("col_deriv")))
+    function = Function(
+        f, jac if callable(jac) else None, high, step, bool(options.get("col_deriv"))
+    )
     places = places[np.isfinite(places).all(axis=1)]
     return Problem(function, x, places, response[rows], weights, factor, low), kept

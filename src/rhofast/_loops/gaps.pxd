@@ -112,6 +112,8 @@ cdef inline Py_ssize_t next_gap(
             continue
         width = min(max(n_sizes // 10, 5), n_sizes - 1 - rank)
         scale = greater(tail_scale(counts, below, above, rank, width), rule.lightest)
+        # Among few rows, the five next values reach into the bulk, where logs lie further apart.
+        scale = rule.lightest + (scale - rule.lightest) * sqrt(lesser(n_rows / 50.0, 1.0))
         # Each straggler adds one more exponential spacing to the gap, and less to its upper
         # quantile.
         if gap * fewer < evidence * (1.0 + (rank - beyond) / 3.0) * scale:

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from rhofast._data.frames import is_series
-from rhofast._data.validation import Flags, Floats, frozen, require_finite
+from rhofast._data.validation import HUGE, Flags, Floats, frozen, require_finite
 from rhofast._engine.curves.estimate import CurveEstimate
 from rhofast._engine.curves.function import Function, read_x
 from rhofast._engine.design import symmetric_inverse
@@ -74,7 +74,7 @@ class CurveRegression(NonlinearResult):
         design, kept = estimate.design, 1.0 * ~estimate.solution.gross
         root = covariance_root(symmetric_inverse(weighted_gram(estimate.rows, kept)))
         unit = design.spreads[-1] * sqrt(design.unit_weight)
-        return Inference.plain(root / unit, np.full(len(self.params), np.inf))
+        return Inference.plain(root / unit, np.full(len(self.params), HUGE))
 
     @cached_property
     def _spread(self) -> Spread:

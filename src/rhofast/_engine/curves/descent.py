@@ -28,8 +28,8 @@ class Curve(NamedTuple):
     orders: tuple[Indices | slice, ...] = ()  # of the rows, in each of which they are neighbours
 
     @property
-    def roots(self) -> Floats:
-        return np.ones(len(self.y)) if self.weights is None else np.sqrt(self.weights)
+    def roots(self) -> Floats | float:
+        return 1.0 if self.weights is None else np.sqrt(self.weights)
 
     def misfit(self, mean: Floats) -> Floats:
         residuals = (self.y - mean).clip(-1e150, 1e150)
@@ -62,10 +62,12 @@ def blocked_by_bounds(curve: Curve, params: Floats, step: Floats) -> Flags:
     return ((params <= curve.low) & (step < 0)) | ((params >= curve.high) & (step > 0))
 
 
-def descend(curve: Curve, start: Floats, linear: Indices = NONE_LINEAR, n_steps: int = STEPS) -> Rest:
+def descend(
+    curve: Curve, start: Floats, linear: Indices = NONE_LINEAR, n_steps: int = STEPS
+) -> Rest:
     """Find a local minimum of Cauchy's loss, to within a fraction of a standard error."""
     patience = 0.1 * max(1, len(curve.y) / 500)
-    descent = core.Descent(curve, curve.roots, linear)
+    descent = core.Descent(curve, np.full(len(curve.y), curve.roots), linear)
     return Rest(*descent.run(start, _CAUCHY_WIDTH, patience, n_steps))
 
 
@@ -73,4 +75,4 @@ def least_squares(
     curve: Curve, start: Floats, kept: Flags, linear: Indices = NONE_LINEAR, n_steps: int = STEPS
 ) -> Rest:
     descent = core.Descent(curve, curve.roots * kept, linear)
-    return Rest(*descent.run(start, 0.0, 1e-8, n_steps))
+    return Rest(*descent.run(start, 0.0, 2e-8, n_steps))

@@ -18,6 +18,8 @@ from rhofast._engine.curves.search import find_pilot
 from rhofast._engine.estimate import LinearEstimate, Options, linear_procedure
 from rhofast._engine.linear_screen import Screening
 
+_AT_REST = 3e-4  # standard errors, under which a step of least squares is not taken
+
 
 class CurveNotFound(RuntimeError, ValueError):
     """Callers of SciPy's `curve_fit` catch the first of these, and callers of ours the second."""
@@ -32,6 +34,11 @@ class CurveEstimate(NamedTuple):
     mean: Floats
     pinned: Flags  # the parameters that a bound holds
     misfit: bool = False  # whether the residuals are more than noise
+
+    @property
+    def scale(self) -> float:
+        """The pilot's scale of the weighted residuals."""
+        return self.estimate.unit * self.estimate.design.unit_weight**0.5
 
 
 def _linearised(
@@ -77,22 +84,23 @@ def _linearised(
 def settle(curve: Curve, pilot: Floats, options: Options) -> CurveEstimate:
     """Finish a robust descent."""
     plain = options._replace(target="mean", laws=None, skewed=False)
-    screening = _linearised(curve, pilot, plain, None)[2]
-    params = squares = least_squares(curve, pilot, ~screening.gross).params
+    here, step, screening = _linearised(curve, pilot, options, None)
     for _ in range(10):
-        here, step, _ = _linearised(curve, params, options, screening)
-        solution = here.estimate.solution
+        solution, change = here.estimate.solution, here.table.X @ step
         if not solution.adaptive:
+            if length(change * curve.roots) <= _AT_REST * here.scale:
+                return here
             break
-        params = (params + step).clip(curve.low, curve.high)
+        params = (here.params + step).clip(curve.low, curve.high)
         mean = curve.mean(params)
-        bend = curve.misfit(mean) - curve.misfit(here.mean + here.table.X @ step)
-        if length(bend) <= 0.1 * here.estimate.unit:  # the mean is linear over the step
-            return here._replace(params=params, mean=mean)
+        if length((mean - here.mean - change) * curve.roots) <= 0.1 * here.scale:
+            return here._replace(params=params, mean=mean)  # the mean is linear over the step
         if not np.isfinite(mean).all():
             break
         options = options.under(solution.law)  # or two laws could take turns for ever
-    return here if params is squares else _linearised(curve, squares, plain, screening)[0]
+        here, step, _ = _linearised(curve, params, options, screening)
+    squares = least_squares(curve, pilot, ~screening.gross).params
+    return _linearised(curve, squares, plain, screening)[0]
 
 
 def _require_better_than_constant(problem: Problem, found: CurveEstimate) -> None:
@@ -120,7 +128,7 @@ def fit_curve(
     if pilot.poor and not pilot.exact:
         _require_better_than_constant(problem, found)
     if pilot.poor:
-        curve, size = problem.curve(), found.estimate.unit * found.estimate.design.unit_weight**0.5
+        curve, size = problem.curve(), found.scale
         residuals = curve.misfit(found.mean) * ~found.estimate.solution.gross
         return found._replace(misfit=are_alike(curve, residuals, size))
     return found

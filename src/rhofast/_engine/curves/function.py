@@ -82,7 +82,9 @@ class Problem:
         if value.shape == self.y.shape:
             return value
         if value.size != 1:
-            raise ValueError(f"f returned shape {value.shape}; it must be that of y, {self.y.shape}.")
+            raise ValueError(
+                f"f returned shape {value.shape}; it must be that of y, {self.y.shape}."
+            )
         return np.full(self.y.shape, value.item())
 
     def _tolerant_mean(self, params: Floats) -> Floats:
@@ -139,7 +141,9 @@ class Problem:
         rows = np.arange(len(self.y))[self._data[2][0]][core.spread_rows(count, len(self.y))]
         part = self._moved(self.x.take(rows, -1), rows)
         values, expected = part._tolerant_mean(params), self.mean(params)[rows]
-        alike = np.allclose(values, expected, 1e-12, 0, equal_nan=True) and np.isfinite(values).any()
+        alike = (
+            np.allclose(values, expected, 1e-12, 0, equal_nan=True) and np.isfinite(values).any()
+        )
         return part if alike else self
 
     def roughness(self, params: Floats) -> float:

@@ -50,7 +50,7 @@ def are_alike(curve: Curve, residuals: Floats, size: float) -> bool:
 def trust_of(curve: Curve) -> Floats:
     """Return a factor for each row's residual: near 1, unless y stands out from its neighbours."""
     order, result = curve.orders[0], np.empty(len(curve.y))
-    y, roots = np.ascontiguousarray(curve.y[order]) / 2, curve.roots[order]
+    y, roots = np.ascontiguousarray(curve.y[order]) / 2, np.full(len(result), curve.roots)[order]
     # A steep stretch is rough too, so a row is held against the steps near it as well.
     steps = np.abs(np.diff(y, prepend=y[min(1, len(y) - 1)])) * roots
     smooth = core.running_median(y)

@@ -13,7 +13,15 @@ import numpy as np
 from rhofast._data.validation import SEED, TINY, Flags, Floats, Indices
 from rhofast._dispatch import core
 from rhofast._engine import tuning
-from rhofast._engine.curves.descent import NONE_LINEAR, STEPS, Curve, Rest, descend, least_squares, length
+from rhofast._engine.curves.descent import (
+    NONE_LINEAR,
+    STEPS,
+    Curve,
+    Rest,
+    descend,
+    least_squares,
+    length,
+)
 from rhofast._engine.curves.function import Problem
 from rhofast._engine.curves.neighbours import are_alike, in_gradual_runs, trust_of
 from rhofast._engine.curves.starts import Guesses, linear_parameters
@@ -24,6 +32,7 @@ _DRAWS_EACH = 50  # twice in a round, for each parameter that is not linear
 _N_BEST, _N_OTHERS = 5, 3  # descents in a round: from the best draws, and from others at random
 _SHORT, _LONG = 15, 40  # steps in each, and in the best of them
 _WILD = 6.0  # median residuals, which are four standard deviations of a Gaussian
+_NEAR = 10.0  # the factor by which a parameter of a good start may be off
 _BETTER = 1.0  # the log-likelihood by which a fit must beat the one before it
 
 
@@ -33,52 +42,67 @@ class Candidate(NamedTuple):
     poor: bool
 
 
+def _least_size(curve: Curve, rest: Rest) -> float:
+    return max(curve.least_size, 1e-14 * np.abs(rest.mean * curve.roots).max(), TINY)
+
+
 def _median_size(curve: Curve, rest: Rest, residuals: Floats) -> float:
     middle = min((len(residuals) + len(rest.params)) // 2, len(residuals) - 1)
-    rounding = 1e-13 * np.abs(rest.mean * curve.roots).max()
-    return max(np.partition(np.abs(residuals), middle)[middle], curve.least_size, rounding, TINY)
+    return max(np.partition(np.abs(residuals), middle)[middle], _least_size(curve, rest))
 
 
 def _wild(curve: Curve, rest: Rest) -> Flags:
     residuals = curve.misfit(rest.mean)
     size = _median_size(curve, rest, residuals)
-    return (np.abs(residuals) > _WILD * size) & ~in_gradual_runs(curve, residuals, size)
+    far = np.abs(residuals) > _WILD * size
+    return far & ~in_gradual_runs(curve, residuals, size) if far.any() else far
 
 
 def _is_poor(curve: Curve, rest: Rest) -> bool:
-    """Return whether a fit leaves more than noise and scattered errors, or finds next to nothing."""
+    """Return whether a fit leaves more than noise and scattered errors, or is nearly flat."""
     if not rest.converged:
         return True
     residuals = curve.misfit(rest.mean)
     size = _median_size(curve, rest, residuals)
-    missed = in_gradual_runs(curve, residuals, size) & (np.abs(residuals) > 2 * _WILD * size)
-    faint = np.ptp(rest.mean) * curve.roots.max() < _WILD * size
-    return bool(faint or missed.any() or are_alike(curve, residuals, size))
+    far = np.abs(residuals) > 2 * _WILD * size
+    missed = far.any() and (far & in_gradual_runs(curve, residuals, size)).any()
+    faint = np.ptp(rest.mean) * np.max(curve.roots) < _WILD * size
+    return bool(faint or missed or are_alike(curve, residuals, size))
 
 
-def _candidate(curve: Curve, rest: Rest, linear: Indices, n_steps: int = STEPS) -> Candidate:
+def _candidate(
+    curve: Curve, rest: Rest, linear: Indices, n_steps: int = STEPS, wild: Flags | None = None
+) -> Candidate:
     """Refit without the wild rows. Each of those pays for its size, and for being picked out."""
     if not np.isfinite(rest.mean).all():
         return Candidate(inf, rest, True)
-    wild = _wild(curve, rest)
+    wild = _wild(curve, rest) if wild is None else wild
     rest = least_squares(curve, rest.params, ~wild, linear, n_steps)
     residuals = curve.misfit(rest.mean)
-    spare = max(len(wild) - np.count_nonzero(wild) - len(rest.params), 1)
-    deviation = max(length(residuals[~wild]) / sqrt(spare), _median_size(curve, rest, 0 * residuals))
+    spare = max(int(np.count_nonzero(~wild)) - len(rest.params), 1)
+    deviation = max(float(length(residuals * ~wild)) / sqrt(spare), _least_size(curve, rest))
     sizes = np.maximum(np.abs(residuals[wild]), deviation)
     cost = spare * log(deviation) + (np.log(sizes) + log(len(wild))).sum()
-    return Candidate(cost if cost < inf else inf, rest, _is_poor(curve, rest))
+    found = Candidate(cost if cost < inf else inf, rest, _is_poor(curve, rest))
+    if not wild.any() or spare >= tuning.CURVE_ROWS:
+        return found
+    # Among few rows, some look wild by chance. So plain least squares is a candidate too.
+    plain = _candidate(curve, rest, linear, n_steps, np.zeros(len(wild), bool))
+    return plain if plain.cost < found.cost - log(tuning.FALSE_ALARM) else found
 
 
 def _plainest(curve: Curve, rest: Rest, start: Floats | None) -> Floats:
     """Among parameters that give the same mean, prefer the start's signs, or else plus, and
     phases within half a turn."""
     params, size = rest.params, len(rest.params)
+    if start is not None and (params * start >= 0).all() and np.abs(params - start).max() < pi:
+        return params
     signs, unit = 1.0 if start is None else np.where(start < 0, -1.0, 1.0), np.eye(size)
 
     def is_same(trial: Floats) -> bool:
         inside = ((curve.low <= trial) & (trial <= curve.high)).all()
-        return inside and np.abs(curve.mean(trial) - rest.mean).max() <= 1e-6 * np.ptp(rest.mean)
+        slack = 1e-6 * np.ptp(rest.mean)
+        return bool(inside and np.abs(curve.mean(trial) - rest.mean).max() <= slack)
 
     for j in range(size):
         later = [unit[k] for k in range(size) if k != j and (k > j or (params * signs)[k] < 0)]
@@ -171,14 +195,22 @@ def find_pilot(problem: Problem, start: Floats, given: bool, budget: float) -> P
     """`given` says whether the start is the caller's. No round begins after `budget` calls of f."""
     whole, hint = problem.curve(), start if given else None
     if given:
-        local = _candidate(whole, descend(whole, start), NONE_LINEAR)
-        if not local.poor:
+        part = problem.thinned(tuning.PILOT_ROWS, start)
+        rest = descend(whole if part is problem else part.curve(), start)
+        rest = rest if part is problem else rest._replace(mean=whole.mean(rest.params))
+        local = _candidate(whole, rest, NONE_LINEAR)
+        # Few rows hide a misfit, so there a descent is trusted only if its start was near.
+        ratios = np.abs(local.rest.params[start != 0] / start[start != 0])
+        near = ((ratios > 1 / _NEAR) & (ratios < _NEAR)).all()
+        if not local.poor and (near or len(whole.y) - len(start) >= tuning.CURVE_ROWS):
             return Pilot(_plainest(problem.curve(tolerant=True), local.rest, hint), False)
     with filtered("ignore"):  # f is tried far from where it was meant to be used
         search = Search(problem.thinned(_ROWS, start), hint)
         best = search.best([start, local.rest.params] if given else [start], budget)
         if best.cost == inf:
-            raise ValueError("f is NaN or infinite wherever it was tried; pass a p0 where it is not.")
+            raise ValueError(
+                "f is NaN or infinite wherever it was tried; pass a p0 where it is not."
+            )
         whole, params = problem.curve(tolerant=True), best.rest.params
         best = _candidate(whole, best.rest._replace(mean=whole.mean(params)), search.linear)
         if given and local.cost < best.cost + _BETTER:
