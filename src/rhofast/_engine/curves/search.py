@@ -83,12 +83,13 @@ def _candidate(
     deviation = max(float(length(residuals * ~wild)) / sqrt(spare), _least_size(curve, rest))
     sizes = np.maximum(np.abs(residuals[wild]), deviation)
     cost = spare * log(deviation) + (np.log(sizes) + log(len(wild))).sum()
+    cost -= log(tuning.FALSE_ALARM) * wild.any()
     found = Candidate(cost if cost < inf else inf, rest, _is_poor(curve, rest))
     if not wild.any() or spare >= tuning.CURVE_ROWS:
         return found
     # Among few rows, some look wild by chance. So plain least squares is a candidate too.
     plain = _candidate(curve, rest, linear, n_steps, np.zeros(len(wild), bool))
-    return plain if plain.cost < found.cost - log(tuning.FALSE_ALARM) else found
+    return plain if plain.cost < found.cost else found
 
 
 def _plainest(curve: Curve, rest: Rest, start: Floats | None) -> Floats:
