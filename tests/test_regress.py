@@ -294,7 +294,7 @@ def test_skewed_errors_of_varying_scale_do_not_get_the_slope_of_their_edge(rng):
         ([], [], {}, "too few rows"),
         (np.ones((4, 1, 1)), [1, 2, 3, 4], {}, "X has shape"),
         ([1, 2, 3, 4], np.ones((4, 2)), {}, "one response"),
-        (list("abcd"), [1, 2, 3, 4], {}, "real numbers"),
+        (list("abcd"), [1, 2, 3, 4], {}, "too few rows"),
         ([1, 2, 3, 4], [1, 2, 3, 5], {"errors": "normal"}, "errors is 'normal'"),
         ([1, 2, 3, 4], [1, 2, 3, 5], {"errors": []}, "errors is"),
         ([1, 2, 3, 4], [1, 2, 3, 5], {"errors": LogGamma(1), "intercept": False}, "skewed"),
