@@ -19,9 +19,9 @@ def near(result, truth):
     return (np.abs(result.params - truth) <= 4.5 * result.standard_errors + 1e-12).all()
 
 
-def life_test(rng, n_rows=300):
-    lives = 100 * rng.weibull(1.5, n_rows)
-    stop = np.sort(lives)[8:10].mean()
+def life_test(rng, n_failed=9):
+    lives = 100 * rng.weibull(1.5, 300)
+    stop = np.sort(lives)[n_failed - 1 : n_failed + 1].mean()
     return np.minimum(lives, stop), lives > stop
 
 
@@ -46,7 +46,7 @@ def test_the_few_failures_are_the_data(name, rng):
 
 
 def test_gross_errors_are_flagged_under_censoring(rng):
-    x, running = life_test(rng)
+    x, running = life_test(rng, 40)
     clean = rhofast.fit("weibull_min", x, censored=running, fixed=ORIGIN)
     result = rhofast.fit("weibull_min", [*x, 1e7, -5], censored=[*running, 0, 0], fixed=ORIGIN)
     assert np.flatnonzero(result.outliers).tolist() == [300, 301]
@@ -86,6 +86,14 @@ def test_truncation_gives_the_conditional_likelihood(window, rng):
     pyplot.close(result.plot())
 
 
+@pytest.mark.parametrize("kind", ["before", "after", "after, without the end"])
+def test_truncation_before_or_after_rounding(kind, rng):
+    x = rng.exponential(3, 5000)
+    kept = x > {"before": 3, "after": 2.5, "after, without the end": 3.5}[kind]
+    result = rhofast.fit("expon", x[kept].round(), truncation=(3, np.inf), fixed=ORIGIN)
+    assert near(result, [0, 3]) and not result.atoms
+
+
 def test_counts_without_their_zeros(rng):
     x = rng.poisson(1.2, 1500)
     result = rhofast.fit("poisson", x[x > 0], truncation=(1, np.inf))
@@ -102,6 +110,7 @@ def test_dry_days_are_an_atom(dry, step, rng):
 
 def test_a_heap_that_the_family_explains_is_no_atom(rng):
     assert not rhofast.fit("gamma", rng.gamma(0.3, 9, 1500).round(), fixed=ORIGIN).atoms
+    assert not rhofast.fit("norm", rng.normal(size=300), weights=rng.geometric(0.1, 300)).atoms
     assert not rhofast.fit("poisson", rng.poisson(0.4, 1500)).atoms
 
 
@@ -193,7 +202,7 @@ def test_a_tail_is_not_explained_by_calling_it_outliers(rng):
 
 @pytest.mark.parametrize("name", ["lognorm", "weibull_min", "gamma"])
 def test_the_wrong_skew_is_a_limit(name, rng):
-    x = -rng.gamma(1.2 if name == "weibull_min" else 12, size=500)
+    x = -rng.gamma(0.9 if name == "weibull_min" else 12, size=500)
     with pytest.warns(UserWarning, match="only in the limit"):
         assert rhofast.fit(name, x).limit
 

@@ -9,12 +9,11 @@ import numpy as np
 from rhofast._data.validation import Floats
 from rhofast._densities import tuning
 from rhofast._densities.nodes import components
-from rhofast._densities.sample import Sample
-from rhofast._densities.search import Search, Solution
+from rhofast._densities.search import Climber, Solution
 from rhofast._densities.solve import replaced
 from rhofast._densities.starts import Shapes
 from rhofast._dispatch import core
-from rhofast.families._catalogue import UserFamily
+from rhofast.families._catalogue import UserFamily, scipy_twin
 from rhofast.families._scipy import hushed
 
 
@@ -47,21 +46,33 @@ def published(family: core.Family, parameters: Sequence[float]) -> Floats:
     return table[table[:, 1].argsort(kind="stable")].ravel()
 
 
-def _best_in_limit(entry: Entry, index: int, sample: Sample) -> bool:
+def _best_in_limit(entry: Entry, index: int) -> bool:
     """A climb along a flat ridge stops early, so see whether the ridge's far end is as high."""
-    solution, family = entry.robust or entry.solution, entry.solution.setting.family
-    value = solution.parameters[index]
+    solution = entry.robust or entry.solution
+    setting, family = solution.setting, solution.setting.family
+    *shapes, loc, scale = solution.parameters
+    value = shapes[index]
     if list(family.shapes.values())[index] != (0, inf) or abs(log(value)) < tuning.LARGE_SHAPE:
         return False
-    if not isnan(entry.held[-2]) or (family.limit and (value > 1) != family.limit_above):
+    if not np.isnan(setting.held[-2:]).all() or (
+        family.limit and (value > 1) != family.limit_above
+    ):
         return False
     end = exp(copysign(max(family.reach, abs(log(value))), value - 1))
+    far = replaced(tuple(shapes), index, end)
     with hushed(family):
-        limit = Search(family, sample, replaced(entry.held, index, end)).run()
-    return limit is not None and limit.score > solution.score - 2 * tuning.TOLERANCE
+        # The member at the end that has the same quartiles is on the ridge.
+        near, distant = (scipy_twin(family).law.ppf([0.25, 0.75], *one) for one in (shapes, far))
+        new_scale = scale * np.ptp(near) / np.ptp(distant)
+        start = *far, loc + scale * near.mean() - new_scale * distant.mean(), new_scale
+        climber = Climber(setting._replace(held=replaced(setting.held, index, end)))
+        climber.objective.background = solution.background
+        point = np.array(climber.objective.coordinates(start, 1e-9))
+        limit = climber.rounds(point, climber.first_basis())
+    return limit.score > solution.score - tuning.FLAT
 
 
-def describe_limit(entry: Entry, sample: Sample) -> str | None:
+def describe_limit(entry: Entry) -> str | None:
     """Describe a shape that has run so far that the likelihood no longer holds it."""
     solution, family = entry.solution, entry.solution.setting.family
     if isinstance(family, (UserFamily, core.NormalMixture)):
@@ -73,7 +84,7 @@ def describe_limit(entry: Entry, sample: Sample) -> str | None:
             far, doubt = abs(solution.point[place]), np.hypot.reduce(solution.basis[:, place])
             held_back = isnan(entry.held[-2]) or doubt > 0.7
             runaway = bool((far > family.reach - 0.05 and held_back) or (far > 5.5 and doubt > 2))
-            runaway = runaway or _best_in_limit(entry, j, sample)
+            runaway = runaway or _best_in_limit(entry, j)
             place += 1
         elif isnan(entry.held[j]):
             runaway = value > 100 * solution.setting.nodes.x[-1] > 0

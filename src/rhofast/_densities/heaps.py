@@ -18,6 +18,7 @@ from rhofast._densities.search import Solution
 from rhofast.families._scipy import CircularFamily
 
 _FEWEST_LEFT = 3  # different values, for a family to be fitted to
+_OVER_REPEATS = 8.0  # times the upper quartile, which 1 in 65,000 exponential counts passes
 _CHANCE = 3.0  # standard deviations by which a heap tops its neighbours
 
 
@@ -82,6 +83,8 @@ def suspect_heaps(sample: Sample, step: float, counts: Floats) -> Heaps | None:
     )
     heaped &= counts >= (tuning.HEAP_SHARE if step else 0.5) * counts.sum()
     heaped[find_heaps(counts, step > 0)[0]] = True
+    if not step:  # among weighted or resampled rows, many values repeat
+        heaped &= counts > _OVER_REPEATS * np.quantile(counts, 0.75, method="lower")
     at = np.zeros(len(sample.x), bool)
     for place in exact[heaped]:  # a heap that a censored row may belong to has no known size
         at[place] = not ((low < sample.x[place]) & (sample.x[place] < high)).any()

@@ -39,7 +39,7 @@ class Sample(NamedTuple):
     intervals: tuple[Floats, Floats] | None = None  # the ends are equal for an exact value
     rows: Floats | None = None  # multivariate observations, in their units
     indexed: bool = False
-    truncation: tuple[float, float] = (-inf, inf)  # of the true values, not the rounded ones
+    truncation: tuple[float, float] = (-inf, inf)  # of the values before rounding
     holes: tuple[float, ...] = ()  # values whose cells were left out, because they are atoms
 
     @property

@@ -20,6 +20,7 @@ SUSPECT_SHARE = 0.3  # of outliers, over which a family is not said to fit
 WORST_DISTANCE = 1.25  # Kolmogorov's, times the root of n: rare once parameters are fitted
 CLUSTER = (3.3, 0.12)  # with over this share beyond so many spreads, the bulk is also fitted alone
 LARGE_SHAPE = 2.3  # the log of a shape, past which its limit is fitted for comparison
+FLAT = 0.03  # a loss so small that the limit is as good: a quarter of a standard error
 
 # Flagged rows are a tail if so many, and such a share, lie within so many times the distance of
 # the last sound one. Half of even a Cauchy tail lies within twice the distance of its start.

@@ -164,13 +164,27 @@ def _rank(task: _Task, sample: Sample) -> _Ranking:
     return _Ranking(entries, failures, sample)
 
 
+def _rank_by_cut(task: _Task, sample: Sample) -> _Ranking:
+    """Values may have been truncated before they were rounded, or after. Take the likelier."""
+    best, step = _rank(task, sample), sample.resolution
+    for side, outward in enumerate((-1, 1)):
+        window = list(best.sample.truncation)
+        gap = outward * (window[side] - sample.x[-side])
+        on_lattice = min(abs(gap), abs(gap - step)) < 0.01 * step
+        if on_lattice and sample.intervals is not None:
+            window[side] = sample.x[-side] + outward * step / 2
+            other = _rank(task, sample._replace(truncation=(window[0], window[1])))
+            best = max(best, other, key=lambda one: one.score(contest.price(sample)))
+    return best
+
+
 def _fit_around_heaps(
     task: _Task, whole: Sample, step: float, heaps: Heaps | None
 ) -> tuple[_Ranking, Heaps | None]:
     """Fit without the heaps, and give back those that the best family explains."""
     discrete, price = any(one.discrete for one in task.families), contest.price(whole)
     while heaps is not None:
-        apart = _rank(task, in_cells(heaps.rest(), step, discrete))
+        apart = _rank_by_cut(task, in_cells(heaps.rest(), step, discrete))
         if not apart.entries:
             break
         masses = np.array(list(heaps.atoms(apart.entries[0].solution, apart.sample).values()))
@@ -184,7 +198,7 @@ def _fit_around_heaps(
             return apart, heaps
         # Another member of the family may explain them, and the rest nearly as well.
         sample = whole._replace(spread=apart.sample.spread)
-        together = _rank(task, in_cells(sample, step, discrete))
+        together = _rank_by_cut(task, in_cells(sample, step, discrete))
         gain = apart.score(price) + heaps.log_likelihood() - together.score(price)
         if gain > len(masses) * (price + tuning.HEAP_COST):
             return apart, heaps
@@ -196,7 +210,7 @@ def _fit_around_heaps(
             f"over half of x is {sample.x[heaviest]:g}, and the family cannot be fitted to the "
             "other values; pass more of them or, if x was rounded, pass resolution."
         )
-    return _rank(task, sample), None
+    return _rank_by_cut(task, sample), None
 
 
 def _held_values(families: list[core.Family], fixed: Any, components: Any) -> list[Shapes]:

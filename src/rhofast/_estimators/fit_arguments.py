@@ -150,7 +150,10 @@ def read_step(sample: Sample, families: list[core.Family], resolution: Any) -> f
             remedy = "a discrete family needs whole numbers"
             refuse(sample.by_row(sample.x, fractional), "x", "fractional", remedy)
         return 1.0
-    if sample.intervals is not None and not np.isfinite(np.array(sample.intervals)).any(axis=1).all():
+    if (
+        sample.intervals is not None
+        and not np.isfinite(np.array(sample.intervals)).any(axis=1).all()
+    ):
         raise ValueError(
             "x is all censored on one side, so no fit is best; pass some exact values."
         )

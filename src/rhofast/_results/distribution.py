@@ -71,7 +71,7 @@ class DistributionFit(Frozen):
         result = cls(
             family.name, frozen(published(family, entry.solution.parameters)),
             parameter_names(family), 0.0 if family.discrete else sample.resolution,
-            heaps.atoms(entry.solution, sample) if heaps else {}, describe_limit(entry, sample),
+            heaps.atoms(entry.solution, sample) if heaps else {}, describe_limit(entry),
             tuple(cls.build([one], (), sample, heaps) for one in entries[1:]),
             entry, sample, tuple(failures), heaps,
         )  # fmt: skip

@@ -104,7 +104,7 @@ def _draw_censored(left: Any, right: Any, result: DistributionFit, weights: Floa
         style = {"transform": left.get_xaxis_transform(), "marker": marker, "label": label}
         left.scatter(shown, np.full(len(shown), height), linewidths=0.6, **style)
     left.set(xlabel="x", ylabel="density", title="Density", ylim=(0, None))
-    left.legend()
+    left.legend(loc="center right")
 
     if (heaps := result._heaps) is not None:
         low, high = np.append(low, heaps.values), np.append(high, heaps.values)
