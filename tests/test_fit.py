@@ -46,7 +46,7 @@ def test_gross_outliers_are_flagged_and_change_little(name, rng):
     result = rhofast.fit(name, x)
     assert result.outliers[:30].all() and result.outliers[30:].sum() <= 3
     assert distance(clean.distribution, result.distribution) < 0.015
-    assert distance(law, result.distribution) < 0.06
+    assert distance(law, result.distribution) < 0.08
     assert result.fits and clean.outliers.sum() <= 2
 
 

@@ -26,6 +26,7 @@ from rhofast._dispatch import core
 from rhofast.families._catalogue import UserFamily, find_family
 from rhofast.families._scipy import CircularFamily, censored_intervals
 
+_RARE = 3e-4  # the smallest heap, spread over the most variants that rounding errors make
 _RAYLEIGH = 5.0  # n times the squared mean resultant, which uniform angles pass under 1% of times
 
 
@@ -69,9 +70,14 @@ def read_arguments(
     return families, sample._replace(truncation=window)
 
 
+def _without_ties(sample: Sample) -> bool:
+    """Return whether a long sample's few ties are chance. Near ties come with many exact ones."""
+    return len(sample.x) > tuning.EXACT_VALUES and sample.weights.max() < _RARE * sample.total
+
+
 def _read_exact(x: Any, weights: Any) -> Sample:
     sample = read_values(x, weights)
-    if sample.total == len(sample.x) > tuning.EXACT_VALUES:  # near ties come with exact ones
+    if _without_ties(sample):
         return sample
     merged = tied(sample.x, sample.total)
     if merged is sample.x or np.array_equal(merged, sample.x):
@@ -130,7 +136,7 @@ def _read_angles(x: Any, weights: Any, fixed: Mapping[str, float]) -> Sample:
 
 def row_counts(sample: Sample) -> Floats:
     """Return how many rows have each value. Only whole weights are repeats of a value."""
-    if sample.total == len(sample.x) or (sample.weights == np.rint(sample.weights)).all():
+    if _without_ties(sample) or (sample.weights == np.rint(sample.weights)).all():
         return sample.weights
     places = (
         sample.observed.astype(np.intp)
