@@ -1,5 +1,6 @@
 """`curve_fit`."""
 
+import contextlib
 import pickle
 
 import numpy as np
@@ -245,3 +246,33 @@ def test_the_running_median_is_the_plain_one(n, rng):
     windows = np.lib.stride_tricks.sliding_window_view(values, 5)
     expected = np.pad(np.median(windows, axis=1), 2, "edge")
     np.testing.assert_array_equal(core.running_median(values), expected)
+
+
+def test_noise_that_grows_with_the_mean_is_not_flagged(rng):
+    x, flagged = np.geomspace(1, 1e4, 40), 0
+    for _ in range(10):
+        y = 2 * x**1.5 * rng.lognormal(0, 0.1, 40)
+        flagged += rhofast.curve_fit(SHAPES["power"][0], x, y).outliers.any()
+    assert flagged <= 3
+
+
+def test_a_peak_on_three_rows_has_ordinary_standard_errors(rng):
+    x, truth = np.linspace(0, 100, 200), [100, 30.1, 0.4, 0]
+    result = rhofast.curve_fit(peak, x, rng.normal(peak(x, *truth)), truth)
+    assert 0.3 < result.standard_errors[0] < 5
+
+
+def test_a_search_does_not_pass_noise_off_as_a_peak(rng):
+    x, found = np.linspace(0, 100, 100), 0
+    for _ in range(4):
+        with contextlib.suppress(RuntimeError):
+            found += len(rhofast.curve_fit(peak, x, rng.normal(size=100)).params) > 0
+    assert found <= 2
+
+
+def test_a_fifth_of_the_rows_spread_over_one_side(rng):
+    x = np.linspace(0, 4, 200)
+    y, bad = rng.normal(decay(x, 5, 1.3, 1), 0.1), rng.permutation(200) < 40
+    y[bad] += rng.uniform(1, 5, 40)
+    result = rhofast.curve_fit(decay, x, y, [1, 1, 0])
+    assert np.abs(result.fitted - decay(x, 5, 1.3, 1)).mean() < 0.05

@@ -121,7 +121,8 @@ class LinearEstimate(NamedTuple):
         if edged or not self.procedure.adaptive:
             local = local._replace(linear=None)
         move = self._move if self.procedure.screened else None
-        result = infer(self.rows, self.design, local, solution.gross, move, 1.0 if edged else 0.5)
+        rate, uneven = 1.0 if edged else 0.5, self.procedure.linearised
+        result = infer(self.rows, self.design, local, solution.gross, move, rate, uneven)
         return result.times(solution.unit)
 
     def errors(self) -> Floats:

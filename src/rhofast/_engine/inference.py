@@ -16,7 +16,7 @@ from rhofast._data.validation import SEED, TINY, Flags, Floats, Indices
 from rhofast._dispatch import core
 from rhofast._engine import tuning
 from rhofast._engine.design import Design
-from rhofast._engine.objective import CONVERGED, SQUARES, Fit, predictor
+from rhofast._engine.objective import CONVERGED, SQUARES, Fit, counts_of, predictor
 from rhofast._engine.sandwich import Sandwich
 
 
@@ -113,9 +113,15 @@ def at_least(covariance: Floats, floor: Floats) -> Floats:
     return covariance + extra @ extra.T
 
 
-def _identified(rows: core.Rows, move: Floats) -> Floats:
-    """Drop the part of a move that some rows say nothing of, as when they lack a rare level."""
-    table = rows.with_response(predictor(rows, move))
+def _identified(rows: core.Rows, kept: Flags, index: Indices, move: Floats) -> Floats:
+    """Return the move of a refit, as far as its rows know of it. They may lack a rare level, or a
+    curve's narrow peak.
+
+    That is the fit, on all the rows, to the move of the part's predictions and to zero elsewhere.
+    """
+    change = np.zeros(rows.n_rows)
+    change[index] = predictor(rows.take(index), move) * (rows.n_rows / len(index))
+    table = rows.with_response(change).weighted(counts_of(kept))
     return Fit.at(table, SQUARES, np.zeros(len(move))).solved(CONVERGED).coefficients
 
 
@@ -126,10 +132,12 @@ def infer(
     gross: Flags,
     move: Callable[[Indices], Floats] | None,
     rate: float = 0.5,
+    uneven: bool = False,
 ) -> Inference:
     """Widen a sandwich by refits. `move` gives the change in the coefficients on some rows alone.
 
-    Their error is taken to fall as n to the power `rate`.
+    Their error is taken to fall as n to the power `rate`. If `uneven`, a few rows may hold all that
+    is known of a coefficient.
     """
     size, root = rows.n_params, covariance_root(local.covariance)
     if move is None or rows.n_rows < 4 * size + 8:  # a half needs rows to spare
@@ -138,8 +146,8 @@ def infer(
     for index in _parts(rows, design, gross):
         growth = ((rows.n_rows - size) / (len(index) - size)) ** (2 * rate) - 1
         weight, change = 1 / sqrt(growth * tuning.N_REFITS), move(index)
-        if len(design.sparse) and change.any():
-            change = _identified(rows.take(index), change)
+        if (uneven or len(design.sparse)) and change.any():
+            change = _identified(rows, ~gross, index, change)
         moves.append(weight * change)
         # What the sandwich predicts of these very parts takes most of the chance out of the test.
         if local.linear is not None:

@@ -138,6 +138,8 @@ def read_problem(
     if not len(response):
         raise ValueError("y is empty; pass at least one value for each parameter.")
     x, first = _as_f_takes_it(f, x, start)
+    if len(response) == 1:
+        response = np.full(np.size(first), response[0])
     if np.size(first) != 1 and np.shape(first) != response.shape:
         raise ValueError(
             f"f returned shape {np.shape(first)}; it must be that of y, {response.shape}."

@@ -72,7 +72,8 @@ def read_arguments(
 
 def _without_ties(sample: Sample) -> bool:
     """Return whether a long sample's few ties are chance. Near ties come with many exact ones."""
-    return len(sample.x) > tuning.EXACT_VALUES and sample.weights.max() < _RARE * sample.total
+    long = len(sample.x) > tuning.EXACT_VALUES
+    return bool(long and sample.weights.max() < _RARE * sample.total)
 
 
 def _read_exact(x: Any, weights: Any) -> Sample:

@@ -89,6 +89,9 @@ class CurveRegression(NonlinearResult):
     def __iter__(self) -> Iterator[Floats]:
         return iter((self.params.copy(), self.covariance.copy()))
 
+    def __len__(self) -> int:
+        return 2
+
     def __getitem__(self, position: int) -> Floats:
         return tuple(self)[position]
 

@@ -13,10 +13,12 @@ from rhofast._data.validation import Flags, Floats, require_finite
 from rhofast._engine import tuning
 from rhofast._engine.curves.descent import Curve, blocked_by_bounds, least_squares, length
 from rhofast._engine.curves.function import Problem
-from rhofast._engine.curves.neighbours import are_alike, in_gradual_runs
+from rhofast._engine.curves.neighbours import are_alike
+from rhofast._engine.curves.noise import wild_rows
 from rhofast._engine.curves.search import find_pilot
 from rhofast._engine.estimate import LinearEstimate, Options, linear_procedure
 from rhofast._engine.linear_screen import Screening
+from rhofast.families._reference import GAUSSIAN_MAD
 
 _AT_REST = 3e-4  # standard errors, under which a step of least squares is not taken
 
@@ -42,11 +44,16 @@ class CurveEstimate(NamedTuple):
 
 
 def _linearised(
-    curve: Curve, params: Floats, options: Options, screening: Screening | None
+    curve: Curve,
+    params: Floats,
+    options: Options,
+    screening: Screening | None,
+    wild: Flags | None = None,
 ) -> tuple[CurveEstimate, Floats, Screening]:
     """Return the linear estimate at some parameters, and the step that it asks for.
 
-    The rows are screened only if they have not been before.
+    The rows are screened only if they have not been before. Where no law wins, nothing would
+    discount the rows that a pilot found `wild`, so they are set aside too.
     """
     mean = curve.mean(params)
     jacobian, pinned = curve.jacobian(params, mean), np.zeros(len(params), bool)
@@ -62,17 +69,24 @@ def _linearised(
                 "pass a p0 nearer the data, or wider bounds."
             )
         procedure, rows = linear_procedure(table, options._replace(target="mean"), curve.y)
-        free = options.target is None and len(mean) - len(params) >= tuning.CURVE_ROWS
-        adaptive = procedure.adaptive or (free and not procedure.observations.heaped)
-        procedure = procedure._replace(linearised=True, adaptive=adaptive)
+        procedure = procedure._replace(linearised=True)
         if screening is None:
             screening = procedure.screen(rows)
-            if screening.gross.any():
-                missed = in_gradual_runs(curve, screening.model.rows.response, 1.0)
-                screening = screening._replace(gross=screening.gross & ~missed)
+            if screening.gross.any() and curve.orders:
+                far = wild_rows(curve, mean, tuning.CLIP / GAUSSIAN_MAD)
+                screening = screening._replace(gross=screening.gross & far)
         else:
             screening = procedure.piloted(rows).judged_as(screening)
-        estimate = LinearEstimate(procedure, rows, procedure.settle(screening))
+        # One law can describe the errors only if they are alike on every row.
+        free = options.target is None and len(mean) - len(params) >= tuning.CURVE_ROWS
+        if free and screening.scales is None and not procedure.observations.heaped:
+            procedure = procedure._replace(adaptive=True)
+        solution = procedure.settle(screening)
+        exposed = not solution.adaptive and screening.model.heap is None
+        if exposed and wild is not None and (wild & ~screening.gross).any():
+            screening = screening._replace(gross=screening.gross | wild)
+            solution = procedure.settle(screening)
+        estimate = LinearEstimate(procedure, rows, solution)
         step = np.nan_to_num(procedure.design.parameters(estimate.coefficients))
         blocked = blocked_by_bounds(curve, params, step) & ~pinned
         if not blocked.any() or (blocked | pinned).all():
@@ -81,10 +95,12 @@ def _linearised(
         pinned = pinned | blocked
 
 
-def settle(curve: Curve, pilot: Floats, options: Options) -> CurveEstimate:
+def settle(
+    curve: Curve, pilot: Floats, options: Options, wild: Flags | None = None
+) -> CurveEstimate:
     """Finish a robust descent."""
     plain = options._replace(target="mean", laws=None, skewed=False)
-    here, step, screening = _linearised(curve, pilot, options, None)
+    here, step, screening = _linearised(curve, pilot, options, None, wild)
     for _ in range(10):
         solution, change = here.estimate.solution, here.table.X @ step
         if not solution.adaptive:
@@ -103,14 +119,16 @@ def settle(curve: Curve, pilot: Floats, options: Options) -> CurveEstimate:
     return _linearised(curve, squares, plain, screening)[0]
 
 
-def _require_better_than_constant(problem: Problem, found: CurveEstimate) -> None:
-    """Compare the variances left on the rows that are not gross, as an adjusted R² does."""
+def _require_better_than_constant(problem: Problem, found: CurveEstimate, searched: bool) -> None:
+    """Compare the squares left on the rows that are not gross. A search pays Schwarz's price."""
     curve, kept = problem.curve(), ~found.estimate.solution.gross
     constant = (problem.whitened(np.ones(len(kept))) * curve.roots)[kept]
     constant, y = constant / length(constant), (curve.y * curve.roots)[kept]
-    spare, own = len(y) - len(found.params), length(curve.misfit(found.mean)[kept])
+    own, n_rows = length(curve.misfit(found.mean)[kept]), len(y)
     flat = length(y - constant * (constant @ y))
-    if spare > 0 and own > 1e-13 * length(y) and own / spare**0.5 >= flat / (len(y) - 1) ** 0.5:
+    price = n_rows ** (searched * (len(found.params) - 1) / (2 * n_rows))
+    # A constant y stands for an implicit equation, such as a circle's.
+    if own * price >= flat > 1e-13 * length(y) and n_rows > len(found.params) + 1:
         raise CurveNotFound(
             f"f fits y no better than a constant does, at best with {found.params.tolist()}; "
             "check f and bounds, or pass a p0 nearer the data."
@@ -124,9 +142,14 @@ def fit_curve(
     pilot = find_pilot(problem, start, given, budget)
     if pilot.poor:  # a law with heavy tails would discount the misfit
         options = options._replace(target="mean")
-    found = settle(problem.curve(), pilot.params, options)
-    if pilot.poor and not pilot.exact:
-        _require_better_than_constant(problem, found)
+    found = settle(problem.curve(), pilot.params, options, pilot.wild)
+    if np.abs(found.params).max() > 1e290:
+        raise CurveNotFound(
+            f"a parameter overflows at {found.params.tolist()}; measure x from a point in its "
+            "range, or pass a p0 nearer the data."
+        )
+    if not (pilot.trusted or found.pinned.any()):
+        _require_better_than_constant(problem, found, not pilot.chosen)
     if pilot.poor:
         curve, size = problem.curve(), found.scale
         residuals = curve.misfit(found.mean) * ~found.estimate.solution.gross

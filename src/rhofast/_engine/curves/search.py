@@ -24,6 +24,7 @@ from rhofast._engine.curves.descent import (
 )
 from rhofast._engine.curves.function import Problem
 from rhofast._engine.curves.neighbours import are_alike, in_gradual_runs, trust_of
+from rhofast._engine.curves.noise import WILD, finest_size, median_size, wild_rows
 from rhofast._engine.curves.starts import Guesses, linear_parameters
 from rhofast._warnings import filtered
 
@@ -31,7 +32,7 @@ _ROWS = 600  # on which a long table is searched
 _DRAWS_EACH = 50  # twice in a round, for each parameter that is not linear
 _N_BEST, _N_OTHERS = 5, 3  # descents in a round: from the best draws, and from others at random
 _SHORT, _LONG = 15, 40  # steps in each, and in the best of them
-_WILD = 6.0  # median residuals, which are four standard deviations of a Gaussian
+_PLAINLY = 15.0  # deviations, from which a row among many is wild beyond doubt
 _NEAR = 10.0  # the factor by which a parameter of a good start may be off
 _BETTER = 1.0  # the log-likelihood by which a fit must beat the one before it
 
@@ -40,22 +41,7 @@ class Candidate(NamedTuple):
     cost: float  # minus a log-likelihood
     rest: Rest
     poor: bool
-
-
-def _least_size(curve: Curve, rest: Rest) -> float:
-    return max(curve.least_size, 1e-14 * np.abs(rest.mean * curve.roots).max(), TINY)
-
-
-def _median_size(curve: Curve, rest: Rest, residuals: Floats) -> float:
-    middle = min((len(residuals) + len(rest.params)) // 2, len(residuals) - 1)
-    return max(np.partition(np.abs(residuals), middle)[middle], _least_size(curve, rest))
-
-
-def _wild(curve: Curve, rest: Rest) -> Flags:
-    residuals = curve.misfit(rest.mean)
-    size = _median_size(curve, rest, residuals)
-    far = np.abs(residuals) > _WILD * size
-    return far & ~in_gradual_runs(curve, residuals, size) if far.any() else far
+    wild: Flags  # the rows that it leaves out
 
 
 def _is_poor(curve: Curve, rest: Rest) -> bool:
@@ -63,10 +49,10 @@ def _is_poor(curve: Curve, rest: Rest) -> bool:
     if not rest.converged:
         return True
     residuals = curve.misfit(rest.mean)
-    size = _median_size(curve, rest, residuals)
-    far = np.abs(residuals) > 2 * _WILD * size
+    size = median_size(curve, residuals, finest_size(curve, rest.mean))
+    far = np.abs(residuals) > 2 * WILD * size
     missed = far.any() and (far & in_gradual_runs(curve, residuals, size)).any()
-    faint = np.ptp(rest.mean) * np.max(curve.roots) < _WILD * size
+    faint = np.ptp(rest.mean) * np.max(curve.roots) < WILD * size
     return bool(faint or missed or are_alike(curve, residuals, size))
 
 
@@ -75,19 +61,19 @@ def _candidate(
 ) -> Candidate:
     """Refit without the wild rows. Each of those pays for its size, and for being picked out."""
     if not np.isfinite(rest.mean).all():
-        return Candidate(inf, rest, True)
-    wild = _wild(curve, rest) if wild is None else wild
+        return Candidate(inf, rest, True, np.zeros(len(curve.y), bool))
+    wild = wild_rows(curve, rest.mean) if wild is None else wild
     rest = least_squares(curve, rest.params, ~wild, linear, n_steps)
     residuals = curve.misfit(rest.mean)
     spare = max(int(np.count_nonzero(~wild)) - len(rest.params), 1)
-    deviation = max(float(length(residuals * ~wild)) / sqrt(spare), _least_size(curve, rest))
+    deviation = max(float(length(residuals * ~wild)) / sqrt(spare), finest_size(curve, rest.mean))
     sizes = np.maximum(np.abs(residuals[wild]), deviation)
     cost = spare * log(deviation) + (np.log(sizes) + log(len(wild))).sum()
     cost -= log(tuning.FALSE_ALARM) * wild.any()
-    found = Candidate(cost if cost < inf else inf, rest, _is_poor(curve, rest))
-    if not wild.any() or spare >= tuning.CURVE_ROWS:
+    found = Candidate(cost if cost < inf else inf, rest, _is_poor(curve, rest), wild)
+    if not wild.any() or (spare >= tuning.CURVE_ROWS and (sizes > _PLAINLY * deviation).any()):
         return found
-    # Among few rows, some look wild by chance. So plain least squares is a candidate too.
+    # Rows can look wild by chance, or only from a robust fit. So least squares is a candidate too.
     plain = _candidate(curve, rest, linear, n_steps, np.zeros(len(wild), bool))
     return plain if plain.cost < found.cost else found
 
@@ -154,8 +140,6 @@ class Search:
 
     def round(self, best: Candidate | None) -> list[Floats]:
         """Return the ends of the two best short descents."""
-        if best is not None:
-            self.guesses.aim_at(self.curve.y - best.rest.mean)
         points, losses = map(np.concatenate, zip(self._drawn(best), self._drawn(best), strict=True))
         ranked = np.unique(losses.astype(np.float32), return_index=True)[1]  # a plateau counts once
         ranked = ranked[np.isfinite(losses[ranked])]
@@ -174,13 +158,19 @@ class Search:
         few_rows = len(self.trust) - len(starts[0]) < tuning.CURVE_ROWS
         idle, patience = 0, 1 + 2 * len(self.others) if len(self.others) else 0
         for turn in range(3 * patience):
+            if idle:  # what was learnt has led to a dead end
+                self.guesses.forget()
             idle += 1
-            in_parts = len(self.others) > 2 and best.cost < inf and turn and idle % 2
+            if turn and best.cost < inf:
+                self.guesses.aim_at(self.curve.y - best.rest.mean)
+            in_parts = best.cost < inf and turn and idle % 2
             for one in map(self.finish, self.round(best if in_parts else None)):
                 if one.cost < best.cost - _BETTER:
                     best, idle = one, 0
                     break
-            settled = not best.poor and (not few_rows or 2 * idle >= patience)
+            # No descent moves a parameter without a derivative, such as the place of a step.
+            steered = self.curve.jacobian(best.rest.params, best.rest.mean).any(axis=0).all()
+            settled = not best.poor and ((steered and not few_rows) or 2 * idle >= patience)
             if settled or idle >= patience or self.problem.n_calls >= budget:
                 break
         return best
@@ -188,8 +178,10 @@ class Search:
 
 class Pilot(NamedTuple):
     params: Floats
+    wild: Flags
     poor: bool
-    exact: bool = False  # f is linear in every parameter, so no other start could do better
+    trusted: bool  # it is sound from the caller's start, or f is linear and has no other fit
+    chosen: bool = False  # by the caller, whose start was near
 
 
 def find_pilot(problem: Problem, start: Floats, given: bool, budget: float) -> Pilot:
@@ -202,9 +194,11 @@ def find_pilot(problem: Problem, start: Floats, given: bool, budget: float) -> P
         local = _candidate(whole, rest, NONE_LINEAR)
         # Few rows hide a misfit, so there a descent is trusted only if its start was near.
         ratios = np.abs(local.rest.params[start != 0] / start[start != 0])
-        near = ((ratios > 1 / _NEAR) & (ratios < _NEAR)).all()
+        near = bool(((ratios > 1 / _NEAR) & (ratios < _NEAR)).all())
         if not local.poor and (near or len(whole.y) - len(start) >= tuning.CURVE_ROWS):
-            return Pilot(_plainest(problem.curve(tolerant=True), local.rest, hint), False)
+            return Pilot(
+                _plainest(problem.curve(tolerant=True), local.rest, hint), local.wild, False, True
+            )
     with filtered("ignore"):  # f is tried far from where it was meant to be used
         search = Search(problem.thinned(_ROWS, start), hint)
         best = search.best([start, local.rest.params] if given else [start], budget)
@@ -214,6 +208,8 @@ def find_pilot(problem: Problem, start: Floats, given: bool, budget: float) -> P
             )
         whole, params = problem.curve(tolerant=True), best.rest.params
         best = _candidate(whole, best.rest._replace(mean=whole.mean(params)), search.linear)
-        if given and local.cost < best.cost + _BETTER:
+        # A search finds something even in noise, so it must beat a good start by more.
+        if given and local.cost < best.cost + _BETTER + near * log(len(whole.y)):
             best = local
-        return Pilot(_plainest(whole, best.rest, hint), best.poor, not len(search.others))
+        linear, chosen = not len(search.others), given and near and best is local
+        return Pilot(_plainest(whole, best.rest, hint), best.wild, best.poor, linear, chosen)

@@ -44,8 +44,11 @@ class Guesses:
         varied = places[np.ptp(places, axis=1) > 0]
         self.places = varied if len(varied) else np.arange(len(trust), dtype=float)[None]
         self.levels = curve.y[trust >= min(0.5, trust.max())]
-        self.odds = np.tile(list(_KINDS.values()), (len(curve.low), 1))
+        self.forget()
         self.aim_at(curve.y - np.median(self.levels))
+
+    def forget(self) -> None:
+        self.odds = np.tile(list(_KINDS.values()), (len(self.curve.low), 1))
 
     def aim_at(self, residuals: Floats) -> None:
         """Favour the places and the frequencies of what is still unexplained."""
