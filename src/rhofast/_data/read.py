@@ -10,8 +10,9 @@ from rhofast._data.cells import read_cells
 from rhofast._data.columns import Source, expand, labelled, read_columns, require_factor, success
 from rhofast._data.encoder import Encoder, as_matrix, is_lone_column
 from rhofast._data.frames import all_numeric, column_names, computed, is_frame
+from rhofast._data.groups import numbered, read_groups
 from rhofast._data.rows import named_column, require_aligned, usable_rows
-from rhofast._data.validation import Flags, Floats, real_array, require_choice
+from rhofast._data.validation import Flags, Floats, Indices, real_array, require_choice
 
 
 class Table(NamedTuple):
@@ -24,6 +25,7 @@ class Table(NamedTuple):
     encoder: Encoder
     intercept: bool
     response_name: str
+    groups: Indices | None = None  # each row's, numbered from 0
 
     def restricted(self, kept: Flags) -> Table:
         """Return the table on those of its rows that are among some input rows."""
@@ -32,13 +34,29 @@ class Table(NamedTuple):
             return self
         weights = None if self.weights is None else self.weights[own]
         kept = kept if self.kept is None else kept & self.kept
-        return self._replace(X=self.X[own], y=self.y[own], weights=weights, kept=kept)
+        groups = None if self.groups is None else numbered(self.groups[own])
+        return self._replace(
+            X=self.X[own], y=self.y[own], weights=weights, kept=kept, groups=groups
+        )
+
+    def grouped(self, groups: Any, frame: Any, omit: bool) -> Table:
+        """Add the caller's `groups`, if any, which may name a column of the `frame`."""
+        if groups is None:
+            return self
+        codes = read_groups(groups, frame, len(self.y if self.kept is None else self.kept), omit)
+        table = self.restricted(~np.isnan(codes))
+        return table._replace(groups=numbered(codes if table.kept is None else codes[table.kept]))
 
 
 def response_or_frame(X: Any, y: Any, data: Any) -> Any:
     if data is not None and (y is not None or not isinstance(X, str)):
         raise TypeError("data goes with a formula and no y, as in ('y ~ x', data=frame).")
     return y if data is None else data
+
+
+def frame_of(X: Any, y: Any) -> Any:
+    """Return the frame whose columns other arguments may name. If there is none, return y."""
+    return X if is_frame(X) else y
 
 
 def read_table(

@@ -30,6 +30,7 @@ class Design(NamedTuple):
     sparse: Indices  # the working coefficients of columns that are mostly one value
     correlated: bool  # whether earlier columns explain most of some dense column
     support: float  # rows behind the rarest level of a sparse column; inf if there is none
+    groups: Indices | None = None  # of the fitted rows, for the intervals
 
     @property
     def roots(self) -> Floats | float:

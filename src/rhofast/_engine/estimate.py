@@ -30,6 +30,7 @@ class Options(NamedTuple):
     screened: bool = True
     workers: int = 1
     selecting: bool = False  # models compete by their densities, which cannot describe an atom of y
+    scale: float | None = None  # of the errors, if it is known
 
     def under(self, law: ErrorLaw) -> Options:
         """Return the options of a table that is to follow another's law, and may have no
@@ -140,6 +141,7 @@ def linear_procedure(
 ) -> tuple[Linear, core.Rows]:
     """Lay out a table. If its response is the residuals of a curve, `y` is the curve's own."""
     design, rows = make_design(table.X, table.y, table.intercept, table.weights, is_mapped(table.X))
+    design = design._replace(groups=table.groups)
     rows.workers, laws = options.workers, options.laws
     if laws and not rows.n_implicit:
         laws = tuple(law for law in laws if not isinstance(law, LogGamma))
@@ -216,6 +218,7 @@ def estimate_generalised(
 ) -> GeneralisedEstimate:
     extras = tuple(one for one in (offset, response.trials) if one.min() < one.max())
     design, rows = make_design(table.X, response.y, table.intercept, None, False, extras)
+    design = design._replace(groups=table.groups)
     design.centres[-1], design.spreads[-1], rows.workers = 0.0, 1.0, workers
     y = None if response.bounded else rows.response
     procedure = Generalised(design, Likelihood(rows.with_response(-offset), response), y, screened)

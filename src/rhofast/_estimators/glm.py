@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rhofast._data import Table, read_table, response_or_frame
+from rhofast._data import Table, frame_of, read_table, response_or_frame
 from rhofast._data.rows import read_column, require_aligned, usable_rows
 from rhofast._data.validation import HUGE, Floats, refuse, require_choice
 from rhofast._engine.estimate import GeneralisedEstimate, estimate_generalised
@@ -30,6 +30,7 @@ def glm(
     family: Literal["poisson", "binomial", "gamma"],
     trials: Any = None,
     offset: Any = None,
+    groups: Any = None,
     contamination: Literal["auto"] | None = "auto",
     intercept: bool = True,
     nan_policy: Literal["raise", "omit"] = "raise",
@@ -44,7 +45,7 @@ def glm(
 
     Parameters
     ----------
-    X, y, intercept, nan_policy, data, workers
+    X, y, groups, intercept, nan_policy, data, workers
         As in `rhofast.regress`.
     family : "poisson", "binomial" or "gamma"
     trials : array_like, shape (n,), or number, optional
@@ -73,6 +74,7 @@ def glm(
         )
     source, omit = response_or_frame(X, y, data), nan_policy == "omit"
     table = read_table(X, source, None, intercept, nan_policy)
+    table = table.grouped(groups, frame_of(X, source), omit)
     n_rows = len(table.y if table.kept is None else table.kept)
     given = {"offset": offset, "trials": trials}
     require_aligned(X=X, y=source, **given)

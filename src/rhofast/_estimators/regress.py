@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from rhofast._data import Table, read_table, response_or_frame
+from rhofast._data import Table, frame_of, read_table, response_or_frame
 from rhofast._engine.estimate import Options, estimate
 from rhofast._estimators.regression_arguments import read_options, require_size, warn_if_aliased
 from rhofast._results.regression import Regression
@@ -20,6 +20,8 @@ def regress(
     contamination: Literal["auto"] | None = "auto",
     intercept: bool = True,
     weights: Any = None,
+    groups: Any = None,
+    scale: float | None = None,
     nan_policy: Literal["raise", "omit"] = "raise",
     data: Any = None,
     workers: int = 1,
@@ -54,6 +56,11 @@ def regress(
     weights : array_like, shape (n,), optional
         Precision weights: the scale of row i's error is `scale / sqrt(weights[i])`. Rows of
         weight zero are left out. With a formula, a column's name will do.
+    groups : array_like, shape (n,), optional
+        Labels of the rows that belong together, such as a subject or a clinic. Intervals and tests
+        then allow for any dependence within a group. With a frame, a column's name will do.
+    scale : float, optional
+        The scale of the errors, if it is known: the factor on the standard form of their law.
     nan_policy : "raise" or "omit"
         What to do with rows that have a NaN, null or masked value.
     data : frame, optional
@@ -75,8 +82,10 @@ def regress(
     >>> fit.params.round(9).tolist(), np.flatnonzero(fit.outliers).tolist()
     ([3.0, -0.5], [4, 19])
     """
-    options = read_options(errors, target, contamination, workers)
-    table = read_table(X, response_or_frame(X, y, data), weights, intercept, nan_policy, True)
+    options = read_options(errors, target, contamination, workers, scale)
+    source = response_or_frame(X, y, data)
+    table = read_table(X, source, weights, intercept, nan_policy, True)
+    table = table.grouped(groups, frame_of(X, source), nan_policy == "omit")
     result = fit_table(table, options, nan_policy == "omit")
     warn_if_aliased(result)
     return result

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rhofast._data import Table
-from rhofast._data.validation import require_choice, require_memory
+from rhofast._data.validation import TINY, require_between, require_choice, require_memory
 from rhofast._engine.estimate import Options
 from rhofast._results.parametric import ParametricResult
 from rhofast._threads import count_workers
@@ -22,7 +22,11 @@ def read_contamination(contamination: Any) -> bool:
 
 
 def read_options(
-    errors: Any, target: Any = "auto", contamination: Any = "auto", workers: int = 1
+    errors: Any,
+    target: Any = "auto",
+    contamination: Any = "auto",
+    workers: int = 1,
+    scale: Any = None,
 ) -> Options:
     require_choice(target, "target", ("auto", "median", "mean"))
     word = errors if isinstance(errors, str) else None
@@ -30,6 +34,7 @@ def read_options(
         None if target == "auto" else target,
         None if word in ("auto", "skewed") else _read_laws(errors),
         word == "skewed", read_contamination(contamination), count_workers(workers),
+        scale=None if scale is None else require_between(scale, "scale", TINY, 1e300, "a size"),
     )  # fmt: skip
 
 

@@ -17,8 +17,9 @@ must be once or not at all. A row's precision multiplies its whole residual.
 from libc.math cimport M_PI, log
 from libc.string cimport memcpy
 
-from rhofast._loops.laws cimport POISSON, Law, law_terms, response_terms
+from rhofast._loops.laws cimport POISSON, Law, law_terms
 from rhofast._loops.loading cimport fetch
+from rhofast._loops.responses cimport response_terms
 from rhofast._loops.table cimport (
     BLOCK, Block, Table, add_edge_moments, block_size, column, moment_size, residuals,
 )
