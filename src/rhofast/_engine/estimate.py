@@ -8,9 +8,8 @@ import numpy as np
 from rhofast._data import Table
 from rhofast._data.validation import Flags, Floats, Indices, is_mapped
 from rhofast._dispatch import core
-from rhofast._engine import generalised, linear, tuning
+from rhofast._engine import linear, tuning
 from rhofast._engine.design import Design, make_design
-from rhofast._engine.generalised import LEAST_DISPERSION, Generalised, Likelihood
 from rhofast._engine.inference import Inference, at_least, contrasts_of, infer
 from rhofast._engine.linear import Linear, Target, alarm_cost
 from rhofast._engine.linear_screen import EXACT
@@ -18,7 +17,6 @@ from rhofast._engine.objective import Fit, counts_of
 from rhofast._engine.observations import Observations
 from rhofast._engine.sandwich import sandwich
 from rhofast.families._laws import GAUSSIAN, ErrorLaw, LogGamma
-from rhofast.families._responses import Response
 
 
 class Options(NamedTuple):
@@ -165,61 +163,3 @@ def linear_procedure(
 def estimate(table: Table, options: Options) -> LinearEstimate:
     procedure, rows = linear_procedure(table, options)
     return LinearEstimate(procedure, rows, procedure.solve(rows))
-
-
-class GeneralisedEstimate(NamedTuple):
-    procedure: Generalised
-    solution: generalised.Solution
-
-    @property
-    def design(self) -> Design:
-        return self.procedure.design
-
-    @property
-    def rows(self) -> core.Rows:
-        return self.procedure.model.rows
-
-    @property
-    def coefficients(self) -> Floats:
-        return self.solution.coefficients
-
-    @property
-    def fit(self) -> Fit:
-        return self.solution.fit
-
-    def parameters(self) -> Floats:
-        return self.design.parameters(self.coefficients)
-
-    def flags(self) -> Flags:
-        return self.solution.gross
-
-    def _move(self, index: Indices) -> Floats:
-        """The sandwich has all the error of a convex fit, so only the screen's choice is left."""
-        procedure = self.procedure.take(index)
-        own, given = procedure.screen(), self.solution.gross[index]
-        if (own == given).all():
-            return np.zeros(self.rows.n_params)
-        return procedure.model.fit(~own).coefficients - procedure.model.fit(~given).coefficients
-
-    def inference(self) -> Inference:
-        local = sandwich(self.fit, None, False, contrasts_of(self.design, self.rows.n_params))
-        # Few events can give tiny scores by chance, and the law itself then says more. The least
-        # dispersion covers what the solver leaves of an exact fit.
-        counted = not self.procedure.model.response.always_dispersed
-        dispersion = max(counted * min(self.fit.totals().dispersion, 1.0), LEAST_DISPERSION)
-        covariance = at_least(local.covariance, dispersion * local.information)
-        local = local._replace(covariance=covariance, linear=None)
-        move = self._move if self.procedure.screened else None
-        return infer(self.rows, self.design, local, self.solution.gross, move)
-
-
-def estimate_generalised(
-    table: Table, response: Response, offset: Floats, screened: bool, workers: int
-) -> GeneralisedEstimate:
-    extras = tuple(one for one in (offset, response.trials) if one.min() < one.max())
-    design, rows = make_design(table.X, response.y, table.intercept, None, False, extras)
-    design = design._replace(groups=table.groups)
-    design.centres[-1], design.spreads[-1], rows.workers = 0.0, 1.0, workers
-    y = None if response.bounded else rows.response
-    procedure = Generalised(design, Likelihood(rows.with_response(-offset), response), y, screened)
-    return GeneralisedEstimate(procedure, procedure.solve())

@@ -8,7 +8,7 @@ import numpy as np
 from rhofast._data import Table, frame_of, read_table, response_or_frame
 from rhofast._data.rows import read_column, require_aligned, usable_rows
 from rhofast._data.validation import HUGE, Floats, refuse, require_choice
-from rhofast._engine.estimate import GeneralisedEstimate, estimate_generalised
+from rhofast._engine.generalised_estimate import GeneralisedEstimate, estimate_generalised
 from rhofast._estimators.regression_arguments import (
     read_contamination,
     require_size,

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from rhofast._data.rows import read_column, require_aligned, usable_rows
 from rhofast._data.validation import SEED, TINY, Floats
-from rhofast._engine.estimate import GeneralisedEstimate
+from rhofast._engine.generalised_estimate import GeneralisedEstimate
 from rhofast._results.common import read_level
 from rhofast._results.parametric import ParametricResult
 from rhofast._results.regression_plot import Picture

@@ -12,7 +12,8 @@ from rhofast._data import Encoder, Table
 from rhofast._data.validation import Flags, Floats, frozen, refuse
 from rhofast._engine.design import design_block
 from rhofast._engine.diagnostics import bend_p_value
-from rhofast._engine.estimate import GeneralisedEstimate, LinearEstimate
+from rhofast._engine.estimate import LinearEstimate
+from rhofast._engine.generalised_estimate import GeneralisedEstimate
 from rhofast._engine.inference import Inference, Spread, lengths
 from rhofast._results.common import (
     Frozen,
