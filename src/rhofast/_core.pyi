@@ -7,6 +7,7 @@ from rhofast.families._laws import Kernel
 POWER: int
 STUDENT: int
 LOG_GAMMA: int
+TILTED: int
 POISSON: int
 BINOMIAL: int
 GAMMA: int

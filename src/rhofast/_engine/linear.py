@@ -40,7 +40,7 @@ from rhofast._engine.scale import ScaleModel
 from rhofast.families._laws import GAUSSIAN, LAPLACE, ErrorLaw
 from rhofast.families._reference import GAUSSIAN_MAD
 
-Target = Literal["median", "mean"]
+Target = Literal["median", "mean"] | float  # a number is a quantile: see `quantile.py`
 
 
 class Solution(NamedTuple):

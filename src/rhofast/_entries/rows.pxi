@@ -1,6 +1,6 @@
 # A regression's table, and the passes over it.
 
-POWER, STUDENT, LOG_GAMMA = laws.POWER, laws.STUDENT, laws.LOG_GAMMA
+POWER, STUDENT, LOG_GAMMA, TILTED = laws.POWER, laws.STUDENT, laws.LOG_GAMMA, laws.TILTED
 POISSON, BINOMIAL, GAMMA = laws.POISSON, laws.BINOMIAL, laws.GAMMA
 MIXTURE, PLAIN, DUEL = likelihood.MIXTURE, likelihood.PLAIN, likelihood.DUEL
 

@@ -11,10 +11,11 @@ cdef enum:
     POWER = 0  # (z^2 + smoothing^2)^(shape / 2)
     STUDENT = 1  # (shape + 1) / 2 * log(1 + z^2 / shape)
     LOG_GAMMA = 2  # with the long tail on the side of the sign of shape
+    TILTED = 3  # (z^2 + smoothing^2)^(1 / 2) + shape * z, for the quantile (1 + shape) / 2
     # Laws of a response y, whose linear predictor is -z:
-    POISSON = 3
-    BINOMIAL = 4  # y is the share of successes
-    GAMMA = 5
+    POISSON = 4
+    BINOMIAL = 5  # y is the share of successes
+    GAMMA = 6
 
 cdef struct Law:
     int kind
@@ -25,7 +26,7 @@ cdef struct Law:
 cdef inline void law_terms(const Law* law, Block* block, Py_ssize_t count) noexcept nogil:
     """Fill loss, slope and bend from z."""
     cdef double shape = law.shape, soft = law.smoothing * law.smoothing + 1e-200
-    cdef double z, square, power, inverse, side = 1.0 if shape > 0.0 else -1.0
+    cdef double z, size, tilt, square, power, inverse, side = 1.0 if shape > 0.0 else -1.0
     cdef Py_ssize_t i
     if law.kind == STUDENT:
         power = 1.0 / shape
@@ -49,11 +50,14 @@ cdef inline void law_terms(const Law* law, Block* block, Py_ssize_t count) noexc
             block.loss[i] = block.z[i] * block.z[i]
             block.slope[i] = 2.0 * block.z[i]
         fill(block.bend, 2.0, count)
-    elif shape == 1.0:
+    elif shape == 1.0 or law.kind == TILTED:
+        tilt = shape if law.kind == TILTED else 0.0
         for i in range(count):
-            block.loss[i] = sqrt(block.z[i] * block.z[i] + soft)
-            inverse = 1.0 / block.loss[i]
-            block.slope[i] = block.z[i] * inverse
+            z = block.z[i]
+            size = sqrt(z * z + soft)
+            inverse = 1.0 / size
+            block.loss[i] = size + tilt * z
+            block.slope[i] = z * inverse + tilt
             block.bend[i] = soft * inverse * inverse * inverse
     else:
         # Two loops, since one chain through both log and exp is too long to overlap.
