@@ -24,7 +24,7 @@ def read_groups(groups: Any, frame: Any, n_rows: int, omit: bool) -> Floats:
     return codes
 
 
-def numbered(codes: Floats) -> Indices:
+def numbered(codes: Floats | Indices) -> Indices:
     """Number the groups of the fitted rows from 0."""
     labels, numbers = np.unique(codes, return_inverse=True)
     if len(labels) < 2:

@@ -104,7 +104,7 @@ class LinearEstimate(NamedTuple):
         # With only a few rows on its edges for each coefficient, a law's error goes as 1 / n.
         rows_each = min(self.rows.n_rows / size, self.design.support)
         edged = solution.sharpness > max(tuning.SHARP, rows_each / tuning.ROWS_EACH)
-        local = sandwich(solution.fit, solution.centring, edged, contrasts)
+        local = sandwich(solution.fit, solution.centring, edged, contrasts, self.design.groups)
         covariance = local.covariance
         # Under skewed errors, a symmetric law estimates the target only by luck.
         if lopsidedness := self._lopsidedness():
@@ -113,7 +113,7 @@ class LinearEstimate(NamedTuple):
             )
             target = self.procedure.target_fit(kept, solution.origin, solution.unit)
             gap = target.coefficients - solution.offsets
-            own = sandwich(target, None, False, contrasts).covariance
+            own = sandwich(target, None, False, contrasts, self.design.groups).covariance
             wide = at_least(covariance + np.outer(gap, gap), own)
             covariance = covariance + lopsidedness * (wide - covariance)
         local = local._replace(covariance=covariance)

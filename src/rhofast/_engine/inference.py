@@ -86,6 +86,7 @@ def _parts(rows: core.Rows, design: Design, gross: Flags) -> Iterator[Indices]:
     """Yield complementary halves or, of a long table, disjoint blocks, in canonical order.
 
     Each has its share of the gross rows, or a part could break down where the whole does not.
+    Groups are dealt whole.
     """
     n_rows, order = rows.n_rows, rows.spread(rows.n_rows)
     least = max(tuning.LAW_ROWS, tuning.ROWS_EACH * max(rows.n_params, n_rows / design.support))
@@ -94,12 +95,17 @@ def _parts(rows: core.Rows, design: Design, gross: Flags) -> Iterator[Indices]:
         for count in range(2, tuning.N_REFITS + 1)
         if tuning.N_REFITS % count == 0 and (count == 2 or n_rows >= count * least)
     )
-    rng, gross = np.random.default_rng(SEED), gross[order]
+    rng, gross, owners = np.random.default_rng(SEED), gross[order], None
+    if design.groups is not None:  # numbered as they first appear, whatever their labels
+        _, firsts, owners = np.unique(design.groups[order], return_index=True, return_inverse=True)
+        owners = firsts.argsort().argsort()[owners]
+        gross = np.bincount(owners, gross) > 0
     for _ in range(tuning.N_REFITS // n_parts):
-        labels = np.resize(np.arange(n_parts, dtype=np.int8), n_rows)
+        labels = np.resize(np.arange(n_parts, dtype=np.int8), len(gross))
         dealt, n_gross = np.empty_like(labels), np.count_nonzero(gross)
         dealt[gross] = rng.permutation(labels[:n_gross])
         dealt[~gross] = rng.permutation(labels[n_gross:])
+        dealt = dealt if owners is None else dealt[owners]
         yield from (order[dealt == part] for part in range(n_parts))
 
 
@@ -144,6 +150,8 @@ def infer(
         return Inference.plain(root, local.freedom)
     moves, predicted = [], []
     for index in _parts(rows, design, gross):
+        if not size + 2 < len(index) < rows.n_rows:  # one group has nearly all the rows
+            continue
         growth = ((rows.n_rows - size) / (len(index) - size)) ** (2 * rate) - 1
         weight, change = 1 / sqrt(growth * tuning.N_REFITS), move(index)
         if (uneven or len(design.sparse)) and change.any():
@@ -152,5 +160,7 @@ def infer(
         # What the sandwich predicts of these very parts takes most of the chance out of the test.
         if local.linear is not None:
             predicted.append(weight * local.linear(index))
+    if not moves:
+        return Inference.plain(root, local.freedom)
     allowed = np.column_stack([*(predicted or [root]), sqrt(tuning.EXCESS**2 - 1) * root])
     return Inference(root, local.freedom, np.column_stack(moves), allowed)

@@ -14,6 +14,8 @@ from rhofast._engine.design import design_block, symmetric_inverse
 from rhofast._engine.objective import BLOCK_ROWS, Fit
 from rhofast._threads import spans
 
+_SERIES_TERMS = 5
+
 
 def weighted_gram(rows: core.Rows, weights: Floats) -> Floats:
     blocks = ((design_block(rows, span), weights[span]) for span in spans(rows.n_rows, BLOCK_ROWS))
@@ -63,10 +65,37 @@ class Sandwich(NamedTuple):
     linear: Callable[[Indices], Floats] | None  # the move that it predicts of a refit on some rows
 
 
-def sandwich(fit: Fit, centring: Fit | None, edged: bool, contrasts: Floats) -> Sandwich:
+def _group_sums(values: Floats, groups: Indices, count: int) -> Floats:
+    return np.array([np.bincount(groups, row, count) for row in values])
+
+
+def _leverage_corrected(
+    sums: Floats, rows: core.Rows, groups: Indices, weights: Floats, bread: Floats
+) -> Floats:
+    """Undo the fit's pull towards each group, as Bell and McCaffrey (2002) do.
+
+    That multiplies a group's influence by (1 - H)^(-1/2), for its share H of the information. The
+    first terms of the binomial series need no matrix for each group, and stay finite at H = 1.
+    """
+    result, term = sums.copy(), sums
+    for order in range(1, _SERIES_TERMS):
+        pulled = np.zeros_like(sums)
+        for span in spans(rows.n_rows, BLOCK_ROWS):
+            block = design_block(rows, span)
+            moves = np.einsum("ji,ji->i", block, term[:, groups[span]]) * weights[span]
+            pulled += _group_sums(block * moves, groups[span], sums.shape[1])
+        term = bread @ pulled * (1 - 0.5 / order)
+        result += term
+    return result
+
+
+def sandwich(
+    fit: Fit, centring: Fit | None, edged: bool, contrasts: Floats, groups: Indices | None = None
+) -> Sandwich:
     """Return the covariance of a fit's coefficients, whose intercept may be set by another loss.
 
-    The degrees of freedom are Satterthwaite's: how many rows each contrast's variance rests on.
+    The degrees of freedom are Satterthwaite's: how many rows, or `groups`, each contrast's variance
+    rests on.
     """
     rows, own = fit.rows, corrected_scores(fit, edged)
     bread = symmetric_inverse(weighted_gram(rows, own.curvatures))
@@ -74,18 +103,39 @@ def sandwich(fit: Fit, centring: Fit | None, edged: bool, contrasts: Floats) -> 
         level = corrected_scores(centring)
         tilt = weighted_gram(rows, level.curvatures)[0]
     covariance, (squares, fourths) = np.zeros_like(bread), np.zeros((2, contrasts.shape[1]))
+    n_groups = 0 if groups is None else int(groups.max()) + 1
+    sums, (apart, together) = (
+        np.zeros((len(bread), n_groups)),
+        np.zeros((2, len(squares), n_groups)),
+    )
     for span in spans(rows.n_rows, BLOCK_ROWS):
         block = design_block(rows, span)
         pull = bread @ block
         influence, typical = pull * own.scores[span], pull * np.sqrt(own.expected[span])
         if centring is not None:
-            for one, sizes in ((influence, level.scores), (typical, np.sqrt(level.expected))):
-                one[0] = (block[0] * sizes[span] - tilt[1:] @ one[1:]) / tilt[0]
-        covariance += influence @ influence.T
-        parts = (contrasts.T @ typical) ** 2
-        squares, fourths = squares + parts.sum(axis=1), fourths + (parts**2).sum(axis=1)
+            for one, scores in ((influence, level.scores), (typical, np.sqrt(level.expected))):
+                one[0] = (block[0] * scores[span] - tilt[1:] @ one[1:]) / tilt[0]
+        sizes = contrasts.T @ typical
+        if groups is None:
+            covariance += influence @ influence.T
+            squares, fourths = (
+                squares + (sizes**2).sum(axis=1),
+                fourths + ((sizes**2) ** 2).sum(axis=1),
+            )
+        else:
+            for total, values in ((sums, influence), (apart, sizes**2), (together, sizes)):
+                total += _group_sums(values, groups[span], n_groups)
     spare = max(int(np.count_nonzero(own.expected)) - rows.n_params, 1.0)
-    freedom = np.clip(squares**2 / np.maximum(fourths, TINY), min(spare, 3.0), spare)
+    least = min(spare, 3.0)
+    if groups is not None:
+        weights = np.maximum(own.curvatures, 0)
+        inverse = symmetric_inverse(weighted_gram(rows, weights))
+        sums = _leverage_corrected(sums, rows, groups, weights, inverse)
+        # A group's variance is between that of independent rows and that of rows that move as one.
+        parts, covariance = apart + together**2, sums @ sums.T
+        squares, fourths = parts.sum(axis=1), (parts**2).sum(axis=1)
+        least, spare = 1.0, min(spare, n_groups - 1.0)
+    freedom = np.clip(squares**2 / np.maximum(fourths, TINY), least, spare)
 
     def linear(index: Indices) -> Floats:
         total = design_block(rows.take(index), slice(None)) @ own.scores[index]
