@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from rhofast._data.frames import computed
+from rhofast._data.read import Table
+from rhofast._data.rows import named_column, require_aligned
 from rhofast._data.validation import ANY_SHAPE, Flags, Floats, finite_array, real_array, refuse
 
 
@@ -14,6 +17,19 @@ def read_sides(censored: Any, n_rows: int) -> Floats:
     sides = finite_array(flat, "censored", (n_rows,), "observation")
     refuse(~np.isin(sides, (-1, 0, 1)), "censored", "other", "pass -1, 0 or 1 for each value")
     return sides
+
+
+def censored_table(table: Table, censored: Any, frame: Any, omit: bool) -> tuple[Table, Floats]:
+    """Return a table and its rows' sides. `censored` may name a column of the `frame`."""
+    values = computed(named_column(censored, "censored", frame))
+    require_aligned(data=frame, censored=values)
+    values = real_array(values, "censored", (1,))
+    missing = np.isnan(values) & omit
+    sides = read_sides(
+        np.where(missing, 0, values), len(table.y if table.kept is None else table.kept)
+    )
+    table = table.restricted(~missing)
+    return table, sides if table.kept is None else sides[table.kept]
 
 
 def read_truncation(truncation: Any) -> tuple[float, float]:

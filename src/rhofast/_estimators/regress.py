@@ -4,8 +4,15 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from rhofast._data import Table, frame_of, read_table, response_or_frame
+from rhofast._data.censoring import censored_table
+from rhofast._data.validation import Floats
+from rhofast._engine.censored import estimate_censored
+from rhofast._engine.censored_likelihood import has_tails
 from rhofast._engine.estimate import Options, estimate
+from rhofast._engine.quantile import estimate_quantile
 from rhofast._estimators.regression_arguments import read_options, require_size, warn_if_aliased
+from rhofast._results.censored import CensoredRegression
+from rhofast._results.quantile import QuantileRegression
 from rhofast._results.regression import Regression
 from rhofast._rho.search import require_room
 from rhofast.families._laws import ErrorLaw
@@ -15,12 +22,13 @@ def regress(
     X: Any,
     y: Any = None,
     *,
-    target: Literal["auto", "median", "mean"] = "auto",
+    target: Literal["auto", "median", "mean"] | float = "auto",
     errors: str | ErrorLaw | Sequence[str | ErrorLaw] = "auto",
     contamination: Literal["auto"] | None = "auto",
     intercept: bool = True,
     weights: Any = None,
     groups: Any = None,
+    censored: Any = None,
     scale: float | None = None,
     nan_policy: Literal["raise", "omit"] = "raise",
     data: Any = None,
@@ -40,9 +48,10 @@ def regress(
         `numpy.memmap` is read in place, and must not change while the result is in use.
     y : array_like, shape (n,)
         The response or, after a formula, the frame that it refers to.
-    target : "auto", "median" or "mean"
+    target : "auto", "median", "mean" or float
         What is estimated. "auto" is the median, unless over half of y is one value. The mean is
-        fitted by least squares on the rows that are not gross.
+        fitted by least squares on the rows that are not gross. A number between 0 and 1 is that
+        quantile of those rows, fitted as by Koenker and Bassett (1978), with no law.
     errors : "auto", "skewed", law or list of laws
         A law is "gaussian", "laplace", "student" (4 degrees of freedom), "cauchy", "uniform" or
         an object from `rhofast.families`. A law that you name sets the slopes whether or not it
@@ -59,6 +68,9 @@ def regress(
     groups : array_like, shape (n,), optional
         Labels of the rows that belong together, such as a subject or a clinic. Intervals and tests
         then allow for any dependence within a group. With a frame, a column's name will do.
+    censored : array_like, shape (n,), optional
+        -1, 0 or 1 for each row: the true y is below, at or above the one given. With a frame, a
+        column's name will do. The Gaussian, Student and log-gamma laws can be fitted.
     scale : float, optional
         The scale of the errors, if it is known: the factor on the standard form of their law.
     nan_policy : "raise" or "omit"
@@ -86,13 +98,48 @@ def regress(
     source = response_or_frame(X, y, data)
     table = read_table(X, source, weights, intercept, nan_policy, True)
     table = table.grouped(groups, frame_of(X, source), nan_policy == "omit")
-    result = fit_table(table, options, nan_policy == "omit")
+    sides = None
+    if censored is not None:
+        table, sides = censored_table(table, censored, frame_of(X, source), nan_policy == "omit")
+    result = fit_table(table, options, nan_policy == "omit", sides)
     warn_if_aliased(result)
     return result
 
 
-def fit_table(table: Table, options: Options, omit: bool = False) -> Regression:
+def _require_lawless(options: Options) -> None:
+    if options.laws or options.skewed or options.scale is not None:
+        raise ValueError(
+            f"target is the quantile {options.target}, which is fitted with no law; leave out "
+            "errors and scale, or pass target='median'."
+        )
+
+
+def _require_censorable(options: Options) -> None:
+    if isinstance(options.target, float):
+        raise ValueError(
+            f"target is the quantile {options.target}, which cannot be fitted with censored; "
+            "pass target='median', and take other quantiles from prediction_interval."
+        )
+    if options.scale is not None:
+        raise ValueError("scale cannot be given with censored; leave it out, to be estimated.")
+    for law in options.laws or ():
+        if not has_tails(law):
+            raise ValueError(
+                f"errors has the law {law}, which cannot be fitted with censored; pass 'auto', "
+                "'gaussian', or a Student or LogGamma from rhofast.families."
+            )
+
+
+def fit_table(
+    table: Table, options: Options, omit: bool = False, sides: Floats | None = None
+) -> Regression:
     require_size(table)
+    if sides is not None and sides.any():
+        _require_censorable(options)
+        return CensoredRegression.build(estimate_censored(table, sides, options), table, omit)
+    if isinstance(options.target, float):
+        _require_lawless(options)
+        return QuantileRegression.build(estimate_quantile(table, options), table, omit)
     if not options.screened and options.target != "mean":
         require_room(len(table.y))
     return Regression.build(estimate(table, options), table, omit)

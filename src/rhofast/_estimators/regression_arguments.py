@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Callable
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,16 @@ def read_contamination(contamination: Any) -> bool:
     return contamination is not None
 
 
+def read_target(target: Any) -> Any:
+    if isinstance(target, Real) and 0 < float(target) < 1:
+        return float(target)
+    if not isinstance(target, str) or target not in ("auto", "median", "mean"):
+        raise ValueError(
+            f"target is {target!r}; pass 'auto', 'median', 'mean' or a quantile between 0 and 1."
+        )
+    return target
+
+
 def read_options(
     errors: Any,
     target: Any = "auto",
@@ -28,7 +39,7 @@ def read_options(
     workers: int = 1,
     scale: Any = None,
 ) -> Options:
-    require_choice(target, "target", ("auto", "median", "mean"))
+    target = read_target(target)
     word = errors if isinstance(errors, str) else None
     return Options(
         None if target == "auto" else target,

@@ -52,7 +52,7 @@ class ParametricResult(Frozen):
     params: Floats
     names: tuple[str, ...]
     not_estimable: tuple[str, ...]
-    target: str
+    target: str | float
     errors: Any
     upsilon: float
     net: tuple[Any, ...]

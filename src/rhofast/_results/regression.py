@@ -92,6 +92,10 @@ class AdditiveResult(ParametricResult):
         refuse(values <= 0, "weights", "nonpositive", "a new row's weight must be positive")
         return values
 
+    def _law_quantiles(self, ranks: Floats) -> Floats:
+        """Return the law's quantiles of the error of a typical row, as measured from the fit."""
+        return (self.errors.ppf(ranks) - self.errors.ppf(0.5)) * self.law_scale
+
     def _error_quantiles(self, level: float) -> Floats:
         """They come from the residuals if those reach that far out, and else from the law too."""
         errors, tails = self._estimate.errors(), np.array([1 - level, 1 + level]) / 2
@@ -100,7 +104,7 @@ class AdditiveResult(ParametricResult):
         if not self._estimate.solution.sharpness:  # an edge is not drawn in by the fit
             limits *= sqrt(len(errors) / spare)
         if len(errors) * tails[0] < 1:
-            by_law = (self.errors.ppf(tails) - self.errors.ppf(0.5)) * self.law_scale
+            by_law = self._law_quantiles(tails)
             by_law *= t_quantile(spare, level) / t_quantile(np.inf, level)
             limits = np.array([min(limits[0], by_law[0]), max(limits[1], by_law[1])])
         return limits
@@ -122,6 +126,9 @@ class AdditiveResult(ParametricResult):
         widths = np.copysign(np.hypot(limits, self._half_widths(z, level)[:, None]), limits)
         return np.c_[self.predict(X)] + widths
 
+    def _loss_name(self) -> str:
+        return "squares" if self.target == "mean" else "absolute deviations"
+
     def _description(self) -> list[str]:
         estimate, solution = self._estimate, self._estimate.solution
         if solution.exact:
@@ -133,7 +140,7 @@ class AdditiveResult(ParametricResult):
                 f"Upsilon:   {self.upsilon:.3g} over {count} candidate{'s' * (count > 1)}",
             ]
         else:
-            loss = "squares" if self.target == "mean" else "absolute deviations"
+            loss = self._loss_name()
             lines = [f"Errors:    no law assumed, scale {self.scale:.4g}; fitted by least {loss}"]
         if solution.scales is not None:
             design = estimate.design
@@ -152,7 +159,7 @@ class AdditiveResult(ParametricResult):
             scaled *= estimate.solution.scales.precisions(estimate.rows)
         return Picture(
             fitted, fitted + residuals, scaled, self.scale,
-            lambda ranks: (law.ppf(ranks) - law.ppf(0.5)) * self.law_scale, str(law),
+            self._law_quantiles, str(law),
         )  # fmt: skip
 
 
@@ -168,8 +175,8 @@ class Regression(AdditiveResult):
         Their names.
     not_estimable : tuple of str
         The columns that are zero or combinations of earlier ones.
-    target : str
-        What the fit estimates: the "median" or the "mean" of y, gross errors aside. It is
+    target : str or float
+        What the fit estimates: the "median", "mean" or a quantile of y, gross errors aside. It is
         the law's own "location" if you chose a law whose slopes differ from those.
     errors : rhofast.families.ErrorLaw
         The law whose loss was fitted. If no law earned its place, it is the target's own:
