@@ -18,6 +18,7 @@ from rhofast._estimators.select_model import ModelSelection, select_model
 from rhofast._estimators.smooth import smooth
 from rhofast._results.curve import CurveRegression
 from rhofast._results.distribution import DistributionFit
+from rhofast._results.estimates import JointTest
 from rhofast._results.glm import GeneralisedRegression
 from rhofast._results.multi_index import MultiIndex
 from rhofast._results.regression import Regression
@@ -29,6 +30,7 @@ __all__ = [
     "DistributionFit",
     "FeatureSelection",
     "GeneralisedRegression",
+    "JointTest",
     "KernelSelection",
     "ModelSelection",
     "MultiIndex",

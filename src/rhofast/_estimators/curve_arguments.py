@@ -8,6 +8,7 @@ import numpy as np
 
 from rhofast._data.columns import read_columns
 from rhofast._data.frames import column_names, is_frame, is_series
+from rhofast._data.groups import numbered, read_groups
 from rhofast._data.rows import require_aligned, usable_rows
 from rhofast._data.validation import (
     ANY_SHAPE,
@@ -129,7 +130,7 @@ def _as_f_takes_it(f: Callable[..., Any], x: Any, start: Floats) -> tuple[Any, A
 
 
 def read_problem(
-    f: Callable[..., Any], x: Any, y: Any, sigma: Any, jac: Any, omit: bool,
+    f: Callable[..., Any], x: Any, y: Any, sigma: Any, jac: Any, groups: Any, omit: bool,
     limits: tuple[Floats, Floats, Floats], options: Mapping[str, Any],
 ) -> tuple[Problem, Flags | None]:  # fmt: skip
     """Return the problem, and the rows that it keeps (None for all)."""
@@ -154,6 +155,8 @@ def read_problem(
         invalid = parts["sigma"] < 1e-150
         refuse(invalid, "sigma", "invalid", "deviations must be at least 1e-150")
         parts["sigma"] = np.minimum(parts["sigma"], 1e150)
+    if groups is not None:
+        parts["groups"] = read_groups(groups, x if is_frame(x) else y, len(response), omit)
     kept, _ = usable_rows(parts, None, len(response), omit)
     rows = slice(None) if kept is None else kept
     x, places = x if kept is None else _take_rows(x, kept), places[:, rows]
@@ -167,4 +170,5 @@ def read_problem(
         f, jac if callable(jac) else None, high, step, bool(options.get("col_deriv"))
     )
     places = places[np.isfinite(places).all(axis=1)]
-    return Problem(function, x, places, response[rows], weights, factor, low), kept
+    numbers = None if groups is None else numbered(parts["groups"][rows])
+    return Problem(function, x, places, response[rows], weights, factor, low, numbers), kept

@@ -33,6 +33,7 @@ def curve_fit(
     full_output: bool = False,
     nan_policy: Literal["raise", "omit"] | None = None,
     errors: str | ErrorLaw | Sequence[str | ErrorLaw] = "auto",
+    groups: Any = None,
     **options: Any,
 ) -> Any:
     """Fit y = f(x, *params) + error, with no need of a start, and unmoved by gross errors.
@@ -64,7 +65,7 @@ def curve_fit(
         SciPy's names, they are found by differences.
     full_output : bool
         Whether to return SciPy's `popt, pcov, infodict, mesg, ier` in place of the result.
-    nan_policy, errors
+    nan_policy, errors, groups
         As in `rhofast.regress`.
     **options
         SciPy's. No round of the search begins after `maxfev` or `max_nfev` calls of f. `epsfcn`
@@ -109,13 +110,15 @@ def curve_fit(
         require_choice(jac, "jac", (None, "2-point", "3-point", "cs"))
     settings = read_options(errors)
     if absolute_sigma:
+        if groups is not None:
+            raise ValueError("groups and absolute_sigma each set the covariance; pass one of them.")
         settings = settings._replace(target="mean", laws=None, skewed=False)
     budget = options.get("max_nfev") or options.get("maxfev") or np.inf
     with np.errstate(all="ignore"):
         names, start, low, high = read_parameters(f, p0, bounds)
         bound = partial(f, **options["kwargs"]) if options.get("kwargs") else f
         problem, kept = read_problem(
-            bound, x, y, sigma, jac, nan_policy == "omit", (start, low, high), options
+            bound, x, y, sigma, jac, groups, nan_policy == "omit", (start, low, high), options
         )
         if len(problem.y) < len(start):
             raise ValueError(f"y has too few values: {len(problem.y)} for {len(start)} parameters.")

@@ -22,13 +22,17 @@ from rhofast._densities.plain import best_response
 from rhofast._densities.sample import Sample
 from rhofast._densities.verdict import flags_a_tail, kolmogorov_distance
 from rhofast._dispatch import core
-from rhofast._results.common import Frozen, named_values, read_level
+from rhofast._engine.inference import Spread, covariance_root
+from rhofast._results.common import named_values, read_level
+from rhofast._results.estimates import Estimates, Quantity
 from rhofast.families._catalogue import UserFamily
 from rhofast.families._scipy import CircularFamily, hushed
 
+_DERIVED_DRAWS = 4000  # at most, at which a function of the parameters is evaluated
+
 
 @dataclass(frozen=True, eq=False)
-class DistributionFit(Frozen):
+class DistributionFit(Estimates):
     """A fitted distribution. It keeps a copy of the data, for inference and plots.
 
     Attributes
@@ -234,6 +238,17 @@ class DistributionFit(Frozen):
             scaled = (draws - self.params)[:, varied] / errors[varied]
             correlations[np.ix_(varied, varied)] = np.corrcoef(scaled.T)
         return frozen(correlations * np.outer(errors, errors))
+
+    @cached_property
+    def _spread(self) -> Spread:
+        root = covariance_root(self.covariance) * (self.standard_errors > 0)[:, None]
+        return Spread(root, np.full(len(root), max(self.n_samples - 1, 1.0)), False)
+
+    def _limits(self, quantity: Quantity, size: int, level: float) -> Floats:
+        draws = self._draws.parameters[:, : len(self.params)]
+        values = [quantity(one) for one in draws[:: 1 + len(draws) // _DERIVED_DRAWS]]
+        tail = (1 - level) / 2
+        return np.asarray(np.nanquantile(values, [tail, 1 - tail], axis=0, method="nearest"))
 
     def confidence_interval(self, level: float = 0.95) -> Floats:
         """Return the lower and upper limit of each parameter, with shape (k, 2)."""

@@ -32,7 +32,7 @@ def draw(result: MultiIndex) -> Figure:
             axis.set_ylabel(f"partial residual of {result._response_name}")
         else:
             colours = {"c": values + np.where(flags, 0, residuals), "s": 8, "linewidths": 0}
-            across, up = map(pinned, indices)
+            across, up = (pinned(one, flags) for one in indices)
             points = axis.scatter(across, up, **colours)
             axis.scatter(across[flags], up[flags], s=14, color=FLAGGED, marker="x")
             with suppress(RuntimeError, ValueError):  # too few distinct points to triangulate

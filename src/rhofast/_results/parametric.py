@@ -1,5 +1,6 @@
 """What every regression's result has: its parameters, flags, intervals and summary."""
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,13 +11,13 @@ lazy from scipy.special import stdtr
 
 from rhofast._data import Encoder, Table
 from rhofast._data.validation import Flags, Floats, frozen, refuse
+from rhofast._dispatch import core
 from rhofast._engine.design import design_block
 from rhofast._engine.diagnostics import bend_p_value
 from rhofast._engine.estimate import LinearEstimate
 from rhofast._engine.generalised_estimate import GeneralisedEstimate
 from rhofast._engine.inference import Inference, Spread, lengths
 from rhofast._results.common import (
-    Frozen,
     by_input_row,
     estimate_header,
     estimate_row,
@@ -24,10 +25,12 @@ from rhofast._results.common import (
     outlier_line,
     read_level,
 )
+from rhofast._results.estimates import Columns, Estimates
 from rhofast._results.regression_plot import Picture, draw
 from rhofast._results.text import Text, aligned_table
 
 _NOTABLE = 0.001  # the p-value under which the summary reports a lack of fit
+_SOUND_GROUPS = 20
 
 
 def shared_fields(
@@ -46,7 +49,7 @@ def shared_fields(
 
 
 @dataclass(frozen=True, eq=False)
-class ParametricResult(Frozen):
+class ParametricResult(Estimates):
     """Flags and inference are computed when they are first asked for."""
 
     params: Floats
@@ -130,6 +133,25 @@ class ParametricResult(Frozen):
         half = self._spread.half_widths(read_level(level))
         return self.params[:, None] + np.outer(half, [-1, 1])
 
+    def table(self, level: float = 0.95) -> Columns:
+        """Return each coefficient's name, estimate, standard error, limits and p-value."""
+        return Columns(super().table(level), p_value=self.p_values.copy())
+
+    @property
+    def _n_units(self) -> float:
+        groups = self._estimate.design.groups
+        return max(self.n_samples - len(self.params), 1) if groups is None else int(groups.max())
+
+    @property
+    def _terms(self) -> dict[str, list[int]]:
+        first = len(self.names) - len(self._encoder.names)
+        if self.names[first:] != self._encoder.names:  # as for a curve, which has no columns
+            return {}
+        terms = {name: [first + j for j in own] for name, own in self._encoder.terms.items()}
+        # A formula's C(site) answers to site as well.
+        bare = {re.sub(r"\bC\((\w+)[^:]*\)", r"\1", name): own for name, own in terms.items()}
+        return bare | terms
+
     def _matrix(self, X: Any) -> Floats:
         """Return the design of new rows: the derivatives of their predictor in the parameters."""
         return self._encoder.transform(X, self._omit)
@@ -184,6 +206,39 @@ class ParametricResult(Frozen):
             line += f" without the flagged rows, and {fitted.sum() / observed.sum():.3g} with them"
         return [line]
 
+    def _fit_line(self) -> list[str]:
+        fitted, residuals = (one[~self._flags] for one in self._fitted_and_residuals())
+        observed = fitted + residuals
+        total, left = lengths(np.array([observed - observed.mean(), residuals]))
+        if not total > 1e-12 * np.abs(observed).max() or not np.isfinite(left):
+            return []
+        rows = " on the unflagged rows" * bool(self._flags.any())
+        return [f"Fit:       explains {1 - (left / total) ** 2:.1%} of the variance{rows}"]
+
+    def _interval_line(self) -> str:
+        groups = self._estimate.design.groups
+        line = "Intervals: allow for unequal variances"
+        if groups is not None:
+            count = groups.max() + 1
+            line += f", and for dependence within {count} groups"
+            line += f" (unsure with under {_SOUND_GROUPS})" * int(count < _SOUND_GROUPS)
+        return line + "; widened by refits" * self._spread.widened
+
+    def _reason_lines(self) -> list[str]:
+        """Say why rows were flagged."""
+        estimate, flags = self._estimate, self._flags
+        if not flags.any():
+            return []
+        gross = flags & estimate.solution.gross
+        leverages = core.leverages(estimate.rows.weighted(~flags), estimate.rows)
+        remote = gross & (leverages > 2 * leverages[~flags].max(initial=0))
+        reasons = {
+            "set aside, far out in X and against the trend of the rest": remote,
+            f"set aside, with {self._response_name} detached from the rest": gross & ~remote,
+            "discounted, far in the tail of the errors": flags & ~gross,
+        }
+        return [f"           {rows.sum()} {why}" for why, rows in reasons.items() if rows.any()]
+
     def _coefficient_table(self, level: float) -> str:
         table, limits = [[*estimate_header(level), "p"]], self.confidence_interval(level)
         for j, name in enumerate(self.names):
@@ -203,9 +258,9 @@ class ParametricResult(Frozen):
         )
         lines = [title, "", self._coefficient_table(level), "", *self._description()]
         with np.errstate(all="ignore"):
-            method = "sandwich" + ", widened by refits" * self._spread.widened
-            lines += [f"Intervals: {method}", outlier_line(self.outliers)]
-            lines += [*self._total_line(), *(f"Lack of fit: {one}" for one in self._misfits())]
+            lines += [*self._fit_line(), *self._total_line(), self._interval_line()]
+            lines += [outlier_line(self.outliers), *self._reason_lines()]
+            lines += [*(f"Lack of fit: {one}" for one in self._misfits())]
         return Text("\n".join(lines + self._notes()))
 
     def _picture(self) -> Picture:

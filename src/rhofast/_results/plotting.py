@@ -10,7 +10,8 @@ from rhofast._data.validation import Flags, Floats, Indices, import_extra
 KEPT, FLAGGED, LINE = "#3b6ea5", "#c8402f", "#222222"
 _ACROSS = 4
 _MAX_POINTS = 5000
-_FAR = 20  # interquartile ranges from the middle
+_FAR = 2.0  # times the range of the unflagged rows, beyond it
+_LABEL_SIZE = (0.3, 0.06)  # as shares of a panel
 
 
 def panels(count: int) -> tuple[Figure, list[Any]]:
@@ -33,7 +34,7 @@ def scatter(
     axis: Any, x: Floats, y: Floats, flags: Flags, tight: bool = False
 ) -> tuple[Floats, Floats]:
     """Draw the rows, and return where. If `tight`, only the unflagged ones set the scale of y."""
-    across, up = pinned(x), _at_edge(y, ~flags) if tight and not flags.all() else pinned(y)
+    across, up = pinned(x, flags), pinned(y, flags, 0.0 if tight else _FAR)
     far, size = (across != x) | (up != y), 22 if len(x) < 500 else 6
     style = {"s": size, "color": KEPT, "alpha": 0.7, "linewidths": 0}
     axis.scatter(across[~flags & ~far], up[~flags & ~far], **style)
@@ -46,15 +47,29 @@ def scatter(
     return across, up
 
 
-def pinned(values: Floats) -> Floats:
-    """Move values that would flatten the bulk to the edge of the panel."""
-    low, high = np.quantile(values, [0.25, 0.75])
-    near = np.abs(values - (low + high) / 2) <= _FAR * (high - low)
-    if near.all() or high == low:
+def pinned(values: Floats, flags: Flags, reach: float = _FAR) -> Floats:
+    """Move flagged values that would flatten the others to the edge of the panel."""
+    kept = values[~flags] if not flags.all() else values
+    extent = np.ptp(kept)
+    near = np.abs(values - values.clip(kept.min(), kept.max())) <= reach * extent
+    if near.all() or not extent:
         return values.clip(-1e300, 1e300)
-    return _at_edge(values, near)
-
-
-def _at_edge(values: Floats, near: Flags) -> Floats:
     margin = 0.08 * np.ptp(values[near])
     return values.clip(values[near].min() - margin, values[near].max() + margin)
+
+
+def label_points(axis: Any, x: Floats, y: Floats, labels: Indices) -> None:
+    """Number some points. Those that are too close to be told apart share one label."""
+    (left, right), (bottom, top) = axis.get_xlim(), axis.get_ylim()
+    places = np.column_stack([(x - left) / (right - left), (y - bottom) / (top - bottom)])
+    waiting = np.ones(len(x), bool)
+    for k in np.argsort(-y):
+        if waiting[k]:
+            near = waiting & (np.abs(places - places[k]) < _LABEL_SIZE).all(axis=1)
+            waiting &= ~near
+            side = 1 if places[k, 0] < 0.5 else -1
+            edge = x[near].max() if side > 0 else x[near].min()
+            axis.annotate(
+                ", ".join(map(str, labels[near])), (edge, y[k]), xytext=(7 * side, 0),
+                textcoords="offset points", ha="left" if side > 0 else "right", va="center",
+            )  # fmt: skip

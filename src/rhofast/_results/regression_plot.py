@@ -8,7 +8,7 @@ lazy from matplotlib.figure import Figure
 
 from rhofast._data.validation import Flags, Floats, Indices
 from rhofast._engine.design import symmetric_inverse
-from rhofast._results.plotting import LINE, panels, pinned, scatter, thinned
+from rhofast._results.plotting import LINE, label_points, panels, pinned, scatter, thinned
 
 _MAX_LABELS = 6
 
@@ -44,7 +44,7 @@ def draw(picture: Picture, flags: Flags, design: Floats, numbers: Indices, name:
 
 def _draw_fit(axis: Any, picture: Picture, shown: Indices, flags: Flags) -> None:
     x = (picture.fitted if picture.x is None else picture.x)[shown]
-    grid = line = np.linspace(pinned(x).min(), pinned(x).max(), 200)
+    grid = line = np.linspace(pinned(x, flags).min(), pinned(x, flags).max(), 200)
     if picture.band is not None:
         line, limits = picture.band(grid)
         axis.fill_between(grid, *limits.T, color="0.88", label="95% band")
@@ -61,8 +61,7 @@ def _draw_leverage(
     axis.axhline(0, color=LINE, linewidth=0.8)
     leverage, scaled = scatter(axis, leverage, scaled, flags)
     if np.count_nonzero(flags) <= _MAX_LABELS:
-        for row, x, y in zip(rows[flags], leverage[flags], scaled[flags], strict=True):
-            axis.annotate(row, (x, y), xytext=(-6, -3), textcoords="offset points", ha="right")
+        label_points(axis, leverage[flags], scaled[flags], rows[flags])
     axis.set(
         xlabel="leverage against the unflagged rows",
         ylabel="residual / scale" if scale else "residual",

@@ -26,6 +26,7 @@ class Curve(NamedTuple):
     high: Floats
     least_size: float = 0.0  # of an error that can be told from the rounding of y
     orders: tuple[Indices | slice, ...] = ()  # of the rows, in each of which they are neighbours
+    groups: Indices | None = None
 
     @property
     def roots(self) -> Floats | float:

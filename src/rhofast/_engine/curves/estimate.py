@@ -62,7 +62,16 @@ def _linearised(
     response, names = curve.y - mean, tuple(map(str, range(len(params))))
     response[np.abs(response) <= 1e-13 * np.abs(curve.y)] = 0
     while True:
-        table = Table(jacobian * ~pinned, response, curve.weights, None, Encoder(names), False, "y")
+        table = Table(
+            jacobian * ~pinned,
+            response,
+            curve.weights,
+            None,
+            Encoder(names),
+            False,
+            "y",
+            curve.groups,
+        )
         if not table.X.any():
             raise CurveNotFound(
                 f"f does not depend on any free parameter at {params.tolist()}; "

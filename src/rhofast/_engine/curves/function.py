@@ -62,10 +62,10 @@ class Problem:
 
     def __init__(
         self, function: Function, x: Any, places: Floats, y: Floats, weights: Floats | None,
-        factor: Floats | None, low: Floats,
+        factor: Floats | None, low: Floats, groups: Indices | None,
     ) -> None:  # fmt: skip
         self.function, self.x, self.places, self.y, self.low = function, x, places, y, low
-        self.weights, self.factor, self._calls = weights, factor, [0]
+        self.weights, self.factor, self.groups, self._calls = weights, factor, groups, [0]
 
     @property
     def n_calls(self) -> int:
@@ -109,7 +109,9 @@ class Problem:
             return self.whitened(function.given_jacobian(self.x, params, len(value)))
 
         y, least, orders = self._data
-        return Curve(mean, jacobian, y, self.weights, self.low, function.high, least, orders)
+        return Curve(
+            mean, jacobian, y, self.weights, self.low, function.high, least, orders, self.groups
+        )
 
     def check_start(self, start: Floats) -> None:
         """Refuse a start where f is undefined, and a `jac` that is far from its differences."""
