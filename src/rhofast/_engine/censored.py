@@ -15,15 +15,16 @@ from rhofast._data import Table
 from rhofast._data.validation import Flags, Floats, Indices
 from rhofast._dispatch import core
 from rhofast._engine import tuning
-from rhofast._engine.censored_likelihood import CensoredFit
+from rhofast._engine.censored_likelihood import CensoredFit, sides_of
 from rhofast._engine.contest import contest
 from rhofast._engine.design import Design, make_design, symmetric_inverse
 from rhofast._engine.estimate import LinearEstimate, Options
+from rhofast._engine.gaps import Gap
 from rhofast._engine.inference import Inference, at_least, contrasts_of, infer
 from rhofast._engine.ladder import Candidate, Outcome, penalty_of, rung
 from rhofast._engine.linear import Linear, Solution, Target
 from rhofast._engine.linear_screen import Residuals, Screening
-from rhofast._engine.objective import CONVERGED, SQUARES, Fit, counts_of, predictor
+from rhofast._engine.objective import CONVERGED, SQUARES, Fit, counts_of, predictor, residuals
 from rhofast._engine.observations import Observations
 from rhofast._engine.pilot import sample_for
 from rhofast._engine.sandwich import Sandwich, weighted_gram
@@ -63,10 +64,15 @@ class Censored(Linear):
         """Return coefficients and a deviation. The exact rows alone have flattened slopes, but they
         give a start, and show which of themselves are gross."""
         exact, counts = rows.spread(rows.n_rows), np.ones(rows.n_rows)
-        exact = exact[rows.outcomes[exact] == 0]
+        exact = exact[sides_of(rows)[exact] == 0]
         origin, unit = np.zeros(rows.n_params), 1.0
         if len(exact) >= 2 * (rows.n_params + _SPARE):
             first = self._screen_as_exact(rows, exact)
+            # A limit can be wild too, if it is far on the side of that fit which it rules out.
+            misfits = residuals(rows, first.origin) / first.unit
+            agreeing = sides_of(rows) * misfits < 0
+            wild = Gap.usual().uncrowded().detached_misfits(misfits, 1.0, agreeing)
+            counts = 1.0 - (wild & (np.abs(misfits) > tuning.FAR))
             counts[exact] = ~first.gross
             unit = max(first.unit, np.median(np.abs(rows.response[exact])) / tuning.FAR)
         remoteness = rows.remoteness()
@@ -84,7 +90,7 @@ class Censored(Linear):
         origin, unit = self._pilot(rows)
         rebased, gross = rows.rebased(origin, unit), np.zeros(rows.n_rows, bool)
         if self.screened:
-            order, sides, z = rows.spread(rows.n_rows), rows.outcomes, rebased.response
+            order, sides, z = rows.spread(rows.n_rows), sides_of(rows), rebased.response
             limits = order[sides[order] != 0]
             beyond = np.log(even_shares(len(limits))) + log_ndtr(-(sides * z)[limits])
             completed = rows.response.copy()
@@ -97,7 +103,7 @@ class Censored(Linear):
 
     def _contest(self, rows: core.Rows, gross: Flags, step: float) -> Outcome:
         zeros = np.zeros(rows.n_params)
-        spread = sqrt(np.mean(np.where(rows.outcomes * rows.response < 0, 0, rows.response) ** 2,
+        spread = sqrt(np.mean(np.where(sides_of(rows) * rows.response < 0, 0, rows.response) ** 2,
                               where=~gross))  # fmt: skip
         start = Fit.at(rows, SQUARES, zeros, 2 * max(spread, 1.0))
         gaussian = Candidate(
@@ -150,7 +156,7 @@ class CensoredEstimate(LinearEstimate):
         # Satterthwaite's degrees of freedom, from each row's or group's share of the information.
         pulls = contrasts_of(self.design, size).T @ jacobian @ bread @ columns
         shares = _summed(pulls**2 * curvatures.clip(0), groups)
-        spare = np.count_nonzero(self.rows.outcomes[~self.solution.gross] == 0) - 1
+        spare = int(np.count_nonzero(sides_of(self.rows)[~self.solution.gross] == 0)) - 1
         spare = max(min(spare, shares.shape[1] - 1), 1)
         freedom = shares.sum(axis=1) ** 2 / ((shares**2).sum(axis=1) + 1e-300)
         return Sandwich(covariance, information, freedom.clip(min(spare, 3), spare), None)
@@ -158,7 +164,7 @@ class CensoredEstimate(LinearEstimate):
     def inference(self) -> Inference:
         solution, size = self.solution, self.rows.n_params
         # Each half of the table must have enough exact rows for a fit of its own.
-        enough = np.count_nonzero(self.rows.outcomes == 0) >= 8 * (size + _SPARE)
+        enough = np.count_nonzero(sides_of(self.rows) == 0) >= 8 * (size + _SPARE)
         move = self._move if self.procedure.screened and enough else None
         result = infer(self.rows, self.design, self._sandwich(), solution.gross, move)
         return result.times(solution.unit)
@@ -176,9 +182,9 @@ def _require_bounded(solution: Solution, design: Design, names: tuple[str, ...])
     """Refuse a fit that can move for ever in some direction, where it only leaves limits behind."""
     rows, gross = solution.fit.rows, solution.gross
     _require_exact_rows(
-        int(np.count_nonzero(rows.outcomes[~gross] == 0)), rows.n_params, "sound uncensored"
+        int(np.count_nonzero(sides_of(rows)[~gross] == 0)), rows.n_params, "sound uncensored"
     )
-    live = (rows.outcomes == 0) | (solution.fit.terms(1, slice(0, rows.n_rows))[0] < -_UNINFORMED)
+    live = (sides_of(rows) == 0) | (solution.fit.terms(1, slice(0, rows.n_rows))[0] < -_UNINFORMED)
     # Far rows are shrunk, so that one wild limit is not most of a column.
     weights = ~gross / (1 + rows.remoteness())
     whole = symmetric_inverse(weighted_gram(rows, weights))
@@ -189,7 +195,7 @@ def _require_bounded(solution: Solution, design: Design, names: tuple[str, ...])
         parts[0] *= len(parts) == 1 or not design.intercept or design.constant is not None
         raise ValueError(
             f"censored marks every row that bears on {names[parts.argmax()]}, on one side, so its "
-            "coefficient has no finite estimate; drop those rows, or merge their level with another."
+            "coefficient has no finite estimate; drop those rows, or merge their level."
         )
 
 

@@ -22,6 +22,10 @@ _MOST_HALVINGS = 30
 _MOST_PRECISION = 1e6  # over the table's unit: exact rows on one plane have no best scale
 
 
+def sides_of(rows: core.Rows) -> Floats:
+    return np.asarray(rows.outcomes)
+
+
 def has_tails(law: ErrorLaw) -> bool:
     """Return whether a law is smooth, with tails that `_log_tails` can give."""
     return law == GAUSSIAN or isinstance(law, (Student, LogGamma))
@@ -56,9 +60,9 @@ class CensoredFit(Fit):
     def terms(self, count: int, span: slice) -> Floats:
         rows = self.rows
         out = Fit(rows.weighted(None), self.kernel, self.theta).terms(4, span)
-        limits = np.flatnonzero(rows.outcomes[span])
+        limits = np.flatnonzero(sides_of(rows)[span])
         z = residuals(rows, self.coefficients)[span][limits] * self.precision
-        sides = rows.outcomes[span][limits]
+        sides = sides_of(rows)[span][limits]
         tails = _log_tails(self.kernel, z, sides)
         hazards = sides * np.exp(np.minimum(out[0, limits] - log(self.precision) - tails, 100))
         out[3, limits] = hazards * (hazards - out[2, limits])
@@ -73,7 +77,7 @@ class CensoredFit(Fit):
     def moments(self, terms: Floats) -> Moments:
         rows, (_, shares, slopes, curvatures) = self.rows, terms
         columns = np.vstack([design_block(rows, slice(None)), -rows.response * (shares > 0)])
-        exact = shares * (rows.outcomes == 0)
+        exact = shares * (sides_of(rows) == 0)
         scores, hessian = columns * slopes, columns * curvatures @ columns.T
         scores[-1] += exact / self.precision
         hessian[-1, -1] += exact.sum() / self.precision**2

@@ -10,27 +10,97 @@ import numpy as np
 lazy from scipy.special import ndtri
 
 from rhofast._data import Table
-from rhofast._data.validation import Floats
+from rhofast._data.validation import TINY, Flags, Floats
 from rhofast._dispatch import core
 from rhofast._engine import tuning
 from rhofast._engine.estimate import LinearEstimate, Options, linear_procedure
 from rhofast._engine.inference import Inference, contrasts_of, infer
 from rhofast._engine.linear import Linear, Solution
 from rhofast._engine.linear_screen import Screening, standardised
-from rhofast._engine.objective import Fit, residuals
+from rhofast._engine.objective import BLOCK_ROWS, Fit, predictor, residuals
 from rhofast._engine.pilot import sample_for
 from rhofast._engine.sandwich import sandwich
+from rhofast._threads import spans
 from rhofast.families._laws import LAPLACE
 
 _NARROWING = 3.0  # of the corner at each step: little enough for a few Newton steps to follow
 _MOST_STEPS = 14  # to a millionth of the scale, where tied rows never leave the corner
 # A corner that holds this share of n τ (1 - τ) rows moves the fit by about 0.05 standard errors.
 _IN_CORNER = 0.02
+_SHOULDER = 10.0  # widths of the corner, within which a row's score is still off by 0.5%
+_LONG = 3  # samples' worth of rows, from which only a band of them is fitted
+_POOL = 1e3  # pilot scales from the fit, at which the rows outside that band are pooled
+_MOST_REPAIRS = 3  # of a band that a few rows have crossed, before it is doubled
 _LEAST_WINDOW = 8.0  # rows, on which the density at the quantile is estimated
 
 
-def _counted(rows: core.Rows, values: Floats) -> Floats:
+def _counted[Values: (Floats, Flags)](rows: core.Rows, values: Values) -> Values:
     return values if rows.counts is None else values[rows.counts > 0]
+
+
+def _errors(fit: Fit) -> Floats:
+    return standardised(fit.rows, residuals(fit.rows, fit.coefficients))
+
+
+def _narrower(fit: Fit) -> Fit:
+    return fit._replace(theta=fit.theta * _NARROWING)
+
+
+def _narrowed(fit: Fit, in_corner: float) -> Fit:
+    """Narrow the corner, which is one over the fit's precision, until it holds so many rows."""
+    for step in range(_MOST_STEPS):
+        fit = _narrower(fit).solved(tuning.TOLERANCE / 10)
+        sizes = np.abs(_counted(fit.rows, _errors(fit))) * fit.precision
+        # The exact fit passes through one row for each coefficient, and others may be near.
+        near = np.count_nonzero(sizes < _SHOULDER) - fit.rows.n_params
+        if step and near <= _SHOULDER * in_corner:
+            break
+    return fit
+
+
+def _pooled(fit: Fit, sides: Floats) -> core.Rows:
+    """Return the rows of side 0, and one far row for all those of each other side, where the loss
+    is linear."""
+    rows = fit.rows
+    weights = np.array([sides < 0, sides > 0], float)
+    if rows.counts is not None:
+        weights *= rows.counts > 0
+    totals = np.maximum(weights.sum(axis=1), TINY)
+    blocks = spans(rows.n_rows, BLOCK_ROWS)
+    means = sum(rows.columns(span) @ weights[:, span].T for span in blocks) / totals
+    order = rows.spread(rows.n_rows)
+    band = rows.take(np.concatenate([order[:2], order[(sides == 0)[order]]]))
+    band.data[:, :2] = means
+    band.response[:2] = predictor(band, fit.coefficients)[:2] + np.array([-_POOL, _POOL])
+    counts, precisions = (
+        np.ones(band.n_rows) if one is None else one for one in (band.counts, band.precisions)
+    )
+    counts[:2], precisions[:2] = totals, 1.0
+    return band.weighted(counts, precisions)
+
+
+def _narrowed_in_band(start: Fit, level: float, count: int, in_corner: float) -> Fit:
+    """Narrow a long table's fit on the rows near it, as Portnoy and Koenker (1997) do. If no other
+    row has crossed the result, it is the fit to all of them."""
+    rows, errors = start.rows, _errors(start)
+    probes = np.sort(_counted(rows, errors))
+    count = max(count, round(sqrt(rows.n_params) * rows.n_rows ** (2 / 3)))
+    while 2 * count < rows.n_rows:
+        ranks = (level + np.array([-0.5, 0.5]) * count / rows.n_rows).clip(0, 1)
+        places = (ranks * (len(probes) - 1)).astype(np.intp)
+        low, high = probes[places]
+        sides = (errors > high) * 1.0 - (errors < low)
+        for _ in range(_MOST_REPAIRS):
+            fit = _narrowed(start._replace(rows=_pooled(start, sides)), in_corner)
+            fit = fit._replace(rows=rows)
+            crossed = sides * _errors(fit) < 0
+            if not _counted(rows, crossed).any():
+                return fit
+            if np.count_nonzero(crossed) > count / 4:
+                break
+            sides[crossed] = 0
+        count *= 2
+    return _narrowed(start, in_corner)
 
 
 class Quantile(Linear):
@@ -45,7 +115,7 @@ class Quantile(Linear):
         return super().settle(screening)._replace(law=LAPLACE)
 
     def target_fit(self, rows: core.Rows, origin: Floats, unit: float) -> Fit:
-        level, coefficients = float(self.target), np.zeros(rows.n_params)
+        level = float(self.target)
         if rows.precisions is not None:  # each row's corner has its own width, and no more weight
             counts = 1.0 if rows.counts is None else rows.counts
             rows = rows.weighted(counts / rows.precisions, rows.precisions)
@@ -53,19 +123,15 @@ class Quantile(Linear):
         # The pilot's unit says little of a long tail, so the first corner reaches the quantile.
         errors = _counted(sample, standardised(sample, sample.response))
         width = max(1.0, abs(float(np.quantile(errors, level))))
-        information = rows.n_rows * level * (1 - level)
-        for step in range(_MOST_STEPS):
-            # The first corner only brings the fit near, and a sample does as well.
-            part, kernel = rows if step else sample, (core.TILTED, 2 * level - 1, 1.0, 0.0)
-            fit = Fit.at(part, kernel, coefficients, width).solved(tuning.TOLERANCE / 10)
-            coefficients = fit.coefficients
-            sizes = np.abs(_counted(part, standardised(part, residuals(part, coefficients))))
-            # The exact fit passes through one row for each coefficient, which have no others near.
-            near = np.count_nonzero(sizes < width * _NARROWING) - rows.n_params
-            if step > 2 and near <= _NARROWING * _IN_CORNER * information:
-                break
-            width /= _NARROWING
-        return fit
+        kernel = (core.TILTED, 2 * level - 1, 1.0, 0.0)
+        fit = Fit.at(sample, kernel, np.zeros(rows.n_params), width).solved()
+        # On few rows the loss can be nearly flat between two fits, and any row there would tip it.
+        in_corner = max(_IN_CORNER * rows.n_rows * level * (1 - level) - 1, 0)
+        if rows.n_rows < _LONG * sample.n_rows:
+            return _narrowed(fit._replace(rows=rows), in_corner)
+        # One Newton step on all the rows comes near enough to choose the band.
+        fit = _narrower(fit).solved()._replace(rows=rows).solved(rows.n_rows)
+        return _narrowed_in_band(_narrower(fit), level, sample.n_rows, in_corner)
 
 
 def _bandwidth(level: float, n_rows: int) -> float:
@@ -85,7 +151,7 @@ class Windowed(Fit):
 
     def terms(self, count: int, span: slice) -> Floats:
         rows, (_, tilt, low, high) = self.rows, self.kernel
-        errors = standardised(rows, residuals(rows, self.coefficients))[span]
+        errors = _errors(self)[span]
         shares = np.ones(len(errors)) if rows.counts is None else rows.counts[span]
         precisions = 1.0 if rows.precisions is None else rows.precisions[span]
         scores = shares * precisions * (np.where(errors > 0, 1.0, -1.0) + tilt)

@@ -9,6 +9,7 @@ lazy from matplotlib.figure import Figure
 
 from rhofast._data.validation import Floats
 from rhofast._engine.censored import centre_of, even_shares
+from rhofast._engine.censored_likelihood import sides_of
 from rhofast._engine.inference import t_quantile
 from rhofast._results.plotting import LINE, pinned, thinned
 from rhofast._results.regression import Regression
@@ -27,7 +28,7 @@ class CensoredRegression(Regression):
 
     @cached_property
     def _sides(self) -> Floats:
-        return np.asarray(self._estimate.rows.outcomes)
+        return sides_of(self._estimate.rows)
 
     def _law_quantiles(self, ranks: Floats) -> Floats:
         return (self.errors.ppf(ranks) - centre_of(self.errors, self.target)) * self.law_scale
@@ -63,8 +64,7 @@ class CensoredRegression(Regression):
         y, sides, axis = pinned(picture.observed[shown]), self._sides[shown], figure.axes[0]
         for side, marker, label in ((-1, "v", "at most"), (1, "^", "at least")):
             if (own := sides == side).any():
-                style = {"facecolors": "none", "edgecolors": LINE, "linewidths": 0.5}
-                axis.scatter(x[own], y[own], marker=marker, label=label, **style)
+                axis.scatter(x[own], y[own], marker=marker, label=label, facecolors="none", edgecolors=LINE, linewidths=0.5)
         axis.legend(loc="upper left")
         for axis in figure.axes[1:3]:
             axis.set_title(f"{axis.get_title()}, completed by the law")
