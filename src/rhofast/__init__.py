@@ -20,6 +20,7 @@ from rhofast._results.curve import CurveRegression
 from rhofast._results.distribution import DistributionFit
 from rhofast._results.estimates import JointTest
 from rhofast._results.glm import GeneralisedRegression
+from rhofast._results.inflated import InflatedRegression
 from rhofast._results.multi_index import MultiIndex
 from rhofast._results.regression import Regression
 from rhofast._results.smoothing import Smoothing
@@ -30,6 +31,7 @@ __all__ = [
     "DistributionFit",
     "FeatureSelection",
     "GeneralisedRegression",
+    "InflatedRegression",
     "JointTest",
     "KernelSelection",
     "ModelSelection",

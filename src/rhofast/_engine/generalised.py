@@ -5,6 +5,7 @@ they are more precise if the mean is modelled well, but on real tables they chas
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from math import exp, log
 from typing import NamedTuple
 
@@ -14,17 +15,21 @@ from rhofast._data.validation import TINY, Flags, Floats, Indices
 from rhofast._dispatch import core
 from rhofast._engine import tuning
 from rhofast._engine.contest import contest
-from rhofast._engine.design import Design
+from rhofast._engine.design import Design, design_block
 from rhofast._engine.gaps import Gap
+from rhofast._engine.inflation import Inflation, Mixture, fit_inflated
 from rhofast._engine.objective import CONVERGED, Fit, counts_of, predictor, residuals
 from rhofast._engine.pilot import median_fit, sample_for
 from rhofast._engine.remote import with_remote
 from rhofast._engine.screen import gross_errors
+from rhofast.families import _tweedie
 from rhofast.families._reference import GAUSSIAN_MAD
-from rhofast.families._responses import Response
+from rhofast.families._responses import Costs, Response
 
 _PADDING = 0.03  # of an observation for each coefficient, which holds back a fit that never ends
 LEAST_DISPERSION = 1e-9
+_POWER_ROWS = 2000  # positive ones, which give a Tweedie power to about 0.01
+_POWER_MOVE = 0.05  # a smaller change of that power moves the means too little to estimate it again
 
 
 class Likelihood(NamedTuple):
@@ -47,8 +52,11 @@ class Likelihood(NamedTuple):
     def take(self, index: Indices) -> Likelihood:
         return self._replace(rows=self.rows.take(index), response=self.response.take(index))
 
-    def objective(self, kept: Flags, dispersion: float = 0.0, padded: bool = False) -> Fit:
-        """Return the objective on some rows, at the best fit with no slopes."""
+    def objective(self, kept: Flags, dispersion: float = 0.0, padded: float = False) -> Fit:
+        """Return the objective on some rows, at the best fit with no slopes.
+
+        `padded` is a multiple of the usual padding.
+        """
         rows, response = self.rows, self.response
         kernel, outcomes, counts = response.loss(
             dispersion, padded * _PADDING * rows.n_params / rows.n_rows
@@ -66,7 +74,15 @@ class Likelihood(NamedTuple):
         )
 
     def fit(self, kept: Flags) -> Fit:
-        return self.objective(kept, padded=True).solved(tuning.TOLERANCE * min(self.spread, 1) ** 2)
+        tolerance = tuning.TOLERANCE * min(self.spread, 1) ** 2
+        fit = self.objective(kept, padded=True)
+        if self.response.confined:
+            # Padding is a barrier at the edge of the mean's range. Newton's method jams against a
+            # thin one, so it is thinned by steps, from about one observation for each row.
+            for padded in np.geomspace(self.rows.n_rows, 10, 5):
+                wider = self.objective(kept, padded=padded).moved(fit.coefficients)
+                fit = fit.moved(wider.solved(tolerance).coefficients)
+        return fit.solved(tolerance)
 
     def misfits(self, eta: Floats) -> Floats:
         return self.response.misfits(eta - self.rows.response, self.spread)
@@ -82,6 +98,8 @@ class Solution(NamedTuple):
     upsilon: float
     net: tuple[float, ...]  # the dispersions that competed
     runaway: Floats | None  # the direction in which the likelihood never stops rising
+    response: Response  # with its power, if that was estimated
+    inflation: Inflation | None = None
 
     @property
     def coefficients(self) -> Floats:
@@ -103,6 +121,8 @@ def _likeliest(log_likelihood: Callable[[float], float], start: float, most: flo
 
 def _dispersion(response: Response, mean: Floats) -> float:
     """Return the likeliest dispersion, or 0 if the variance is no more than the plain law's."""
+    if response.quasi:
+        return max(response.pearson(mean), LEAST_DISPERSION)
     plain = response.variance(mean, 0.0)
     growth = response.variance(mean, 1.0) - plain
     weights = growth / ((plain + growth / 10) ** 2 + TINY)
@@ -122,15 +142,20 @@ class Generalised(NamedTuple):
     model: Likelihood
     y: Floats | None  # standardised, if it has no bounds
     screened: bool
+    inflated: bool = False
 
     def take(self, index: Indices) -> Generalised:
         y = None if self.y is None else self.y[index]
         design = self.design.thinned(len(index) / self.model.rows.n_rows)
-        return Generalised(design, self.model.take(index), y, self.screened)
+        return self._replace(design=design, model=self.model.take(index), y=y)
 
     def _piloted(self, sample: Indices) -> tuple[Likelihood, Floats]:
         """Return the model with its spread, and the misfits of a robust fit."""
-        model, part = self.model, self.model.take(sample)
+        model, response = self.model, self.model.response
+        if response.link.name == "identity":  # a robust line would leave the range of the mean
+            rows = model.rows.with_response(np.zeros(model.rows.n_rows))
+            model = Likelihood(rows, replace(response, link=response.default_link()))
+        part = model.take(sample)
         links = part.response.linked() + part.rows.response
         level = np.median(links) * model.rows.n_implicit
         table = part.rows.with_response(links - level)
@@ -138,8 +163,8 @@ class Generalised(NamedTuple):
         spread = float(np.median(np.abs(residuals(table, pilot)))) / GAUSSIAN_MAD
         # A pilot's line runs wild at remote rows, so it is held within the range of y.
         eta = (predictor(model.rows, pilot) + level).clip(links.min(), links.max())
-        model = model._replace(spread=max(spread, 1e-9))
-        return model, model.misfits(eta)
+        spread = max(spread, 1e-9)
+        return self.model._replace(spread=spread), model._replace(spread=spread).misfits(eta)
 
     def screen(self) -> Flags:
         model, gap, none = self.model, Gap.usual(), np.zeros(self.model.rows.n_rows, bool)
@@ -162,17 +187,62 @@ class Generalised(NamedTuple):
     def classical(self, gross: Flags) -> tuple[Fit, Floats | None]:
         """Return maximum likelihood. If it goes on for ever, hold it back and give its
         direction."""
+        response = self.model.response
+        if response.confined:
+            return self.model.fit(~gross).solved(CONVERGED), None
         rough = self.model.objective(~gross).solved()
         fit = rough.solved(CONVERGED)
         change = fit.coefficients - rough.coefficients
-        if np.abs(change).max() < 2 or self.model.response.always_dispersed:
+        if np.abs(change).max() < 2 or (response.heap is None and not response.bounded):
             return fit, None
         return self.model.objective(~gross, padded=True).solved(CONVERGED), change
+
+    def _with_power(self, result: Solution) -> Solution:
+        """Estimate a Tweedie law and the coefficients by turns. They are orthogonal, so few do."""
+        model, kept = self.model, ~result.gross
+        count = int(_POWER_ROWS * len(kept) / max(np.count_nonzero(model.response.y[kept]), 1))
+        sample = sample_for(model.rows, self.design, count)
+        part = model.take(sample[kept[sample]])
+        y, weights = part.response.y, part.response.row_weights
+        for _ in range(4):
+            last, start = result.response.power, result.coefficients
+            power, dispersion = _tweedie.likeliest(y, part.mean(start), weights, last)
+            model = model._replace(response=replace(model.response, power=power))
+            padded = result.runaway is not None or model.response.confined
+            fit = model.objective(kept, padded=padded).moved(start).solved(CONVERGED)
+            result = result._replace(fit=fit, response=model.response)
+            if abs(power - last) < _POWER_MOVE or len(sample) < len(kept):
+                break
+        dispersion = max(dispersion, LEAST_DISPERSION)
+        return result._replace(dispersion=dispersion, net=(dispersion,))
+
+    def _with_inflation(self, result: Solution) -> Solution:
+        """Fit the mixture. Its `fit` is the weighted Poisson one that has the same scores."""
+        rows, response, kept = self.model.rows, self.model.response, ~result.gross
+        index = np.flatnonzero(kept)
+        start = self.model.fit(kept & (response.y > 0)).coefficients
+        mixture = Mixture(
+            design_block(rows, index), response.y[index], -rows.response[index],
+            response.row_weights[index], float(np.median(predictor(rows, start))),
+            _PADDING * rows.n_params / rows.n_rows,
+        )  # fmt: skip
+        found = fit_inflated(mixture, start)
+        at, counts = mixture.terms(found.theta), np.zeros(rows.n_rows)
+        counts[index] = mixture.weights * at.shares / (1 + found.dispersion * at.mean)
+        fit = result.fit._replace(rows=result.fit.rows.weighted(counts)).moved(found.counts)
+        return result._replace(
+            fit=fit, dispersion=found.dispersion, upsilon=found.upsilon, net=found.net,
+            inflation=found,
+        )  # fmt: skip
 
     def solve(self) -> Solution:
         gross = self.screen()
         fit, runaway = self.classical(gross)
-        result = Solution(fit, gross, 0.0, 0.0, (0.0,), runaway)
+        result = Solution(fit, gross, 0.0, 0.0, (0.0,), runaway, self.model.response)
+        if self.inflated:
+            return self._with_inflation(result)
+        if isinstance(self.model.response, Costs):
+            return self._with_power(result)
         if self.model.response.binary:
             return result
         sample = sample_for(self.model.rows, self.design, 10 * tuning.LAW_ROWS)
@@ -192,7 +262,8 @@ class Generalised(NamedTuple):
             return result
         if part.response.bounded:  # weights from the trials alone cannot chase the mean
             for _ in range(2):
-                objective = self.model.objective(~gross, dispersion, runaway is not None)
+                padded = runaway is not None or part.response.confined
+                objective = self.model.objective(~gross, dispersion, padded)
                 fit = objective.moved(fit.coefficients).solved(CONVERGED)
                 dispersion = _dispersion(part.response, part.mean(fit.coefficients)) or dispersion
         return result._replace(fit=fit, dispersion=dispersion)

@@ -49,6 +49,13 @@ class GeneralisedEstimate(NamedTuple):
             return np.zeros(self.rows.n_params)
         return procedure.model.fit(~own).coefficients - procedure.model.fit(~given).coefficients
 
+    def joint_covariance(self) -> Floats:
+        """Return the covariance of an inflated model's coefficients: the counts', then the odds'."""
+        inflation, groups, size = self.solution.inflation, self.design.groups, self.rows.n_params
+        assert inflation is not None
+        groups = None if groups is None else groups[~self.solution.gross]
+        return inflation.mixture.covariance(inflation.theta, groups)[: 2 * size, : 2 * size]
+
     def inference(self) -> Inference:
         local = sandwich(self.fit, None, False, contrasts_of(self.design, self.rows.n_params))
         # Few events can give tiny scores by chance, and the law itself then says more. The least
@@ -56,18 +63,28 @@ class GeneralisedEstimate(NamedTuple):
         counted = not self.procedure.model.response.always_dispersed
         dispersion = max(counted * min(self.fit.totals().dispersion, 1.0), LEAST_DISPERSION)
         covariance = at_least(local.covariance, dispersion * local.information)
+        if self.solution.inflation is not None:
+            covariance = self.joint_covariance()[: len(covariance), : len(covariance)]
         local = local._replace(covariance=covariance, linear=None)
         move = self._move if self.procedure.screened else None
         return infer(self.rows, self.design, local, self.solution.gross, move)
 
 
 def estimate_generalised(
-    table: Table, response: Response, offset: Floats, screened: bool, workers: int
-) -> GeneralisedEstimate:
-    extras = tuple(one for one in (offset, response.trials) if one.min() < one.max())
+    table: Table, response: Response, offset: Floats, unit: float, *, screened: bool,
+    inflated: bool, workers: int,
+) -> GeneralisedEstimate:  # fmt: skip
+    """The response holds y divided by `unit`. The parameters and the offset are those of y."""
+    stretch = unit if response.link.name == "identity" else 1.0
+    offset = offset / stretch - np.log(unit / stretch)
+    given = (offset, response.trials, response.weights)
+    extras = tuple(one for one in given if one is not None and one.min() < one.max())
     design, rows = make_design(table.X, response.y, table.intercept, None, False, extras)
     design = design._replace(groups=table.groups)
-    design.centres[-1], design.spreads[-1], rows.workers = 0.0, 1.0, workers
+    design.centres[-1], design.spreads[-1], rows.workers = 0.0, stretch, workers
     y = None if response.bounded else rows.response
-    procedure = Generalised(design, Likelihood(rows.with_response(-offset), response), y, screened)
-    return GeneralisedEstimate(procedure, procedure.solve())
+    model = Likelihood(rows.with_response(-offset), response)
+    procedure = Generalised(design, model, y, screened, inflated)
+    solution = procedure.solve()
+    model = model._replace(response=solution.response)
+    return GeneralisedEstimate(procedure._replace(model=model), solution)

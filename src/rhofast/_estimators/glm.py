@@ -1,36 +1,39 @@
 """`glm`: check the arguments, estimate, and build the result."""
 
 import warnings
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
 from rhofast._data import Table, frame_of, read_table, response_or_frame
-from rhofast._data.rows import read_column, require_aligned, usable_rows
-from rhofast._data.validation import HUGE, Floats, refuse, require_choice
+from rhofast._data.rows import named_column, read_column, require_aligned, usable_rows
+from rhofast._data.validation import Floats, require_choice
 from rhofast._engine.generalised_estimate import GeneralisedEstimate, estimate_generalised
 from rhofast._estimators.regression_arguments import (
     read_contamination,
     require_size,
     warn_if_aliased,
 )
-from rhofast._results.common import by_input_row
+from rhofast._estimators.glm_arguments import check_inflation, read_family
+from rhofast._results.inflated import InflatedRegression
 from rhofast._results.glm import GeneralisedRegression
 from rhofast._results.parametric import shared_fields
 from rhofast._threads import count_workers
-from rhofast.families._responses import FAMILIES
-
-_LARGEST_COUNT = 1e15  # past which a count is taken as that
+from rhofast.families._responses import FAMILIES, ResponseLaw
 
 
 def glm(
     X: Any,
     y: Any = None,
     *,
-    family: Literal["poisson", "binomial", "gamma"],
+    family: Literal["poisson", "binomial", "gamma", "tweedie"],
+    link: Literal["log", "logit", "probit", "cloglog", "identity"] | None = None,
+    weights: Any = None,
     trials: Any = None,
     offset: Any = None,
     groups: Any = None,
+    inflation: bool = False,
     contamination: Literal["auto"] | None = "auto",
     intercept: bool = True,
     nan_policy: Literal["raise", "omit"] = "raise",
@@ -40,20 +43,42 @@ def glm(
     """Fit a generalised linear model that gross errors cannot move.
 
     A screen sets aside the rows that are detached from the rest, in y or in X. The others get the
-    classical fit, with standard errors that hold if the law is wrong. The link is the log, or the
-    logit for "binomial". The plain law and its overdispersed form compete by the ρ-criterion.
+    classical fit, with standard errors that hold if the law is wrong. The plain law and its
+    overdispersed form compete by the ρ-criterion.
 
     Parameters
     ----------
     X, y, groups, intercept, nan_policy, data, workers
         As in `rhofast.regress`.
-    family : "poisson", "binomial" or "gamma"
+    family : "poisson", "binomial", "gamma" or "tweedie"
+        "tweedie" is for amounts with exact zeros, and its power is estimated. Counts and
+        proportions with fractions are fitted by quasi-likelihood.
+    link : str, optional
+        "log" (the default) or "identity". For "binomial", "logit" (the default), "probit",
+        "cloglog", "log" or "identity".
+    weights : array_like, shape (n,), optional
+        Each row's variance is divided by its weight. Only their ratios matter. With a formula,
+        a column's name will do.
     trials : array_like, shape (n,), or number, optional
         For "binomial", when y counts successes. With a formula, a column's name will do.
     offset : array_like, shape (n,), optional
         Added to the linear predictor, such as the log of an exposure. A name will do here too.
+        New rows then take their offset from the column of that name.
+    inflation : bool
+        For "poisson", whether to add a logistic model of excess zeros on the same columns.
     contamination : "auto" or None
         None turns the screen off.
+
+    Returns
+    -------
+    GeneralisedRegression
+        With `inflation`, an `InflatedRegression`.
+
+    References
+    ----------
+    McCullagh and Nelder (1989), Generalized Linear Models. Lambert (1992), Zero-inflated Poisson
+    regression. Dunn and Smyth (2005), Series evaluation of Tweedie exponential dispersion model
+    densities.
 
     Examples
     --------
@@ -67,17 +92,19 @@ def glm(
     ([1.0, 0.5], 'poisson', True)
     """
     require_choice(family, "family", FAMILIES)
+    require_choice(inflation, "inflation", (True, False))
     screened, workers = read_contamination(contamination), count_workers(workers)
     if trials is not None and family != "binomial":
         raise ValueError(
             "trials goes with family='binomial'; for an exposure, pass its log as offset."
         )
     source, omit = response_or_frame(X, y, data), nan_policy == "omit"
-    table = read_table(X, source, None, intercept, nan_policy)
+    weights = named_column(weights, "weights", source)
+    table = read_table(X, source, weights, intercept, nan_policy)
     table = table.grouped(groups, frame_of(X, source), omit)
     n_rows = len(table.y if table.kept is None else table.kept)
     given = {"offset": offset, "trials": trials}
-    require_aligned(X=X, y=source, **given)
+    require_aligned(X=X, y=source, weights=weights, **given)
     extras = {
         name: read_column(one, name, source, n_rows)
         for name, one in given.items()
@@ -86,26 +113,9 @@ def glm(
     kept, _ = usable_rows(extras, None, n_rows, omit)
     table = table if kept is None else table.restricted(kept)
     extras = {name: one if table.kept is None else one[table.kept] for name, one in extras.items()}
-    require_size(table)
-    # Omitted rows are ones, which suit every family, so that an error names the caller's row.
-    parts = (table.y, extras["trials"]) if "trials" in extras else (table.y,)
-    _check_response(family, *(by_input_row(one.view(), table.kept, 1.0) for one in parts))
-    if family != "gamma" and np.mean(table.y > _LARGEST_COUNT / 100) > 0.3:
-        raise ValueError("y has counts over 1e13, too large to be exact; use family='gamma'.")
-    sizes = extras.get("trials", np.ones(len(table.y))).copy()
-    offsets = extras.get("offset", np.zeros(len(table.y)))
-    amounts = family == "gamma"
-    unit = float(np.median(table.y)) if amounts else 1.0
-    with np.errstate(over="ignore", under="ignore", invalid="ignore"):
-        values = (table.y / unit).clip(*(1e-100, HUGE) if amounts else (0, _LARGEST_COUNT))
-        response = FAMILIES[family](values, sizes)
-        estimate = estimate_generalised(table, response, offsets - np.log(unit), screened, workers)
-    solution = estimate.solution
-    result = GeneralisedRegression(
-        **shared_fields(estimate, table, omit), target="mean",
-        errors=response.law(solution.dispersion), upsilon=solution.upsilon,
-        net=tuple(map(response.law, solution.net)), separation=_separation(estimate, table),
-        _observed=table.y.copy(), _unit=unit,
+    result = fit_table(
+        table, family, link=link, inflation=bool(inflation), screened=screened, workers=workers,
+        omit=omit, offset_name=offset if isinstance(offset, str) else None, **extras,
     )  # fmt: skip
     warn_if_aliased(result)
     if result.separation:
@@ -113,20 +123,43 @@ def glm(
     return result
 
 
-def _check_response(family: str, y: Floats, trials: Floats | None = None) -> None:
-    if family == "gamma":
-        refuse(y <= 0, "y", "nonpositive", "a gamma response must be positive")
-        return
-    refuse(y < 0, "y", "negative", f"a {family} response is a count")
-    remedy = "pass counts" + " of successes, with trials" * (family == "binomial")
-    refuse(y != np.rint(y), "y", "fractional", remedy)
-    if trials is not None:
-        refuse(
-            (trials < 1) | (trials != np.rint(trials)), "trials", "invalid", "pass counts from 1"
+def fit_table(
+    table: Table,
+    family: str,
+    *,
+    screened: bool,
+    workers: int,
+    link: str | None = None,
+    inflation: bool = False,
+    offset: Floats | None = None,
+    trials: Floats | None = None,
+    offset_name: str | None = None,
+    omit: bool = False,
+) -> GeneralisedRegression:
+    """Fit a table that has been read, with no warnings."""
+    require_size(table)
+    response, unit = read_family(table, family, link, trials)
+    if inflation:
+        check_inflation(response)
+    offset = np.zeros(len(table.y)) if offset is None else offset
+    with np.errstate(over="ignore", under="ignore", invalid="ignore"):
+        estimate = estimate_generalised(
+            table, response, offset, unit, screened=screened, inflated=inflation, workers=workers
         )
-        refuse(y > trials, "y", "too large", "successes cannot exceed trials")
-    elif family == "binomial":
-        refuse(y > 1, "y", "too large", "pass 0 and 1, or counts with trials")
+    solution = estimate.solution
+    # A dispersion has the units of the variance, over those of its power of the mean.
+    units = unit ** (2 - solution.response.variance_power)
+
+    def law(dispersion: float) -> ResponseLaw:
+        found = solution.response.law(dispersion * units)
+        return replace(found, name="zero-inflated " * inflation + found.name)
+
+    return (InflatedRegression if inflation else GeneralisedRegression)(
+        **shared_fields(estimate, table, omit), target="mean", errors=law(solution.dispersion),
+        upsilon=solution.upsilon, net=tuple(map(law, solution.net)), link=response.link.name,
+        separation=_separation(estimate, table), _observed=table.y.copy(), _unit=unit,
+        _offset_name=offset_name,
+    )  # fmt: skip
 
 
 def _separation(estimate: GeneralisedEstimate, table: Table) -> str | None:

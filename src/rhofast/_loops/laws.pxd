@@ -16,6 +16,13 @@ cdef enum:
     POISSON = 4
     BINOMIAL = 5  # y is the share of successes
     GAMMA = 6
+    TWEEDIE = 7  # the variance is the mean to the power shape, strictly between 1 and 2
+    # The laws above have the log or the logit link. These have the others:
+    POWER_IDENTITY = 8  # shape is the variance's power, from 1 to 2
+    BINOMIAL_PROBIT = 9
+    BINOMIAL_CLOGLOG = 10
+    BINOMIAL_LOG = 11
+    BINOMIAL_IDENTITY = 12
 
 cdef struct Law:
     int kind

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rhofast._data.frames import column_names, is_frame
 from rhofast._data.rows import read_column, require_aligned, usable_rows
 from rhofast._data.validation import SEED, TINY, Floats
 from rhofast._engine.generalised_estimate import GeneralisedEstimate
@@ -25,16 +26,19 @@ class GeneralisedRegression(ParametricResult):
     Attributes
     ----------
     errors : ResponseLaw
-        The chosen law's `name` and `dispersion`.
+        The chosen law's `name`, `dispersion` and, for "tweedie", `power`.
+    link : str
     separation : str or None
         A message, if the columns predict some of y perfectly.
     """
 
     errors: ResponseLaw
+    link: str
     separation: str | None
     _estimate: GeneralisedEstimate = field(repr=False)
     _observed: Floats = field(repr=False)
     _unit: float = field(repr=False)  # of y, which the engine's response was divided by
+    _offset_name: str | None = field(repr=False)
 
     @property
     def _response(self) -> Response:
@@ -50,9 +54,10 @@ class GeneralisedRegression(ParametricResult):
 
     @cached_property
     def scale(self) -> float:
-        """For gamma, the coefficient of variation. For counts, the excess deviation, from 1 up."""
+        """For counts, the excess deviation, from 1 up. For the other laws, the root of the
+        dispersion, which for gamma is the coefficient of variation."""
         if self._response.always_dispersed:
-            return sqrt(self._dispersion)
+            return sqrt(self.errors.dispersion)
         own, plain = (self._response.variance(self._means, one) for one in (self._dispersion, 0.0))
         return sqrt(np.median((own + TINY) / (plain + TINY)))
 
@@ -69,47 +74,76 @@ class GeneralisedRegression(ParametricResult):
         usable_rows({name: column}, None, n_rows, self._omit)
         return column
 
-    def predict(self, X: Any, *, offset: ArrayLike = 0.0, trials: ArrayLike = 1) -> Floats:
-        """Return the mean at each row: for "binomial" without `trials`, the chance of success."""
+    def _offsets(self, offset: ArrayLike | None, X: Any, n_rows: int) -> Floats:
+        name = self._offset_name
+        if offset is None and name is not None:
+            if not (is_frame(X) or isinstance(X, dict)) or name not in column_names(X, "X"):
+                raise ValueError(
+                    f"X has no column {name!r}, the offset of the fit; add it, or pass offset=0 "
+                    "for a rate."
+                )
+            offset = name
+        return self._extra(0.0 if offset is None else offset, "offset", X, n_rows)
+
+    def _rate(self, eta: Floats) -> Floats:
+        """Return the mean of one trial, for a predictor in the caller's units."""
+        stretch = self._estimate.design.spreads[-1]
+        return stretch * self._response.rate(eta / stretch)
+
+    def predict(self, X: Any, *, offset: ArrayLike | None = None, trials: ArrayLike = 1) -> Floats:
+        """Return the mean at each row: for "binomial" without `trials`, the chance of success.
+
+        By default the offset is the column of X that the fit named or, if it named none, 0.
+        """
         eta = self._line(self._coordinates(X))
-        rates = self._response.rate(eta + self._extra(offset, "offset", X, len(eta)))
+        rates = self._rate(eta + self._offsets(offset, X, len(eta)))
         return rates * self._extra(trials, "trials", X, len(eta))
 
     def mean_interval(
-        self, X: Any, level: float = 0.95, *, offset: ArrayLike = 0.0, trials: ArrayLike = 1
+        self, X: Any, level: float = 0.95, *, offset: ArrayLike | None = None, trials: ArrayLike = 1
     ) -> Floats:
         """Return a confidence interval for `predict` at each row, with shape (rows, 2)."""
         z = self._coordinates(X)
-        eta = self._line(z) + self._extra(offset, "offset", X, len(z))
+        eta = self._line(z) + self._offsets(offset, X, len(z))
         limits = eta[:, None] + np.outer(self._half_widths(z, read_level(level)), [-1, 1])
-        return self._response.rate(limits) * self._extra(trials, "trials", X, len(z))[:, None]
+        return self._rate(limits) * self._extra(trials, "trials", X, len(z))[:, None]
 
     def prediction_interval(
-        self, X: Any, level: float = 0.95, *, offset: ArrayLike = 0.0, trials: ArrayLike = 1
+        self, X: Any, level: float = 0.95, *, offset: ArrayLike | None = None, trials: ArrayLike = 1
     ) -> Floats:
-        """Return the fitted law's central interval at each row, as if the fit were exact."""
+        """Return the fitted law's central interval at each row, as if the fit were exact.
+
+        It is that of a row of average weight.
+        """
         levels = 0.5 + read_level(level) * np.array([-0.5, 0.5])
-        means = self.predict(X, offset=offset, trials=trials)[:, None]
+        means = self.predict(X, offset=offset, trials=trials)[:, None] / self._unit
         sizes = self._extra(trials, "trials", X, len(means))[:, None]
-        return self._response.distribution(means, sizes, self._dispersion).ppf(levels)
+        return self._unit * self._response.distribution(means, sizes, self._dispersion).ppf(levels)
 
     def _title(self) -> str:
         family = self._response.names[0].capitalize()
         return f"{family} regression of the mean of {self._response_name}"
 
     def _description(self) -> list[str]:
-        lines = [f"Errors:    {self.errors}"]
+        lines = [f"Errors:    {self.errors}", f"Link:      {self.link}"]
         if len(self.net) > 1:
             lines.append(f"Upsilon:   {self.upsilon:.3g} over {len(self.net)} candidates")
         return lines
 
     def _law(self) -> Any:
-        return self._response.distribution(self._means, self._response.trials, self._dispersion)
+        response, dispersion = self._response, self._dispersion
+        weighted: Any = dispersion / response.row_weights if response.always_dispersed else dispersion
+        return response.distribution(self._means, response.trials, weighted)
 
     def _misfits(self) -> list[str]:
         found, response, kept = super()._misfits(), self._response, ~self._flags
-        if response.heap is not None:
-            chances, count = self._law().cdf(0)[kept], np.count_nonzero(response.heap & kept)
+        if response.confined:
+            rates = (self._means / response.trials)[kept]
+            room = np.minimum(rates, 1 - rates) if response.bounded else rates
+            if (room if self.link == "identity" else 1 - rates).min() < room.mean() / len(room):
+                found.append(f"the {self.link} link takes the mean to the edge of its range")
+        if response.heap is not None and not response.quasi:
+            chances, count = self._law().pmf(0)[kept], np.count_nonzero(response.heap & kept)
             if count > 1.1 * chances.sum() + 3 * sqrt(chances @ (1 - chances)):
                 found.append(f"y has {count} zeros, where the law expects {chances.sum():.0f}")
         return found
@@ -121,8 +155,8 @@ class GeneralisedRegression(ParametricResult):
         """Residuals are the normal quantiles of a seeded draw within each row's probability."""
         law, y, ndtri = self._law(), self._response.y, special().ndtri
         levels = law.cdf(y)
-        if not self._response.always_dispersed:
+        if hasattr(law, "pmf"):
             levels -= np.random.default_rng(SEED).random(len(y)) * law.pmf(y)
         scores = ndtri(levels.clip(1e-15, 1 - 1e-15))
-        fitted = self._unit * self._means
+        fitted = self._fitted_and_residuals()[0]
         return Picture(fitted, self._observed, scores, 1.0, ndtri, "the normal law")

@@ -1,28 +1,39 @@
-"""The laws of a response, for `glm`. `_loops/laws.pxd` has their losses.
+"""The laws of a response, for `glm`. `_loops/responses.pxd` has their losses.
 
 A law is a family and a dispersion. For counts and proportions, a dispersion of 0 is the plain law.
+A smoother needs only `link`, `mean`, `variance` and `derivatives` to fit any of them.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import lgamma, log
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from rhofast._data.validation import Flags, Floats, Indices
 from rhofast._dispatch import core
+from rhofast.families import _tweedie
 from rhofast.families._laws import Kernel, special
+from rhofast.families._links import LINKS, LOG, LOGIT, Link
+
+_EDGE = 2e-16  # the nearest that a chance comes to 0 or 1, or an identity link's mean to 0
 
 
 @dataclass(frozen=True)
 class ResponseLaw:
-    """The law that `glm` chose. A count's `dispersion` is 0 unless it is overdispersed."""
+    """The law that `glm` chose. A count's `dispersion` is 0 unless it is overdispersed.
+
+    `power` is that of the mean in a Tweedie law's variance, and None for the other laws.
+    """
 
     name: str
     dispersion: float
+    power: float | None = None
 
     def __str__(self) -> str:
+        if self.power is not None:
+            return f"{self.name}(power={self.power:.3g}, dispersion={self.dispersion:.3g})"
         return f"{self.name}(dispersion={self.dispersion:.3g})" if self.dispersion else self.name
 
 
@@ -32,18 +43,50 @@ def _scipy_law(name: str) -> Any:
     return generator(name)
 
 
+@dataclass(frozen=True, eq=False)
 class Response(ABC):
-    """Observations of one family."""
+    """Observations of one family. A row's variance is divided by its weight, whose mean is 1."""
 
-    names: tuple[str, str]  # of the plain law, and of the dispersed one
-    always_dispersed = False
-    most_dispersion = 1e3
+    y: Floats
+    trials: Floats
+    link: Link
+    weights: Floats | None = None
+    power: float = 1.5  # of the mean in the variance, for Tweedie's law alone
 
-    def __init__(self, y: Floats, trials: Floats) -> None:
-        self.y, self.trials = y, trials
+    names: ClassVar[tuple[str, str]]  # of the plain law, and of the dispersed one
+    kinds: ClassVar[dict[str, int]]  # the compiled loss under each link; the first is the default
+    always_dispersed: ClassVar[bool] = False
+    unitless: ClassVar[bool] = True  # if not, y is to be divided by a typical value
+    quasi: ClassVar[bool] = False  # whether the law is only a mean and a variance
+    most_dispersion: ClassVar[float] = 1e3
 
     def take(self, index: Indices | slice) -> Self:
-        return type(self)(self.y[index], self.trials[index])
+        weights = None if self.weights is None else self.weights[index]
+        return replace(self, y=self.y[index], trials=self.trials[index], weights=weights)
+
+    @classmethod
+    def default_link(cls) -> Link:
+        return LINKS[next(iter(cls.kinds))]
+
+    @property
+    def row_weights(self) -> Floats:
+        return np.ones(len(self.y)) if self.weights is None else self.weights
+
+    @property
+    def trust(self) -> Floats | float:
+        """The weights for the screen. A light row may be noisy, but a heavy one need not be
+        precise: its weight may come from a survey's design."""
+        return 1.0 if self.weights is None else np.minimum(self.weights, 1)
+
+    @property
+    def variance_power(self) -> float:
+        """The power of a small mean in the plain law's variance."""
+        return 1.0
+
+    @property
+    def confined(self) -> bool:
+        """Whether the link can take the mean out of its range."""
+        return self.link.name == "identity" or (self.bounded and self.link.name == "log")
 
     def law(self, dispersion: float) -> ResponseLaw:
         return ResponseLaw(self.names[bool(dispersion)], float(dispersion))
@@ -62,16 +105,29 @@ class Response(ABC):
         """The rows whose value may be common for reasons of its own, and is never gross."""
         return None
 
-    @staticmethod
-    def link(rate: Floats) -> Floats:
-        return np.log(rate)
-
-    @staticmethod
-    def rate(eta: Floats) -> Floats:
-        return np.exp(np.minimum(eta, 700))
+    def rate(self, eta: Floats) -> Floats:
+        """Return the mean of one trial, which is kept within its range."""
+        rate = self.link.inverse(eta)
+        if self.bounded:
+            return rate.clip(_EDGE, 1 - _EDGE)
+        return np.maximum(rate, _EDGE) if self.confined else rate
 
     def mean(self, eta: Floats) -> Floats:
-        return self.trials * self.rate(eta.clip(-200, 200))
+        return self.trials * self.rate(eta if self.confined else eta.clip(-200, 200))
+
+    def derivatives(self, eta: Floats) -> tuple[Floats, Floats]:
+        """Return each row's score and expected curvature in the predictor, at unit dispersion.
+
+        A step of Fisher's scoring fits eta + score / curvature, with the curvatures as weights.
+        """
+        mean = self.mean(eta)
+        rise = self.trials * self.link.slope(eta.clip(-200, 200))
+        pull = self.row_weights * rise / self.variance(mean, float(self.always_dispersed))
+        return pull * (self.y - mean), pull * rise
+
+    def pearson(self, mean: Floats) -> float:
+        """Return the dispersion by moments, of a law whose variance is proportional to it."""
+        return float(np.mean(self.row_weights * (self.y - mean) ** 2 / self.variance(mean, 1.0)))
 
     @abstractmethod
     def linked(self) -> Floats:
@@ -92,9 +148,9 @@ class Response(ABC):
         """Return signed residuals for the screen. `spread` is their typical size on the link's
         scale."""
 
-    @abstractmethod
     def log_density(self, mean: Floats, dispersion: float) -> Floats:
         """Return each row's log density, up to a term that depends on y alone."""
+        raise NotImplementedError(f"{self.names[0]} has only a mean and a variance")
 
     @abstractmethod
     def distribution(self, mean: Floats, trials: Floats, dispersion: float) -> Any:
@@ -105,27 +161,27 @@ class Counts(Response):
     """Poisson or, with the variance mean + dispersion * mean², negative binomial."""
 
     names = ("poisson", "negative binomial")
+    kinds: ClassVar = {"log": core.POISSON, "identity": core.POWER_IDENTITY}
 
     @property
     def heap(self) -> Flags:
         return self.y == 0
 
     def linked(self) -> Floats:
-        return np.log(self.y + 0.5)
+        return self.link(self.y + 0.5)
 
-    def loss(self, dispersion: float, padding: float) -> tuple[Kernel, Floats, None]:
-        return (core.POISSON, 0.0, 0.0, 0.0), self.y + padding if padding else self.y, None
+    def loss(self, dispersion: float, padding: float) -> tuple[Kernel, Floats, Floats | None]:
+        kernel = (self.kinds[self.link.name], self.variance_power, 0.0, 0.0)
+        return kernel, self.y + padding if padding else self.y, self.weights
 
     def variance(self, mean: Floats, dispersion: float) -> Floats:
         return mean * (1 + dispersion * mean)
 
     def misfits(self, eta: Floats, spread: float) -> Floats:
-        mean = self.mean(eta)
+        y, mean = self.trust * self.y, self.trust * self.mean(eta)
         # A count has little room to be too low, but its log has room.
-        gap = np.where(
-            self.y > mean, self.y - mean, (mean + 0.5) * np.log((self.y + 0.5) / (mean + 0.5))
-        )
-        return gap / np.sqrt(1 + self.variance(mean, spread**2))  # the 1 excuses a lone event
+        gap = np.where(y > mean, y - mean, (mean + 0.5) * np.log((y + 0.5) / (mean + 0.5)))
+        return gap / np.sqrt(1 + mean * (1 + spread**2 * mean))  # the 1 excuses a lone event
 
     def log_density(self, mean: Floats, dispersion: float) -> Floats:
         y = self.y
@@ -148,6 +204,10 @@ class Proportions(Response):
     """
 
     names = ("binomial", "overdispersed binomial")
+    kinds: ClassVar = {
+        "logit": core.BINOMIAL, "probit": core.BINOMIAL_PROBIT, "cloglog": core.BINOMIAL_CLOGLOG,
+        "log": core.BINOMIAL_LOG, "identity": core.BINOMIAL_IDENTITY,
+    }  # fmt: skip
     most_dispersion = 0.99
 
     def law(self, dispersion: float) -> ResponseLaw:
@@ -162,35 +222,27 @@ class Proportions(Response):
     def bounded(self) -> bool:
         return True
 
-    @staticmethod
-    def link(rate: Floats) -> Floats:
-        return np.log(rate / (1 - rate))
-
-    @staticmethod
-    def rate(eta: Floats) -> Floats:
-        return 1 / (1 + np.exp(-eta.clip(-36, 36)))
-
     def linked(self) -> Floats:
-        return np.log((self.y + 0.5) / (self.trials - self.y + 0.5))
+        return self.link((self.y + 0.5) / (self.trials + 1))
 
     def loss(self, dispersion: float, padding: float) -> tuple[Kernel, Floats, Floats]:
         trials = self.trials + 2 * padding
         counts = trials / (1 + dispersion * (self.trials - 1)) if dispersion else trials
-        return (core.BINOMIAL, 0.0, 0.0, 0.0), (self.y + padding) / trials, counts
+        counts = counts if self.weights is None else counts * self.weights
+        return (self.kinds[self.link.name], 0.0, 0.0, 0.0), (self.y + padding) / trials, counts
 
     def variance(self, mean: Floats, dispersion: float) -> Floats:
         return mean * (1 - mean / self.trials) * (1 + dispersion * (self.trials - 1))
 
     def misfits(self, eta: Floats, spread: float) -> Floats:
         mean = self.mean(eta)
-        variance, gap = self.variance(mean, 0.0), self.y - mean
+        variance, gap = mean * (1 - mean / self.trials), self.y - mean
         if self.binary:
             return gap / np.sqrt(variance + 1e-9)
         # Near a bound there is little room for y to be wrong, but the link has room.
-        sizes = np.maximum(
-            np.abs(gap) / np.sqrt(1 + variance), np.abs(self.linked() - eta) * np.sqrt(variance)
-        )
-        return np.copysign(sizes, gap)
+        odds = LOGIT((self.y + 0.5) / (self.trials + 1)) - LOGIT(mean / self.trials)
+        sizes = np.maximum(np.abs(gap) / np.sqrt(1 + variance), np.abs(odds) * np.sqrt(variance))
+        return np.copysign(sizes * np.sqrt(self.trust), gap)
 
     def _shapes(self, chance: Floats, dispersion: float) -> tuple[Floats, Floats]:
         return (1 / dispersion - 1) * chance, (1 / dispersion - 1) * (1 - chance)
@@ -211,27 +263,95 @@ class Proportions(Response):
 class Amounts(Response):
     """Gamma, with the variance dispersion * mean². Its coefficients need no dispersion."""
 
-    names, always_dispersed = ("gamma", "gamma"), True
+    names, always_dispersed, unitless = ("gamma", "gamma"), True, False
+    kinds: ClassVar = {"log": core.GAMMA, "identity": core.POWER_IDENTITY}
+
+    @property
+    def variance_power(self) -> float:
+        return 2.0
 
     def linked(self) -> Floats:
-        return np.log(self.y)
+        return self.link(self.y)
 
-    def loss(self, dispersion: float, padding: float) -> tuple[Kernel, Floats, None]:
-        return (core.GAMMA, 0.0, 0.0, 0.0), self.y, None
+    def loss(self, dispersion: float, padding: float) -> tuple[Kernel, Floats, Floats | None]:
+        return (self.kinds[self.link.name], 2.0, 0.0, 0.0), self.y, self.weights
 
     def variance(self, mean: Floats, dispersion: float) -> Floats:
         return dispersion * mean**2
 
     def misfits(self, eta: Floats, spread: float) -> Floats:
-        logs = (self.linked() - eta).clip(-700, 200)
-        return np.where(logs > 0, np.expm1(logs), logs) / spread
+        logs = (LOG(self.y) - (LOG(self.rate(eta)) if self.confined else eta)).clip(-700, 200)
+        return np.where(logs > 0, np.expm1(logs) * np.sqrt(self.trust), logs * self.trust) / spread
 
     def log_density(self, mean: Floats, dispersion: float) -> Floats:
-        shape, ratios = 1 / dispersion, self.y / mean
-        return shape * (np.log(ratios) - ratios + log(shape)) - lgamma(shape)
+        shape, ratios = (1.0 if self.weights is None else self.weights) / dispersion, self.y / mean
+        level = lgamma(1 / dispersion) if self.weights is None else special().gammaln(shape)
+        return shape * (np.log(ratios) - ratios + np.log(shape)) - level
 
     def distribution(self, mean: Floats, trials: Floats, dispersion: float) -> Any:
         return _scipy_law("gamma")(1 / dispersion, scale=mean * dispersion)
 
 
-FAMILIES: dict[str, type[Response]] = {"poisson": Counts, "binomial": Proportions, "gamma": Amounts}
+class Rates(Counts):
+    """Counts with fractions, by quasi-likelihood: the variance is dispersion * mean.
+
+    Intervals for new rows take the gamma law of that mean and variance.
+    """
+
+    names, always_dispersed, unitless, quasi = ("quasi-poisson",) * 2, True, False, True
+
+    def variance(self, mean: Floats, dispersion: float) -> Floats:
+        return dispersion * mean**self.variance_power
+
+    def distribution(self, mean: Floats, trials: Floats, dispersion: float) -> Any:
+        return _scipy_law("gamma")(mean / dispersion, scale=dispersion)
+
+
+class Costs(Rates):
+    """Tweedie's law of amounts with exact zeros: the variance is dispersion * mean^power."""
+
+    names, quasi = ("tweedie", "tweedie"), False
+    kinds: ClassVar = {"log": core.TWEEDIE, "identity": core.POWER_IDENTITY}
+
+    @property
+    def variance_power(self) -> float:
+        return self.power
+
+    def law(self, dispersion: float) -> ResponseLaw:
+        return ResponseLaw(self.names[0], float(dispersion), self.power)
+
+    def distribution(self, mean: Floats, trials: Floats, dispersion: float) -> Any:
+        return _tweedie.CompoundPoisson(mean, dispersion, self.power)
+
+
+class Shares(Proportions):
+    """Proportions with fractions, by quasi-likelihood: the variance is dispersion times the
+    binomial's.
+
+    Intervals for new rows take the beta law of that mean and variance.
+    """
+
+    names, always_dispersed, quasi = ("quasi-binomial",) * 2, True, True
+
+    def law(self, dispersion: float) -> ResponseLaw:
+        return ResponseLaw(self.names[0], float(dispersion))
+
+    @property
+    def binary(self) -> bool:
+        return False
+
+    def variance(self, mean: Floats, dispersion: float) -> Floats:
+        return dispersion * mean * (1 - mean / self.trials)
+
+    def misfits(self, eta: Floats, spread: float) -> Floats:
+        return super().misfits(eta, spread) / min(spread, 1)
+
+    def distribution(self, mean: Floats, trials: Floats, dispersion: float) -> Any:
+        size = 1 / np.minimum(dispersion / trials, self.most_dispersion) - 1
+        return _scipy_law("beta")(size * mean / trials, size * (1 - mean / trials), scale=trials)
+
+
+FAMILIES: dict[str, type[Response]] = {
+    "poisson": Counts, "binomial": Proportions, "gamma": Amounts, "tweedie": Costs,
+}  # fmt: skip
+FRACTIONAL: dict[str, type[Response]] = {"poisson": Rates, "binomial": Shares}

@@ -1,0 +1,92 @@
+"""Tweedie's law for a power between 1 and 2: a Poisson number of gamma amounts, added up.
+
+The density is the series of Dunn and Smyth (2005) over that number. Its terms form one smooth
+bump, so a wide bump is summed at a stride, and every row costs the same.
+"""
+
+from math import exp, log
+from typing import NamedTuple
+
+import numpy as np
+lazy from scipy.optimize import elementwise, minimize
+
+from rhofast._data.validation import TINY, Floats
+from rhofast.families._laws import special
+
+POWERS = (1.05, 1.99)  # nearer to 1, the density is a comb and the likelihood has many peaks
+_ARM = 8  # terms on each side of the density's largest, at most a deviation apart
+_CDF_ARM = 24  # the same for the distribution function, whose terms have a step in them
+_MOST_EVENTS = 1e9  # past which rounding in the log-gamma function swamps the terms
+
+
+def log_density(y: Floats, mean: Floats, dispersion: Floats, power: float) -> Floats:
+    """Return the log of each row's density or, at 0, of its mass."""
+    above, below, positive = power - 1, 2 - power, y > 0
+    result = -(mean**-above) * (y / above + mean / below) / dispersion
+    shape, logs, scales = below / above, np.log(y[positive]), np.log(dispersion[positive])
+    peak = np.minimum(np.exp(below * logs - scales) / below, _MOST_EVENTS)
+    stride = np.maximum(np.sqrt(peak * above), 1).astype(int)
+    first = np.maximum(np.rint(peak).astype(int) - _ARM * stride, 1)
+    events = first + stride * np.arange(2 * _ARM + 1)[:, None]
+    # Rows share their numbers of events, so the log-gamma function is taken once for each.
+    if (most := events.max(initial=0)) < events.size:
+        values, index = np.arange(1, most + 1), events - 1
+    else:
+        values, index = np.unique(events, return_inverse=True)
+    terms = events * (shape * (logs - log(above)) - (1 + shape) * scales - log(below))
+    terms -= (special().gammaln(values + 1) + special().gammaln(values * shape))[index]
+    largest = terms.max(axis=0)
+    result[positive] += largest + np.log(stride * np.exp(terms - largest).sum(axis=0)) - logs
+    return result
+
+
+def likeliest(y: Floats, mean: Floats, weights: Floats, power: float) -> tuple[float, float]:
+    """Return the power and the dispersion of greatest likelihood, starting from a power."""
+
+    def loss(point: Floats) -> float:
+        return -float(log_density(y, mean, exp(point[1]) / weights, point[0]).mean())
+
+    # Absolute residuals are a steadier start than squares, under a heavy tail.
+    start = 2 * log(np.mean(np.sqrt(weights / mean**power) * np.abs(y - mean)) + TINY) + 1
+    if start < -log(_MOST_EVENTS) / 2:  # so little noise that every power fits alike
+        return power, float(np.mean(weights * (y - mean) ** 2 / mean**power))
+    bounds, options = (POWERS, (start - 5, start + 8)), {"ftol": 1e-6, "eps": 1e-6}
+    best = minimize(loss, (power, start), method="L-BFGS-B", bounds=bounds, options=options).x
+    return round(float(best[0]), 3), exp(best[1])  # later digits are the optimiser's noise
+
+
+class CompoundPoisson(NamedTuple):
+    """The law of some rows, with the methods of a frozen SciPy distribution that `glm` needs."""
+
+    mean: Floats
+    dispersion: Floats | float
+    power: float
+
+    def _cdf(self, y: Floats, mean: Floats, dispersion: Floats | float) -> Floats:
+        above, below = self.power - 1, 2 - self.power
+        rate = np.minimum(mean**below / (dispersion * below), _MOST_EVENTS)
+        scaled = y * rate * below / (above * mean)
+        stride = np.maximum(np.floor(np.sqrt(rate) / 3), 1)
+        first, total, mass = np.maximum(np.rint(rate) - _CDF_ARM * stride, 0), 0 * scaled, 0 * rate
+        for k in range(2 * _CDF_ARM + 1):
+            events = first + k * stride
+            chance = np.exp(events * np.log(rate) - rate - special().gammaln(events + 1))
+            under = np.where(events > 0, special().gammainc(events * below / above, scaled), 1)
+            total, mass = total + chance * under, mass + chance
+        return total / mass
+
+    def cdf(self, y: Floats) -> Floats:
+        return self._cdf(y, self.mean, self.dispersion)
+
+    def pmf(self, y: Floats) -> Floats:
+        below = 2 - self.power
+        return (y == 0) * np.exp(-(self.mean**below) / (self.dispersion * below))
+
+    def ppf(self, levels: Floats) -> Floats:
+        # Cantelli's inequality bounds the quantile.
+        high = self.mean + np.sqrt(self.dispersion * self.mean**self.power / (1 - levels))
+        root = elementwise.find_root(
+            lambda y, level, *law: self._cdf(y, *law) - level, (0.0, high),
+            args=(levels, self.mean, self.dispersion), tolerances={"xrtol": 1e-8},
+        )  # fmt: skip
+        return np.where(levels <= self.pmf(np.zeros(1)), 0.0, root.x)
