@@ -1,12 +1,10 @@
-"""`select_features`, `select_model`, and `glm` beside their peers."""
+"""`select_features` and `select_model` beside their peers."""
 
 import itertools
 
 import command
 import numpy as np
-import peers
 import problems
-from scipy import special
 from speed import race
 
 import rhofast
@@ -74,96 +72,9 @@ def degrees(options):
         print(f"{law}, {spoil}: right in {np.mean(hits):.0%}, risk {ratio:.2f}x the true degree's")
 
 
-GLMS = {
-    "poisson, mean 5": ("poisson", 1.5, 1), "poisson, mean 0.7": ("poisson", -0.5, 1),
-    "binary": ("binomial", 0.2, 1), "binomial of 20": ("binomial", -0.5, 20),
-    "gamma, shape 4": ("gamma", 1.0, 4), "gamma, shape 1": ("gamma", 1.0, 1),
-}  # fmt: skip
-
-
-def glm_problem(rng, family, level, size):
-    """Return X, y, the truth, and X and y with the first 5% of the rows spoiled."""
-    X = rng.normal(size=(500, 4))
-    truth = np.array([level, 0.5, -0.4, 0.3, 0.0]) * (
-        2 if size == 1 and family == "binomial" else 1
-    )
-    eta, bad_X = truth[0] + X @ truth[1:], X.copy()
-    if family == "binomial":
-        y = rng.binomial(size, special.expit(eta))
-        if size == 1:  # a label can be grossly wrong only where the model is sure
-            bad_X[:25] += 5 * np.sign(truth[1:])
-        bad = np.where(truth[0] + bad_X[:25] @ truth[1:] > 0, 0, size)
-    else:
-        mean = np.exp(eta)
-        y = rng.poisson(mean) if family == "poisson" else rng.gamma(size, mean / size)
-        bad = np.rint(20 + mean[:25] * rng.uniform(20, 50, 25))
-    return X, y, truth, bad_X, np.concatenate([bad, y[25:]])
-
-
-def tails(options):
-    """Hold `glm` against maximum likelihood where a skewed column's tail has most information."""
-    import statsmodels.api as sm
-
-    print("| response | n | clean / ML | coverage | 5% in a leverage cluster / clean ML |")
-    for family, level, n in (("binomial", -4, 10_000), ("binomial", 0, 1000), ("poisson", 1, 1000)):
-        kind = sm.families.Binomial() if family == "binomial" else sm.families.Poisson()
-        errors, covered = [], []
-        for run in range(options.runs):
-            rng = np.random.default_rng(options.seed + run)
-            X = np.column_stack([rng.lognormal(0, 1.5, n), rng.normal(size=n)])
-            truth = np.array([level, 3 / X[:, 0].max(), 0.3])
-            mean = kind.link.inverse(truth[0] + X @ truth[1:])
-            y = rng.binomial(1, mean) if family == "binomial" else rng.poisson(mean)
-            cluster = np.add(X[: n // 20], [0, 15 if level >= 0 else -15])
-            bad = np.vstack([X, cluster]), np.append(y, np.full(n // 20, level < 0))
-            fits = [rhofast.glm(*one, family=family) for one in ((X, y), bad)]
-            likeliest = sm.GLM(y, peers.with_ones(X), kind).fit()
-            errors.append(
-                [(((one.params - truth) / likeliest.bse) ** 2).sum() for one in (*fits, likeliest)]
-            )
-            low, high = fits[0].confidence_interval().T
-            covered.append((low < truth) & (truth < high))
-        clean, spoiled, best = np.mean(errors, axis=0)
-        print(
-            f"| {family}, level {level} | {n:,} | {clean / best:.2f} | {np.mean(covered):.1%} "
-            f"| {spoiled / best:.2f} |"
-        )
-
-
-def glms(options):
-    import statsmodels.api as sm
-
-    kinds = {"poisson": sm.families.Poisson(), "binomial": sm.families.Binomial()}
-    kinds["gamma"] = sm.families.Gamma(sm.families.links.Log())
-    print("| response | clean / ML | spoiled / clean ML | coverage | ms | glmrob (error / ours) |")
-    for label, (family, level, size) in GLMS.items():
-        trials, errors, covered = size if family == "binomial" else None, [], []
-        for run in range(options.runs):
-            X, y, truth, *bad = glm_problem(
-                np.random.default_rng(options.seed + run), family, level, size
-            )
-            fits = [rhofast.glm(*one, family=family, trials=trials) for one in ((X, y), bad)]
-            response = np.column_stack([y, size - y]) if trials else y
-            likeliest = sm.GLM(response, peers.with_ones(X), kinds[family]).fit()
-            errors.append([((one.params - truth) ** 2).sum() for one in (*fits, likeliest)])
-            low, high = fits[1].confidence_interval().T
-            covered.append((low < truth) & (truth < high))
-        clean, spoiled, best = np.mean(errors, axis=0)
-        spent = race(
-            {"": lambda a=bad, f=family, t=trials: rhofast.glm(*a, family=f, trials=t)}, 0.3
-        )[0][""]
-        theirs, time = peers.glmrob(*bad, np.full(500, size), family)
-        print(
-            f"| {label} | {clean / best:.2f} | {spoiled / best:.2f} | {np.mean(covered):.1%} "
-            f"| {spent * 1e3:.2f} | {time / spent:.1f}x "
-            f"({((theirs - truth) ** 2).sum() / errors[-1][1]:.1f}) |",
-            flush=True,
-        )
-
-
 if __name__ == "__main__":
     command.run(
         __doc__,
-        (features, degrees, glms, tails),
+        (features, degrees),
         runs={"type": int, "default": 200},
     )

@@ -5,25 +5,28 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rhofast import MultiIndex, Regression
+from rhofast import GeneralisedRegression, MultiIndex, Regression
 from rhofast._data import Encoder, Table, read_table
 from rhofast._data.encoder import is_lone_column
 from rhofast._data.frames import all_numeric, is_frame
 from rhofast._data.read import read_response
-from rhofast._data.validation import Flags, Floats, import_extra
-from rhofast._estimators import multi_index
+from rhofast._data.rows import require_aligned
+from rhofast._data.validation import Flags, Floats, import_extra, require_choice
+from rhofast._estimators import glm, multi_index
 from rhofast._estimators.regress import fit_table
-from rhofast._estimators.regression_arguments import read_options
+from rhofast._estimators.regression_arguments import read_contamination, read_options
 from rhofast._estimators.smoother_arguments import read_norm, read_structures
 from rhofast._smoothers.scattered.growth import NAMES
+from rhofast._threads import count_workers
 from rhofast.families import ErrorLaw
 
 import_extra("sklearn", "sklearn")
 
-from sklearn.base import BaseEstimator, RegressorMixin  # noqa: E402
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
+from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
 
-__all__ = ["MultiIndexRegressor", "RhoRegressor"]
+__all__ = ["MultiIndexRegressor", "RhoClassifier", "RhoRegressor"]
 
 
 def _is_mixed(X: Any) -> bool:
@@ -31,9 +34,12 @@ def _is_mixed(X: Any) -> bool:
     return is_frame(X) and not all_numeric(X)
 
 
-class _Regressor(RegressorMixin, BaseEstimator):
-    result_: Regression | MultiIndex
+def _intercept_and_slopes(params: Floats, intercept: bool) -> tuple[float, Floats]:
+    params = np.nan_to_num(params)
+    return float(params[0]) if intercept else 0.0, params[int(intercept) :]
 
+
+class _Estimator(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -55,6 +61,15 @@ class _Regressor(RegressorMixin, BaseEstimator):
             return table._replace(encoder=Encoder.numeric(self.feature_names_in_))
         return table
 
+    def _new_rows(self, X: Any) -> Any:
+        check_is_fitted(self)
+        as_it_is = _is_mixed(X) or (self._mixed and is_frame(X))
+        return validate_data(self, X, accept_sparse="csr", reset=False, skip_check_array=as_it_is)
+
+
+class _Regressor(RegressorMixin, _Estimator):
+    result_: Regression | GeneralisedRegression | MultiIndex
+
     @property
     def outliers_(self) -> Flags:
         check_is_fitted(self)
@@ -62,9 +77,7 @@ class _Regressor(RegressorMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Floats:
         """Return the fitted value at each row."""
-        check_is_fitted(self)
-        as_it_is = _is_mixed(X) or (self._mixed and is_frame(X))
-        X = validate_data(self, X, accept_sparse="csr", reset=False, skip_check_array=as_it_is)
+        X = self._new_rows(X)
         return self.result_.predict(X)
 
 
@@ -76,6 +89,10 @@ class RhoRegressor(_Regressor):
 
     Parameters
     ----------
+    family : "poisson", "binomial", "gamma" or "tweedie", optional
+        If given, the model is that of `rhofast.glm`, and `predict` gives the mean.
+    link : str, optional
+        With a `family`, as in `rhofast.glm`.
     target, errors, contamination, workers
         As in `rhofast.regress`.
     fit_intercept : bool
@@ -88,7 +105,7 @@ class RhoRegressor(_Regressor):
         one for each of its dummies, in the order of `result_.names`.
     intercept_, scale_ : float
     outliers_ : ndarray of bool, shape (n_samples,)
-    result_ : rhofast.Regression
+    result_ : rhofast.Regression or rhofast.GeneralisedRegression
         The whole result, with its inference.
 
     Examples
@@ -99,39 +116,138 @@ class RhoRegressor(_Regressor):
     [21.0]
     """
 
-    result_: Regression
+    result_: Regression | GeneralisedRegression
 
     def __init__(
         self,
         *,
+        family: Literal["poisson", "binomial", "gamma", "tweedie"] | None = None,
+        link: str | None = None,
         target: Literal["auto", "median", "mean"] = "auto",
         errors: str | ErrorLaw | Sequence[str | ErrorLaw] = "auto",
         contamination: Literal["auto"] | None = "auto",
         fit_intercept: bool = True,
         workers: int = 1,
     ) -> None:
+        self.family = family
+        self.link = link
         self.target = target
         self.errors = errors
         self.contamination = contamination
         self.fit_intercept = fit_intercept
         self.workers = workers
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.family is not None
+        return tags
+
     def fit(self, X: Any, y: Any) -> RhoRegressor:
         """Fit the model, and return it."""
         table = self._table(X, y, self.fit_intercept, 2)
         # One-hot columns beside an intercept are usual in a pipeline, so aliasing gets no warning.
-        self.result_ = fit_table(
-            table, read_options(self.errors, self.target, self.contamination, self.workers)
-        )
-        params = np.nan_to_num(self.result_.params)
-        self.coef_ = params[int(self.fit_intercept) :]
-        self.intercept_ = float(params[0]) if self.fit_intercept else 0.0
+        if self.family is None:
+            if self.link is not None:
+                raise ValueError("link goes with a family; pass one, or leave link out.")
+            options = read_options(self.errors, self.target, self.contamination, self.workers)
+            self.result_ = fit_table(table, options)
+        elif self.errors != "auto" or self.target not in ("auto", "mean"):
+            raise ValueError("family sets the law and fits the mean; leave out errors and target.")
+        else:
+            self.result_ = glm.fit_table(
+                table, self.family, link=self.link, workers=count_workers(self.workers),
+                screened=read_contamination(self.contamination),
+            )  # fmt: skip
+        self.intercept_, self.coef_ = _intercept_and_slopes(self.result_.params, self.fit_intercept)
         return self
 
     @property
     def scale_(self) -> float:
         check_is_fitted(self)
         return self.result_.scale
+
+
+class RhoClassifier(ClassifierMixin, _Estimator):
+    """Logistic regression that gross errors in X cannot move: `rhofast.glm` as a classifier.
+
+    There is no penalty. Classes that can be separated get finite coefficients and no warning. Of
+    more than two classes, each is fitted against the rest, and the chances are scaled to sum to 1.
+
+    Parameters
+    ----------
+    link : "logit", "probit" or "cloglog"
+    contamination, workers
+        As in `rhofast.glm`.
+    fit_intercept : bool
+        Whether to add an intercept.
+
+    Attributes
+    ----------
+    classes_ : ndarray, shape (n_classes,)
+    coef_ : ndarray, shape (n_models, n_features)
+        Two classes have one model, of the second. More have one each.
+    intercept_ : ndarray, shape (n_models,)
+    outliers_ : ndarray of bool, shape (n_samples,)
+        The rows that any model set aside.
+    results_ : tuple of rhofast.GeneralisedRegression
+        Each model's whole result, with its inference.
+
+    Examples
+    --------
+    >>> from rhofast.sklearn import RhoClassifier
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], ["no", "no", "yes", "no", "yes", "yes"]
+    >>> RhoClassifier().fit(X, y).predict([[0], [9]]).tolist()
+    ['no', 'yes']
+    """
+
+    def __init__(
+        self,
+        *,
+        link: Literal["logit", "probit", "cloglog"] = "logit",
+        contamination: Literal["auto"] | None = "auto",
+        fit_intercept: bool = True,
+        workers: int = 1,
+    ) -> None:
+        self.link = link
+        self.contamination = contamination
+        self.fit_intercept = fit_intercept
+        self.workers = workers
+
+    def fit(self, X: Any, y: Any) -> RhoClassifier:
+        """Fit the model, and return it."""
+        require_choice(self.link, "link", ("logit", "probit", "cloglog"))
+        screened, workers = read_contamination(self.contamination), count_workers(self.workers)
+        require_aligned(X=X, y=y)
+        y = validate_data(self, y=y)
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        table, count = self._table(X, codes, self.fit_intercept, 2), len(self.classes_)
+        if count < 2:
+            raise ValueError("y has only one class; pass rows of at least two.")
+        self.results_ = tuple(
+            glm.fit_table(
+                table._replace(y=1.0 * (codes == code)), "binomial", link=self.link,
+                screened=screened, workers=workers,
+            )
+            for code in (range(count) if count > 2 else [1])
+        )  # fmt: skip
+        parts = [_intercept_and_slopes(one.params, self.fit_intercept) for one in self.results_]
+        self.intercept_, self.coef_ = map(np.array, zip(*parts, strict=True))
+        self.outliers_ = np.logical_or.reduce([one.outliers for one in self.results_])
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return the chance of each class at each row, in the order of `classes_`."""
+        X = self._new_rows(X)
+        chances = np.column_stack([one.predict(X) for one in self.results_])
+        if len(self.results_) == 1:
+            return np.hstack([1 - chances, chances])
+        return chances / chances.sum(axis=1, keepdims=True)
+
+    def predict(self, X: Any) -> Any:
+        """Return the likeliest class at each row."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
 
 
 class MultiIndexRegressor(_Regressor):

@@ -200,7 +200,7 @@ class Generalised(NamedTuple):
     def _with_power(self, result: Solution) -> Solution:
         """Estimate a Tweedie law and the coefficients by turns. They are orthogonal, so few do."""
         model, kept = self.model, ~result.gross
-        count = int(_POWER_ROWS * len(kept) / max(np.count_nonzero(model.response.y[kept]), 1))
+        count = int(_POWER_ROWS * len(kept) / (np.count_nonzero(model.response.y[kept]) or 1))
         sample = sample_for(model.rows, self.design, count)
         part = model.take(sample[kept[sample]])
         y, weights = part.response.y, part.response.row_weights

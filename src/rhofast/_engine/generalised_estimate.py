@@ -50,7 +50,7 @@ class GeneralisedEstimate(NamedTuple):
         return procedure.model.fit(~own).coefficients - procedure.model.fit(~given).coefficients
 
     def joint_covariance(self) -> Floats:
-        """Return the covariance of an inflated model's coefficients: the counts', then the odds'."""
+        """Return the covariance of an inflated model's counts and then its odds."""
         inflation, groups, size = self.solution.inflation, self.design.groups, self.rows.n_params
         assert inflation is not None
         groups = None if groups is None else groups[~self.solution.gross]

@@ -104,7 +104,9 @@ class Mixture(NamedTuple):
         """Return the inverse of the curvature, with any negative eigenvalue made positive."""
         grams = {(a, b): blocks[a] * one @ blocks[b].T for (a, b), one in at.curvatures.items()}
         order = range(len(blocks))
-        matrix = np.block([[grams[a, b] if a <= b else grams[b, a].T for b in order] for a in order])
+        matrix = np.block(
+            [[grams[a, b] if a <= b else grams[b, a].T for b in order] for a in order]
+        )
         sizes = np.sqrt(np.abs(matrix.diagonal()) + TINY)
         values, vectors = np.linalg.eigh(matrix / sizes / sizes[:, None])
         vectors *= sizes[:, None]

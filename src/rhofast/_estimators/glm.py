@@ -10,14 +10,14 @@ from rhofast._data import Table, frame_of, read_table, response_or_frame
 from rhofast._data.rows import named_column, read_column, require_aligned, usable_rows
 from rhofast._data.validation import Floats, require_choice
 from rhofast._engine.generalised_estimate import GeneralisedEstimate, estimate_generalised
+from rhofast._estimators.glm_arguments import check_inflation, read_family
 from rhofast._estimators.regression_arguments import (
     read_contamination,
     require_size,
     warn_if_aliased,
 )
-from rhofast._estimators.glm_arguments import check_inflation, read_family
-from rhofast._results.inflated import InflatedRegression
 from rhofast._results.glm import GeneralisedRegression
+from rhofast._results.inflated import InflatedRegression
 from rhofast._results.parametric import shared_fields
 from rhofast._threads import count_workers
 from rhofast.families._responses import FAMILIES, ResponseLaw

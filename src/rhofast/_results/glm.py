@@ -132,7 +132,9 @@ class GeneralisedRegression(ParametricResult):
 
     def _law(self) -> Any:
         response, dispersion = self._response, self._dispersion
-        weighted: Any = dispersion / response.row_weights if response.always_dispersed else dispersion
+        weighted: Any = (
+            dispersion / response.row_weights if response.always_dispersed else dispersion
+        )
         return response.distribution(self._means, response.trials, weighted)
 
     def _misfits(self) -> list[str]:

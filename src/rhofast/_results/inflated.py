@@ -30,7 +30,9 @@ class _WithZeros(NamedTuple):
         return self.chance * (y == 0) + (1 - self.chance) * self.counts.pmf(y)
 
     def ppf(self, levels: Floats) -> Floats:
-        return np.maximum(self.counts.ppf(np.maximum(levels - self.chance, 0) / (1 - self.chance)), 0)
+        return np.maximum(
+            self.counts.ppf(np.maximum(levels - self.chance, 0) / (1 - self.chance)), 0
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,7 +6,7 @@ A smoother needs only `link`, `mean`, `variance` and `derivatives` to fit any of
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from math import lgamma, log
+from math import lgamma
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,6 +18,7 @@ from rhofast.families._laws import Kernel, special
 from rhofast.families._links import LINKS, LOG, LOGIT, Link
 
 _EDGE = 2e-16  # the nearest that a chance comes to 0 or 1, or an identity link's mean to 0
+_SQUEEZE = 0.01  # how far the screen draws a proportion in from 0 and 1
 
 
 @dataclass(frozen=True)
@@ -324,6 +325,10 @@ class Costs(Rates):
         return _tweedie.CompoundPoisson(mean, dispersion, self.power)
 
 
+def _squeezed(share: Floats) -> Floats:
+    return (share + _SQUEEZE) / (1 + 2 * _SQUEEZE)
+
+
 class Shares(Proportions):
     """Proportions with fractions, by quasi-likelihood: the variance is dispersion times the
     binomial's.
@@ -344,7 +349,16 @@ class Shares(Proportions):
         return dispersion * mean * (1 - mean / self.trials)
 
     def misfits(self, eta: Floats, spread: float) -> Floats:
-        return super().misfits(eta, spread) / min(spread, 1)
+        share, rate = _squeezed(self.y / self.trials), _squeezed(self.rate(eta))
+        deviation = np.sqrt(rate * (1 - rate))
+        # As for counts of successes, the logit has room where the share itself has none.
+        sizes = np.maximum(
+            np.abs(share - rate) / deviation, np.abs(LOGIT(share) - LOGIT(rate)) * deviation
+        )
+        return np.copysign(sizes, share - rate) * np.sqrt(self.trials * self.trust) / min(spread, 1)
+
+    def linked(self) -> Floats:
+        return self.link(_squeezed(self.y / self.trials))
 
     def distribution(self, mean: Floats, trials: Floats, dispersion: float) -> Any:
         size = 1 / np.minimum(dispersion / trials, self.most_dispersion) - 1
