@@ -10,6 +10,7 @@ from rhofast._data.validation import Flags, Floats, Indices, is_mapped
 from rhofast._dispatch import core
 from rhofast._engine import linear, tuning
 from rhofast._engine.design import Design, make_design
+from rhofast._engine.given import GivenFit
 from rhofast._engine.inference import Inference, at_least, contrasts_of, infer
 from rhofast._engine.linear import Linear, Target, alarm_cost
 from rhofast._engine.linear_screen import EXACT
@@ -106,6 +107,8 @@ class LinearEstimate(NamedTuple):
         edged = solution.sharpness > max(tuning.SHARP, rows_each / tuning.ROWS_EACH)
         local = sandwich(solution.fit, solution.centring, edged, contrasts, self.design.groups)
         covariance = local.covariance
+        if isinstance(solution.fit, GivenFit) and self.procedure.scale is None:
+            covariance = solution.fit.with_scale_error(covariance)
         # Under skewed errors, a symmetric law estimates the target only by luck.
         if lopsidedness := self._lopsidedness():
             kept = solution.fit.rows.weighted(
@@ -156,8 +159,9 @@ def linear_procedure(
     # No density describes a y that is mostly one value.
     adaptive = not observations.heaped and (target == "median" or bool(laws) or options.skewed)
     return Linear(
-        design, observations, target, adaptive, laws, options.skewed, options.screened
-    ), rows
+        design, observations, target, adaptive, laws, options.skewed, options.screened,
+        scale=options.scale,
+    ), rows  # fmt: skip
 
 
 def estimate(table: Table, options: Options) -> LinearEstimate:

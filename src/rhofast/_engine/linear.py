@@ -5,7 +5,7 @@ or squared loss, is right whatever the errors are. The laws' fit is more precise
 are alike on every row, and estimates something else where they are not. So it must earn its place.
 """
 
-from math import inf, log
+from math import inf, log, sqrt
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -37,6 +37,7 @@ from rhofast._engine.observations import Observations
 from rhofast._engine.pilot import sample_for
 from rhofast._engine.plain import plain_estimate
 from rhofast._engine.scale import ScaleModel
+from rhofast.families._given import GivenLaw
 from rhofast.families._laws import GAUSSIAN, LAPLACE, ErrorLaw
 from rhofast.families._reference import GAUSSIAN_MAD
 
@@ -100,6 +101,12 @@ class Linear(NamedTuple):
     skewed: bool = False
     screened: bool = True
     linearised: bool = False  # the table is a Jacobian, with the residuals of a robust fit
+    scale: float | None = None  # of the errors, in the units of y, if it is known
+
+    @property
+    def specified(self) -> bool:
+        """Whether the caller vouches for the errors' density or scale, on every row."""
+        return self.scale is not None or any(isinstance(one, GivenLaw) for one in self.laws or ())
 
     def take(self, index: Indices) -> Linear:
         design = self.design.thinned(len(index) / len(self.observations.at_mode))
@@ -116,7 +123,7 @@ class Linear(NamedTuple):
         screening = self.piloted(rows)
         if not self.screened:
             return screening
-        screening = with_gross_responses(screening, self.design)
+        screening = with_gross_responses(screening, self.design, not self.specified)
         if self.linearised:  # a Jacobian is remote wherever the curve has a feature
             return screening
         return with_remote_rows(screening, rows.response, self.target == "mean")
@@ -132,7 +139,7 @@ class Linear(NamedTuple):
         if not rows.response.any(where=~gross):
             return result._replace(law=(self.laws or (GAUSSIAN,))[0], exact=True)
         if self.adaptive:
-            outcome = self._contest(kept, gross, step)
+            outcome = self._contest(kept, gross, step, unit)
             result = result._replace(outcome=outcome)
             if (adapted := self._adapted(result, outcome, step)) is not None:
                 return adapted
@@ -165,15 +172,16 @@ class Linear(NamedTuple):
                 break
         return self._loss(rows, coefficients, scale, step).solved(CONVERGED)
 
-    def _contest(self, rows: core.Rows, gross: Flags, step: float) -> Outcome:
+    def _contest(self, rows: core.Rows, gross: Flags, step: float, unit: float) -> Outcome:
         sample = sample_for(rows, self.design, tuning.LAW_ROWS)
         errors = standardised(rows, rows.response)
         low, high = bump_limits((errors[sample] * ~gross[sample]), max(1.5, step))
-        if self.screened and (low > -inf or high < inf):
+        if self.screened and not self.specified and (low > -inf or high < inf):
             aside = gross | (errors <= low) | (errors >= high)
             if np.count_nonzero(aside) < tuning.MOST_DISCOUNTED * len(aside):
                 rows = rows.weighted(~aside, rows.precisions)
-        ladder = Ladder(rows, step)
+        unit *= float(self.design.spreads[-1]) * sqrt(self.design.unit_weight)
+        ladder = Ladder(rows, step, None if self.scale is None else self.scale / unit)
         if self.laws is None and self.screened and 2 * len(sample) < rows.n_rows:
             first = Ladder(rows.take(sample), step)
             return ladder.contest(ladder.resume(first.contest(first.explore(self.skewed))))
@@ -185,6 +193,9 @@ class Linear(NamedTuple):
         target."""
         rung, fit = outcome.winner.rung, outcome.winner.fit
         offsets, rows, centring = fit.coefficients, plain.fit.rows, None
+        if self.laws and isinstance(rung.law, GivenLaw):  # its zero is where the caller put it
+            astray = not rung.law.symmetric
+            return plain._replace(offsets=offsets, fit=fit, law=rung.law, astray=astray)
         grace = alarm_cost(rung.sharpness)
         if self.design.intercept:
             same = fit.link == core.PLAIN and fit.rows.counts is rows.counts

@@ -119,12 +119,12 @@ def pilot_fit(
     return Screening(origin, unit, Residuals(rebased, floor, heap), np.zeros(rows.n_rows, bool))
 
 
-def with_gross_responses(screening: Screening, design: Design) -> Screening:
-    """Model the scale, and find the residuals that are detached in its units."""
+def with_gross_responses(screening: Screening, design: Design, uneven: bool = True) -> Screening:
+    """Model the scale if it may be `uneven`, and find the residuals detached in its units."""
     model = screening.model
     sample = sample_for(model.rows, design, tuning.PILOT_ROWS)
     part = model.take(sample)
-    scales = fit_scale(part.rows, part.heap)
+    scales = fit_scale(part.rows, part.heap) if uneven else None
     if scales is not None:
         model = model._replace(rows=model.rows.weighted(None, scales.precisions(model.rows)))
     gap = Gap.usual()._replace(crowding=tuning.LINEAR_CROWDING)

@@ -15,8 +15,8 @@ from rhofast._rho.search import TOLERANCE, grow_net
 class PlainModel:
     """Every coefficient vector and scale, under each of some laws."""
 
-    def __init__(self, rows: core.Rows, rungs: list[Rung], least_width: float) -> None:
-        self.rows, self.rungs, self.least_width = rows, rungs, least_width
+    def __init__(self, ladder: Ladder, rungs: list[Rung]) -> None:
+        self.rows, self.rungs, self.ladder = ladder.rows, rungs, ladder
 
     def point(self, step: Rung, theta: Floats, value: float = -inf) -> Candidate:
         return Candidate(step, Fit(self.rows, step.kernel, theta, core.PLAIN, value))
@@ -29,7 +29,10 @@ class PlainModel:
 
     def climb(self, step: Rung, start: Candidate, reference: Floats | None) -> Candidate:
         """Maximise T against the reference or, without one, the likelihood."""
-        theta, limits = start.theta_for(step), (0, 0, step.width / self.least_width, 0.5)
+        theta, (low, high) = start.theta_for(step), self.ladder.precisions(step.law, step.width)
+        limits = (0, low if low == high else 0, high, 0.5)
+        if low == high:
+            theta[:-1] *= high / theta[-2]
         link, tolerance = (core.PLAIN, 1e-12) if reference is None else (core.DUEL, TOLERANCE)
         value, _ = self.rows.climb(step.kernel, link, theta, limits, tolerance, -inf, reference)
         return self.point(step, theta, value)
@@ -54,7 +57,7 @@ class PlainModel:
 
 def plain_estimate(ladder: Ladder, robust: list[Candidate]) -> Outcome:
     """Grow a net from each law's maximum likelihood and from its fit with an outlier component."""
-    model = PlainModel(ladder.rows, [one.rung for one in robust], ladder.least_width)
+    model = PlainModel(ladder, [one.rung for one in robust])
     likeliest = [model.climb(one.rung, one, None) for one in robust]
     starts = [one for one in likeliest if np.isfinite(one.fit.theta).all()]
     starts += [model.point(one.rung, one.fit.theta) for one in robust]

@@ -44,6 +44,15 @@ MISFIT = 0.01  # the chi-squared for each row that is too little to matter for p
 OFF_CENTRE = 8.0  # the chi-squared from which a law's centre is not the target
 BLUR = 0.5  # steps of a rounded y: no law is narrower
 SHARP = 4.0  # the sharpness from which a law's edge sets its rate
+PEAK_ROWS = 15  # for each coefficient, over which a cusp is rounded
+PEAKED = 0.19  # the ratio of the residuals' 20% and 60% sizes: Laplace's is 0.24, and p²'s 0.17
+ATOM = 0.2  # of the width that a law gives its peak's rows, under which they are one point
+PEAK_PENALTY = 2.0  # of a cusp sharper than Laplace's, which gains by passing through rows
+
+# A law that the caller gives. Distances are squared Hellinger distances to the law, shifted.
+RESOLVED = 0.5  # n times the distance over the last blur, for each coefficient
+LEAST_LEVEL = 3  # halvings of the blur, after which a smooth law's variance is within 2% of its own
+REGULAR = 3.2  # the ratio of the distances at a shift and its half: 4 if smooth, 2 at an edge
 
 # Inference.
 N_REFITS = 12

@@ -13,6 +13,7 @@ from rhofast._data.validation import TINY, require_between, require_choice, requ
 from rhofast._engine.estimate import Options
 from rhofast._results.parametric import ParametricResult
 from rhofast._threads import count_workers
+from rhofast.families._given import GivenLaw
 from rhofast.families._laws import NAMED, ErrorLaw
 
 
@@ -41,21 +42,58 @@ def read_options(
 ) -> Options:
     target = read_target(target)
     word = errors if isinstance(errors, str) else None
+    laws = None if word in ("auto", "skewed") else _read_laws(errors)
+    if scale is not None and laws is None:
+        raise ValueError(
+            f"scale is given, but errors is {word!r} and each law measures scale its own way; "
+            "name the law too, as in errors='gaussian'."
+        )
+    if contamination is None and any(isinstance(law, GivenLaw) for law in laws or ()):
+        raise ValueError(
+            "contamination is None, which needs a built-in law in errors; leave it at 'auto'."
+        )
     return Options(
-        None if target == "auto" else target,
-        None if word in ("auto", "skewed") else _read_laws(errors),
+        None if target == "auto" else target, laws,
         word == "skewed", read_contamination(contamination), count_workers(workers),
         scale=None if scale is None else require_between(scale, "scale", TINY, 1e300, "a size"),
     )  # fmt: skip
 
 
+def _read_distribution(law: Any) -> GivenLaw:
+    """Read a SciPy distribution, whether classic, frozen or of the newer kind."""
+    family = getattr(law, "dist", law)
+    name = getattr(family, "name", None) or str(law)
+    if family is law and getattr(law, "shapes", None):
+        raise ValueError(
+            f"errors is {name} without its shape; freeze it, as in {name}({law.shapes})."
+        )
+    quantiles = law.ppf if hasattr(law, "ppf") else law.icdf
+    landmarks = quantiles(np.linspace(0, 1, 9)[:, None])
+    if landmarks.shape != (9, 1) or np.isnan(landmarks).any():
+        raise ValueError(f"errors is {name} with invalid parameters; give each one valid number.")
+    return GivenLaw(law.logpdf, name, landmarks[:, 0])
+
+
+def _read_law(law: Any) -> ErrorLaw | None:
+    if isinstance(law, str):
+        return NAMED.get(law.lower())
+    if isinstance(law, ErrorLaw):
+        return law
+    if isinstance(law, type) or (hasattr(law, "pmf") and not hasattr(law, "logpdf")):
+        return None
+    if hasattr(law, "logpdf") and (hasattr(law, "ppf") or hasattr(law, "icdf")):
+        return _read_distribution(law)
+    return GivenLaw(law, getattr(law, "__name__", "given")) if callable(law) else None
+
+
 def _read_laws(errors: Any) -> tuple[ErrorLaw, ...]:
     listed = errors if isinstance(errors, (list, tuple)) and errors else [errors]
-    laws = [NAMED.get(law.lower()) if isinstance(law, str) else law for law in listed]
+    laws = [_read_law(law) for law in listed]
     if not all(isinstance(law, ErrorLaw) for law in laws):
         raise ValueError(
             f"errors is {errors!r}; pass 'auto', 'skewed', or one or a list of "
-            f"{', '.join(map(repr, NAMED))} and the laws in rhofast.families."
+            f"{', '.join(map(repr, NAMED))}, the laws in rhofast.families, continuous SciPy "
+            "distributions and functions that return a log density."
         )
     return tuple(law for law in dict.fromkeys(laws) if law is not None)
 

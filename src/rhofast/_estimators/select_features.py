@@ -92,8 +92,8 @@ def select_features(
     X, y, errors, weights, nan_policy, data
         As in `rhofast.regress`.
     links : list, optional
-        The monotone links Ψ to choose among: vectorised functions, or "identity", "exp",
-        "logistic", "tanh", "softplus" and "sinh". The default is the identity alone.
+        The links Ψ to choose among: vectorised functions that are monotone or unimodal, or
+        "identity", "exp", "logistic", "tanh", "softplus" and "sinh". The default is the identity.
     penalty : float, optional
         For each selected column, in units of T, in place of the default.
     prior : "paper", optional

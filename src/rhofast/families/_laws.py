@@ -48,9 +48,9 @@ class ErrorLaw(ABC):
     def ppf(self, probability: ArrayLike) -> Floats:
         """Return the quantiles of the standard form."""
 
-    @abstractmethod
     def _kernel(self, n_samples: int) -> Kernel:
         """Describe to the core the smooth density that stands for this law."""
+        raise ValueError(f"errors is {self}, which this fit cannot use; name a built-in law.")
 
     @abstractmethod
     def _location_and_width(self) -> tuple[float, float]:

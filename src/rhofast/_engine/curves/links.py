@@ -1,4 +1,4 @@
-"""Monotone links Ψ, for the mean Ψ(intercept + X b)."""
+"""Monotone or unimodal links Ψ, for the mean Ψ(intercept + X b)."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -30,6 +30,7 @@ class Link(NamedTuple):
 
     name: str
     function: Callable[[Floats], Floats] | None
+    turn: int = 0  # 1 if it has a peak, -1 if it has a trough
 
     def __call__(self, eta: Floats) -> Floats:
         if self.function is None:
@@ -51,9 +52,18 @@ class Link(NamedTuple):
         )
         if not usable.any():
             raise ValueError(
-                f"link {self.name} is flat or NaN everywhere; pass a monotone function."
+                f"link {self.name} is flat or NaN everywhere; pass a monotone or unimodal one."
             )
         return float(_GRID[usable][np.abs(self(_GRID[usable]) - level).argmin()])
+
+    def peak(self) -> tuple[float, float]:
+        """Return the mode of a unimodal link, and the distance to where it is steepest. If it
+        steepens for ever, that is 1."""
+        values, slopes = self.turn * self(_GRID), np.abs(self.slope(_GRID))
+        mode = _GRID[np.nanargmax(values)]
+        steep = slopes >= (1 - 1e-6) * slopes.max()
+        width = 1.0 if steep[0] or steep[-1] else np.abs(_GRID[steep] - mode).max()
+        return float(mode), max(float(width), float(np.diff(_GRID).min()))
 
     def curve(self, X: Floats, y: Floats, weights: Floats | None) -> Curve:
         """Return the model of an intercept and some columns."""
@@ -66,6 +76,19 @@ class Link(NamedTuple):
         )  # fmt: skip
 
 
+def _turn_of(link: Link) -> int:
+    values = link(_GRID)
+    values = values[np.isfinite(values)]
+    steps = np.diff(values / 2) / (np.abs(values[1:]) + TINY)
+    signs = np.sign(steps[np.abs(steps) > 1e-9])
+    n_turns = np.count_nonzero(np.diff(signs))
+    if n_turns > 1:
+        raise ValueError(
+            f"link {link.name} is not monotone or unimodal; pass one that turns at most once."
+        )
+    return int(signs[0]) if n_turns else 0
+
+
 def read_links(links: Any) -> list[Link]:
     links = links.tolist() if isinstance(links, np.ndarray) else links
     listed = links if isinstance(links, (list, tuple)) and links else [links or "identity"]
@@ -74,14 +97,10 @@ def read_links(links: Any) -> list[Link]:
         if isinstance(one, str) and one in NAMED:
             result.append(Link(one, NAMED[one]))
         elif callable(one):
-            result.append(Link(getattr(one, "__name__", "link"), one))
-            values = result[-1](_GRID)
-            values = values[np.isfinite(values)]
-            steps = np.diff(values / 2) / (np.abs(values[1:]) + TINY)
-            if steps.min(initial=0) < -1e-9 and steps.max(initial=0) > 1e-9:
-                raise ValueError(f"link {result[-1].name} is not monotone; pass one that is.")
+            link = Link(getattr(one, "__name__", "link"), one)
+            result.append(link._replace(turn=_turn_of(link)))
         else:
             raise ValueError(
-                f"links has {one!r}; pass monotone functions, or any of {list(NAMED)}."
+                f"links has {one!r}; pass monotone or unimodal functions, or any of {list(NAMED)}."
             )
     return result

@@ -24,6 +24,7 @@ from rhofast._engine.observations import Observations
 from rhofast._engine.pilot import s_estimate, sample_for
 from rhofast._engine.selection.comparison import log_outlier_density, squares_terms
 from rhofast._engine.selection.stepwise import Subsets
+from rhofast._engine.selection.straddle import best_start, promising_columns
 from rhofast._engine.selection.terms import Subset, Terms, joined
 from rhofast._threads import spans
 from rhofast.families._reference import GAUSSIAN_MAD
@@ -120,6 +121,19 @@ class FeatureSearch:
         level = columns.units[0, -1] + columns.units[1, -1] * columns.response.clip(-3, 3).mean()
         start = None if link.function is None else np.array([link.start(level)])
         self.visit((), start)
+        if link.turn:
+            self.straddle()
+
+    def straddle(self) -> None:
+        """Visit some subsets with the mode of a unimodal link among the rows."""
+        columns = self.columns
+        weights, y = columns.trust * columns.precisions, columns.response.clip(-3, 3)
+        centred = weights * (y - np.average(y, weights=weights))
+        for chosen in promising_columns(columns.tamed, centred):
+            subset = joined(*columns.terms.split(chosen))
+            if len(subset) <= columns.terms.most:
+                values = columns.values[list(subset)]
+                self.visit(subset, best_start(self.link, values, centred, columns.table.y))
 
     def visit(self, subset: Subset, start: Floats | None) -> Visit:
         if subset in self.visits:
