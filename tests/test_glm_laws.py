@@ -87,7 +87,7 @@ def test_the_tweedie_density_integrates_to_its_distribution_function(power, disp
         np.linspace(0.5, 2.2, 401),
         _tweedie.CompoundPoisson(np.full(1, 2.0), dispersion, power),
     )
-    density = np.exp(_tweedie.log_density(y, 2 + 0 * y, dispersion + 0 * y, power))
+    density = np.exp(_tweedie.likelihood(y, 2 + 0 * y, dispersion + 0 * y, power)[0])
     assert integrate.simpson(density, x=y) == pytest.approx(np.ptp(law.cdf(y)), rel=1e-4)
     np.testing.assert_allclose(law.cdf(law.ppf(np.array([0.6, 0.99]))), [0.6, 0.99], 1e-6)
 

@@ -29,7 +29,6 @@ from rhofast.families._responses import Costs, Response
 _PADDING = 0.03  # of an observation for each coefficient, which holds back a fit that never ends
 LEAST_DISPERSION = 1e-9
 _POWER_ROWS = 2000  # positive ones, which give a Tweedie power to about 0.01
-_POWER_MOVE = 0.05  # a smaller change of that power moves the means too little to estimate it again
 
 
 class Likelihood(NamedTuple):
@@ -198,21 +197,18 @@ class Generalised(NamedTuple):
         return self.model.objective(~gross, padded=True).solved(CONVERGED), change
 
     def _with_power(self, result: Solution) -> Solution:
-        """Estimate a Tweedie law and the coefficients by turns. They are orthogonal, so few do."""
+        """Estimate a Tweedie law, and refit under it. The two are orthogonal, so once will do."""
         model, kept = self.model, ~result.gross
         count = int(_POWER_ROWS * len(kept) / (np.count_nonzero(model.response.y[kept]) or 1))
         sample = sample_for(model.rows, self.design, count)
         part = model.take(sample[kept[sample]])
         y, weights = part.response.y, part.response.row_weights
-        for _ in range(4):
-            last, start = result.response.power, result.coefficients
-            power, dispersion = _tweedie.likeliest(y, part.mean(start), weights, last)
-            model = model._replace(response=replace(model.response, power=power))
-            padded = result.runaway is not None or model.response.confined
-            fit = model.objective(kept, padded=padded).moved(start).solved(CONVERGED)
-            result = result._replace(fit=fit, response=model.response)
-            if abs(power - last) < _POWER_MOVE or len(sample) < len(kept):
-                break
+        start = result.coefficients
+        power, dispersion = _tweedie.likeliest(y, part.mean(start), weights, model.response.power)
+        model = model._replace(response=replace(model.response, power=power))
+        padded = result.runaway is not None or model.response.confined
+        fit = model.objective(kept, padded=padded).moved(start).solved(CONVERGED)
+        result = result._replace(fit=fit, response=model.response)
         dispersion = max(dispersion, LEAST_DISPERSION)
         return result._replace(dispersion=dispersion, net=(dispersion,))
 

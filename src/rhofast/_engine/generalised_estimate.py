@@ -57,7 +57,8 @@ class GeneralisedEstimate(NamedTuple):
         return inflation.mixture.covariance(inflation.theta, groups)[: 2 * size, : 2 * size]
 
     def inference(self) -> Inference:
-        local = sandwich(self.fit, None, False, contrasts_of(self.design, self.rows.n_params))
+        contrasts = contrasts_of(self.design, self.rows.n_params)
+        local = sandwich(self.fit, None, False, contrasts, self.design.groups)
         # Few events can give tiny scores by chance, and the law itself then says more. The least
         # dispersion covers what the solver leaves of an exact fit.
         counted = not self.procedure.model.response.always_dispersed

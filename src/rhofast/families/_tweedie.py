@@ -8,7 +8,7 @@ from math import exp, log
 from typing import NamedTuple
 
 import numpy as np
-lazy from scipy.optimize import elementwise, minimize
+lazy from scipy.optimize import elementwise
 
 from rhofast._data.validation import TINY, Floats
 from rhofast.families._laws import special
@@ -17,12 +17,19 @@ POWERS = (1.05, 1.99)  # nearer to 1, the density is a comb and the likelihood h
 _ARM = 8  # terms on each side of the density's largest, at most a deviation apart
 _CDF_ARM = 24  # the same for the distribution function, whose terms have a step in them
 _MOST_EVENTS = 1e9  # past which rounding in the log-gamma function swamps the terms
+_GAIN = 0.02  # in log-likelihood, under which the next step is the last
+_LONGEST_STEP = np.array([0.2, 1.0])  # in the power, and in the log of the dispersion
 
 
-def log_density(y: Floats, mean: Floats, dispersion: Floats, power: float) -> Floats:
-    """Return the log of each row's density or, at 0, of its mass."""
+def likelihood(y: Floats, mean: Floats, dispersion: Floats, power: float) -> tuple[Floats, Floats]:
+    """Return the log of each row's density or, at 0, of its mass, and the derivatives of that in
+    the power and in the log of the dispersion."""
     above, below, positive = power - 1, 2 - power, y > 0
-    result = -(mean**-above) * (y / above + mean / below) / dispersion
+    levels = np.log(mean)
+    common = np.exp(-above * levels) / dispersion
+    seen, expected = common * y / above, common * mean / below
+    result = -seen - expected
+    scores = np.array([seen * (levels + 1 / above) + expected * (levels - 1 / below), -result])
     shape, logs, scales = below / above, np.log(y[positive]), np.log(dispersion[positive])
     peak = np.minimum(np.exp(below * logs - scales) / below, _MOST_EVENTS)
     stride = np.maximum(np.sqrt(peak * above), 1).astype(int)
@@ -36,23 +43,43 @@ def log_density(y: Floats, mean: Floats, dispersion: Floats, power: float) -> Fl
     terms = events * (shape * (logs - log(above)) - (1 + shape) * scales - log(below))
     terms -= (special().gammaln(values + 1) + special().gammaln(values * shape))[index]
     largest = terms.max(axis=0)
-    result[positive] += largest + np.log(stride * np.exp(terms - largest).sum(axis=0)) - logs
-    return result
+    total = np.exp(terms - largest, out=terms).sum(axis=0)
+    result[positive] += largest + np.log(stride * total) - logs
+    # A score is the mean of the terms' own, each weighted by its share of the sum.
+    count = (terms * events).sum(axis=0) / total
+    growth = (terms * (values * special().digamma(values * shape))[index]).sum(axis=0) / total
+    scores[0, positive] += (growth - count * (logs - log(above) - scales)) / above**2
+    scores[0, positive] += count * (1 / below - shape / above)
+    scores[1, positive] -= count * (1 + shape)
+    return result, scores
 
 
 def likeliest(y: Floats, mean: Floats, weights: Floats, power: float) -> tuple[float, float]:
     """Return the power and the dispersion of greatest likelihood, starting from a power."""
 
-    def loss(point: Floats) -> float:
-        return -float(log_density(y, mean, exp(point[1]) / weights, point[0]).mean())
-
     # Absolute residuals are a steadier start than squares, under a heavy tail.
     start = 2 * log(np.mean(np.sqrt(weights / mean**power) * np.abs(y - mean)) + TINY) + 1
     if start < -log(_MOST_EVENTS) / 2:  # so little noise that every power fits alike
         return power, float(np.mean(weights * (y - mean) ** 2 / mean**power))
-    bounds, options = (POWERS, (start - 5, start + 8)), {"ftol": 1e-6, "eps": 1e-6}
-    best = minimize(loss, (power, start), method="L-BFGS-B", bounds=bounds, options=options).x
-    return round(float(best[0]), 3), exp(best[1])  # later digits are the optimiser's noise
+    point = last = np.array([power, start])
+    best = -np.inf
+    for _ in range(40):
+        densities, scores = likelihood(y, mean, exp(point[1]) / weights, point[0])
+        if not densities.sum() > best:
+            point = (point + last) / 2
+            if np.abs(point - last).max() < 1e-3:
+                break
+            continue
+        # The scores' covariance stands in for the curvature: Berndt, Hall, Hall and Hausman's step.
+        best, last, gradient = densities.sum(), point, scores.sum(axis=1)
+        information = len(y) * np.cov(scores) + np.eye(2)
+        step = np.linalg.solve(information, gradient)
+        step[0] = np.clip(point[0] + step[0], *POWERS) - point[0]
+        step[1] = (gradient[1] - information[1, 0] * step[0]) / information[1, 1]
+        point = point + step / max(1.0, *np.abs(step) / _LONGEST_STEP)
+        if step @ gradient / 2 < _GAIN:
+            break
+    return round(float(point[0]), 3), exp(point[1])  # later digits are the climb's noise
 
 
 class CompoundPoisson(NamedTuple):
