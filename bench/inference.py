@@ -85,7 +85,7 @@ DERIVED = {  # the fit, the function, and the true parameters
     "a curve's first slope": (_saturation, lambda b: b[0] / b[1], [9, 2]),
     "median life": (_lives, lambda b: b[2] * np.log(2) ** (1 / b[0]), [1.5, 0, 1]),
     "100-year level": (
-        lambda rng: rhofast.fit("genextreme", stats.genextreme.rvs(-0.15, size=200, random_state=rng)),
+        lambda rng: rhofast.fit("genextreme", stats.genextreme(-0.15).rvs(200, rng)),
         lambda b: b[1] + b[2] * (1 - (-np.log(0.99)) ** b[0]) / b[0], [-0.15, 0, 1]),
 }  # fmt: skip
 

@@ -20,7 +20,7 @@ print(f"\nSeizures on progabide over placebo: {ratio:.2f} ({low:.2f} to {high:.2
 print(f"Does the rate change between visits? p = {fit.test('period').p_value:.2f}")
 
 naive = rhofast.glm(formula, visits, family="poisson")
-print(f"Its standard error: {fit.standard_errors[1]:.3f}; without groups, ", end="")
+print(f"The treatment's standard error: {fit.standard_errors[1]:.3f}; without groups, ", end="")
 print(f"{naive.standard_errors[1]:.3f}")
 
 picture = sys.argv[1] if len(sys.argv) > 1 else "trial.png"

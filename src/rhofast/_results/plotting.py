@@ -21,7 +21,10 @@ def panels(count: int) -> tuple[Figure, list[Any]]:
     figure = pyplot.figure(
         figsize=(max(4.3 * n_columns + 0.2, 7), 3.9 * n_rows), layout="constrained"
     )
-    return figure, [figure.add_subplot(n_rows, n_columns, k + 1) for k in range(count)]
+    axes = [figure.add_subplot(n_rows, n_columns, k + 1) for k in range(count)]
+    for axis in axes:  # long numbers would run into each other
+        axis.locator_params(axis="x", nbins=4)
+    return figure, axes
 
 
 def thinned(flags: Flags) -> Indices:

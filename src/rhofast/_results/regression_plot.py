@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 lazy from matplotlib.figure import Figure
 
-from rhofast._data.validation import Flags, Floats, Indices
+from rhofast._data.validation import TINY, Flags, Floats, Indices
 from rhofast._engine.design import symmetric_inverse
 from rhofast._results.plotting import LINE, label_points, panels, pinned, scatter, thinned
 
 _MAX_LABELS = 6
+_N_BINS = 10
 
 
 class Picture(NamedTuple):
@@ -51,7 +52,23 @@ def _draw_fit(axis: Any, picture: Picture, shown: Indices, flags: Flags) -> None
     axis.plot(grid, line, color=LINE, linewidth=1.3, label="fit")
     scatter(axis, x, picture.observed[shown], flags)
     axis.set_xlabel(picture.label)
-    axis.legend(loc="best" if len(x) < 2000 else "upper left")
+    if len(np.unique(picture.observed[shown].round(9))) == 2:
+        _draw_averages(axis, x[~flags], picture.observed[shown][~flags])
+    axis.legend(loc="best")
+
+
+def _draw_averages(axis: Any, x: Floats, y: Floats) -> None:
+    """Average y in bins along x, since a cloud of zeros and ones shows nothing of the fit."""
+    order = x.argsort()
+    # Each bin has a like share of the rows and of the fitted total, so rare risks get bins too.
+    shares = np.linspace(0, 1, len(x)) + (x[order] - x.min()).cumsum() / (
+        np.sum(x - x.min()) + TINY
+    )
+    bins = np.unique((shares * _N_BINS / 2).astype(int).clip(max=_N_BINS - 1), return_inverse=True)[
+        1
+    ]
+    across, up = (np.bincount(bins, one[order]) / np.bincount(bins) for one in (x, y))
+    axis.scatter(across, up, s=36, color=LINE, marker="s", label="average", zorder=3)
 
 
 def _draw_leverage(
