@@ -176,3 +176,10 @@ def test_the_classifier_reads_frames_and_resists_codes(rng):
     X.loc[:19, "x"] = 999
     model = RhoClassifier().fit(X, y)
     assert model.outliers_[:20].all() and model.score(X[20:], y[20:]) > 0.68
+
+
+def test_a_level_with_no_costs_is_named_as_separation(rng):
+    X, y = draw("tweedie", rng)
+    X[:, 1], y[:60] = np.arange(500) < 60, 0
+    with pytest.warns(UserWarning, match="separation: x2"):
+        rhofast.glm(X, y, family="tweedie")

@@ -183,34 +183,41 @@ class Generalised(NamedTuple):
         gap = gap._replace(least=min(gap.least + log(dispersion), tuning.WIDEST_GAP))
         return gross_errors(model, misfits, sample, self.y, gap)
 
-    def classical(self, gross: Flags) -> tuple[Fit, Floats | None]:
+    def classical(self, gross: Flags, start: Floats | None = None) -> tuple[Fit, Floats | None]:
         """Return maximum likelihood. If it goes on for ever, hold it back and give its
         direction."""
         response = self.model.response
         if response.confined:
             return self.model.fit(~gross).solved(CONVERGED), None
-        rough = self.model.objective(~gross).solved()
+        rough = self.model.objective(~gross)
+        if start is not None:  # a sample's fit can be far off at the rows that it has not seen
+            rough = max(rough, rough.moved(start), key=lambda one: one.totals().value)
+        rough = rough.solved()
         fit = rough.solved(CONVERGED)
         change = fit.coefficients - rough.coefficients
         if np.abs(change).max() < 2 or (response.heap is None and not response.bounded):
             return fit, None
         return self.model.objective(~gross, padded=True).solved(CONVERGED), change
 
-    def _with_power(self, result: Solution) -> Solution:
-        """Estimate a Tweedie law, and refit under it. The two are orthogonal, so once will do."""
-        model, kept = self.model, ~result.gross
+    def _with_power(self, gross: Flags) -> Solution:
+        """Estimate a Tweedie law on a sample, and fit under it. The law is orthogonal to the
+        coefficients, so once will do."""
+        model, kept = self.model, ~gross
         count = int(_POWER_ROWS * len(kept) / (np.count_nonzero(model.response.y[kept]) or 1))
         sample = sample_for(model.rows, self.design, count)
         part = model.take(sample[kept[sample]])
-        y, weights = part.response.y, part.response.row_weights
-        start = result.coefficients
-        power, dispersion = _tweedie.likeliest(y, part.mean(start), weights, model.response.power)
-        model = model._replace(response=replace(model.response, power=power))
-        padded = result.runaway is not None or model.response.confined
-        fit = model.objective(kept, padded=padded).moved(start).solved(CONVERGED)
-        result = result._replace(fit=fit, response=model.response)
-        dispersion = max(dispersion, LEAST_DISPERSION)
-        return result._replace(dispersion=dispersion, net=(dispersion,))
+        start, seen = part.fit(np.ones(part.rows.n_rows, bool)).coefficients, part.response
+        power, dispersion = _tweedie.likeliest(
+            seen.y, part.mean(start), seen.row_weights, seen.power
+        )
+        response, dispersion = (
+            replace(model.response, power=power),
+            max(dispersion, LEAST_DISPERSION),
+        )
+        fit, runaway = self._replace(model=model._replace(response=response)).classical(
+            gross, start
+        )
+        return Solution(fit, gross, dispersion, 0.0, (dispersion,), runaway, response)
 
     def _with_inflation(self, result: Solution) -> Solution:
         """Fit the mixture. Its `fit` is the weighted Poisson one that has the same scores."""
@@ -233,12 +240,12 @@ class Generalised(NamedTuple):
 
     def solve(self) -> Solution:
         gross = self.screen()
+        if isinstance(self.model.response, Costs):
+            return self._with_power(gross)
         fit, runaway = self.classical(gross)
         result = Solution(fit, gross, 0.0, 0.0, (0.0,), runaway, self.model.response)
         if self.inflated:
             return self._with_inflation(result)
-        if isinstance(self.model.response, Costs):
-            return self._with_power(result)
         if self.model.response.binary:
             return result
         sample = sample_for(self.model.rows, self.design, 10 * tuning.LAW_ROWS)
