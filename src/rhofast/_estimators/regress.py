@@ -53,8 +53,9 @@ def regress(
         fitted by least squares on the rows that are not gross. A number between 0 and 1 is that
         quantile of those rows, fitted as by Koenker and Bassett (1978), with no law.
     errors : "auto", "skewed", law or list of laws
-        A law is "gaussian", "laplace", "student" (4 degrees of freedom), "cauchy", "uniform" or
-        an object from `rhofast.families`. A law that you name sets the slopes whether or not it
+        A law is "gaussian", "laplace", "student" (4 degrees of freedom), "cauchy", "uniform",
+        an object from `rhofast.families`, a continuous SciPy distribution, or a function that
+        returns a log density at an array. A law that you name sets the slopes whether or not it
         agrees with the target. "skewed" adds skewed laws to those of "auto", on the same terms:
         use it if X only shifts the errors.
     contamination : "auto" or None
@@ -72,7 +73,8 @@ def regress(
         -1, 0 or 1 for each row: the true y is below, at or above the one given. With a frame, a
         column's name will do. The Gaussian, Student and log-gamma laws can be fitted.
     scale : float, optional
-        The scale of the errors, if it is known: the factor on the standard form of their law.
+        The scale of the errors, if it is known: the factor on the standard form of the law that
+        `errors` names or, for "gaussian", the standard deviation.
     nan_policy : "raise" or "omit"
         What to do with rows that have a NaN, null or masked value.
     data : frame, optional

@@ -17,6 +17,7 @@ from rhofast._engine.objective import predictor
 from rhofast._results.common import read_level
 from rhofast._results.parametric import ParametricResult, shared_fields
 from rhofast._results.regression_plot import Picture
+from rhofast.families._given import GivenLaw
 from rhofast.families._laws import GAUSSIAN, ErrorLaw
 from rhofast.families._reference import GAUSSIAN_MAD
 
@@ -94,7 +95,8 @@ class AdditiveResult(ParametricResult):
 
     def _law_quantiles(self, ranks: Floats) -> Floats:
         """Return the law's quantiles of the error of a typical row, as measured from the fit."""
-        return (self.errors.ppf(ranks) - self.errors.ppf(0.5)) * self.law_scale
+        centre = 0.0 if isinstance(self.errors, GivenLaw) else self.errors.ppf(0.5)
+        return (self.errors.ppf(ranks) - centre) * self.law_scale
 
     def _error_quantiles(self, level: float) -> Floats:
         """They come from the residuals if those reach that far out, and else from the law too."""
