@@ -29,6 +29,13 @@ def test_it_solves_the_linear_programme(rng, n, level):
     assert (np.abs(fit.params - exact_quantile(X, y, level)) < 0.35 * fit.standard_errors).all()
 
 
+def test_a_quantile_past_the_last_row_rests_on_the_edge(rng):
+    X, y = table(rng, 300, stats.norm)
+    fit = rhofast.regress(X, y, target=1e-4, contamination=None)
+    assert abs(fit.residuals.min()) < 0.02
+    assert "intervals are rough" in fit.summary()
+
+
 def test_gross_errors_are_set_aside_as_for_the_median(rng):
     X, y = table(rng, 400)
     y[:20] += 500

@@ -53,7 +53,7 @@ def _narrowed(fit: Fit, in_corner: float) -> Fit:
         sizes = np.abs(_counted(fit.rows, _errors(fit))) * fit.precision
         # The exact fit passes through one row for each coefficient, and others may be near.
         near = np.count_nonzero(sizes < _SHOULDER) - fit.rows.n_params
-        if step and near <= _SHOULDER * in_corner:
+        if step and 0 <= near <= _SHOULDER * in_corner:
             break
     return fit
 

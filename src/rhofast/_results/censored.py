@@ -64,7 +64,15 @@ class CensoredRegression(Regression):
         y, sides, axis = pinned(picture.observed[shown]), self._sides[shown], figure.axes[0]
         for side, marker, label in ((-1, "v", "at most"), (1, "^", "at least")):
             if (own := sides == side).any():
-                axis.scatter(x[own], y[own], marker=marker, label=label, facecolors="none", edgecolors=LINE, linewidths=0.5)
+                axis.scatter(
+                    x[own],
+                    y[own],
+                    marker=marker,
+                    label=label,
+                    facecolors="none",
+                    edgecolors=LINE,
+                    linewidths=0.5,
+                )
         axis.legend(loc="upper left")
         for axis in figure.axes[1:3]:
             axis.set_title(f"{axis.get_title()}, completed by the law")
