@@ -101,5 +101,5 @@ def test_what_cannot_be_fitted_is_refused(rng):
         with pytest.raises(ValueError, match=message):
             rhofast.regress(X, y, **options)
     level = np.isin(np.arange(100), np.flatnonzero(sides)[:8])
-    with pytest.raises(ValueError, match="x3.*no finite estimate"):
+    with pytest.raises(ValueError, match=r"x3.*no finite estimate"):
         rhofast.regress(np.c_[X, level], y, censored=sides)

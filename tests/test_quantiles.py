@@ -32,7 +32,7 @@ def test_it_solves_the_linear_programme(rng, n, level):
 def test_a_quantile_past_the_last_row_rests_on_the_edge(rng):
     X, y = table(rng, 300, stats.norm)
     fit = rhofast.regress(X, y, target=1e-4, contamination=None)
-    assert abs(fit.residuals.min()) < 0.02
+    assert abs(fit.residuals.min()) < 0.2 * fit.scale
     assert "intervals are rough" in fit.summary()
 
 

@@ -60,8 +60,12 @@ class CensoredRegression(Regression):
     def plot(self) -> Figure:
         """Draw the fit with its limits marked, and the residuals, which the law completes."""
         figure, picture, shown = super().plot(), self._picture(), thinned(self._flags)
-        x = pinned((picture.fitted if picture.x is None else picture.x)[shown])
-        y, sides, axis = pinned(picture.observed[shown]), self._sides[shown], figure.axes[0]
+        x = pinned((picture.fitted if picture.x is None else picture.x)[shown], self._flags[shown])
+        y, sides, axis = (
+            pinned(picture.observed[shown], self._flags[shown]),
+            self._sides[shown],
+            figure.axes[0],
+        )
         for side, marker, label in ((-1, "v", "at most"), (1, "^", "at least")):
             if (own := sides == side).any():
                 axis.scatter(
