@@ -123,7 +123,7 @@ class RhoRegressor(_Regressor):
         *,
         family: Literal["poisson", "binomial", "gamma", "tweedie"] | None = None,
         link: str | None = None,
-        target: Literal["auto", "median", "mean"] = "auto",
+        target: Literal["auto", "median", "mean"] | float = "auto",
         errors: str | ErrorLaw | Sequence[str | ErrorLaw] = "auto",
         contamination: Literal["auto"] | None = "auto",
         fit_intercept: bool = True,

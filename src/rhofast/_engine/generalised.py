@@ -28,7 +28,7 @@ from rhofast.families._responses import Costs, Response
 
 _PADDING = 0.03  # of an observation for each coefficient, which holds back a fit that never ends
 LEAST_DISPERSION = 1e-9
-_POWER_ROWS = 2000  # positive ones, which give a Tweedie power to about 0.01
+_POWER_ROWS = 1000  # positive ones, which give a Tweedie power to about 0.015
 
 
 class Likelihood(NamedTuple):
@@ -219,16 +219,24 @@ class Generalised(NamedTuple):
         )
         return Solution(fit, gross, dispersion, 0.0, (dispersion,), runaway, response)
 
+    def _mixture(self, index: Indices, level: float) -> Mixture:
+        rows, response = self.model.rows, self.model.response
+        return Mixture(
+            design_block(rows, index), response.y[index], -rows.response[index],
+            response.row_weights[index], level, _PADDING * rows.n_params / rows.n_rows,
+        )  # fmt: skip
+
     def _with_inflation(self, result: Solution) -> Solution:
         """Fit the mixture. Its `fit` is the weighted Poisson one that has the same scores."""
-        rows, response, kept = self.model.rows, self.model.response, ~result.gross
-        index = np.flatnonzero(kept)
-        start = self.model.fit(kept & (response.y > 0)).coefficients
-        mixture = Mixture(
-            design_block(rows, index), response.y[index], -rows.response[index],
-            response.row_weights[index], float(np.median(predictor(rows, start))),
-            _PADDING * rows.n_params / rows.n_rows,
-        )  # fmt: skip
+        rows, gross = self.model.rows, result.gross
+        sample = sample_for(rows, self.design, tuning.PILOT_ROWS)
+        part = self.model.take(sample := sample[~gross[sample]])
+        start = part.fit(part.response.y > 0).coefficients
+        level, index = float(np.median(predictor(part.rows, start))), np.flatnonzero(~gross)
+        start = np.concatenate([start, np.zeros(len(start))])
+        if 4 * len(sample) < len(index):  # the first, long steps are cheaper on the sample
+            start = self._mixture(sample, level).climb(start)[0]
+        mixture = self._mixture(index, level)
         found = fit_inflated(mixture, start)
         at, counts = mixture.terms(found.theta), np.zeros(rows.n_rows)
         counts[index] = mixture.weights * at.shares / (1 + found.dispersion * at.mean)

@@ -168,9 +168,9 @@ class Inflation(NamedTuple):
         return _dispersion(self.theta)
 
 
-def fit_inflated(mixture: Mixture, counts: Floats) -> Inflation:
-    """Fit the Poisson mixture from a start for the counts, and let it meet the overdispersed."""
-    theta, plain = mixture.climb(np.concatenate([counts, np.zeros(len(counts))]))
+def fit_inflated(mixture: Mixture, start: Floats) -> Inflation:
+    """Fit the Poisson mixture from a start, and let it meet the overdispersed."""
+    theta, plain = mixture.climb(start)
     weights = mixture.weights * plain.shares
     excess = weights @ ((mixture.y - plain.mean) ** 2 - mixture.y)
     # A score under one standard error cannot pay the dispersion's penalty.

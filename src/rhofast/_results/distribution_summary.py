@@ -39,7 +39,7 @@ def summarise(result: DistributionFit, level: float) -> Text:
         else:
             table.append([name, f"{result.params[j]:.12g}", "fixed", "", ""])
     lines = [f"Fit of {_label(result)} to {result.n_samples:.12g} observations{rounding}", ""]
-    lines += [aligned_table(table), "", f"Upsilon:   {result.upsilon:.3g}"]
+    lines += [aligned_table(table), ""]
     lines.append(outlier_line(result.outliers))
     if result.atoms:
         listed = ", ".join(f"{mass:.1%} at {value:.6g}" for value, mass in result.atoms.items())

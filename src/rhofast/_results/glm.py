@@ -125,10 +125,7 @@ class GeneralisedRegression(ParametricResult):
         return f"{family} regression of the mean of {self._response_name}"
 
     def _description(self) -> list[str]:
-        lines = [f"Errors:    {self.errors}", f"Link:      {self.link}"]
-        if len(self.net) > 1:
-            lines.append(f"Upsilon:   {self.upsilon:.3g} over {len(self.net)} candidates")
-        return lines
+        return [f"Errors:    {self.errors}", f"Link:      {self.link}"]
 
     def _law(self) -> Any:
         response, dispersion = self._response, self._dispersion

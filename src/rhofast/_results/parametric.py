@@ -209,7 +209,7 @@ class ParametricResult(Estimates):
     def _fit_line(self) -> list[str]:
         fitted, residuals = (one[~self._flags] for one in self._fitted_and_residuals())
         observed = fitted + residuals
-        total, left = lengths(np.array([observed - observed.mean(), residuals]))
+        total, left = lengths(np.array([one - one.mean() for one in (observed, residuals)]))
         if not total > 1e-12 * np.abs(observed).max() or not np.isfinite(left):
             return []
         rows = " on the unflagged rows" * bool(self._flags.any())

@@ -137,10 +137,8 @@ class AdditiveResult(ParametricResult):
             return ["Errors:    none; the fit is exact on every row that is not flagged"]
         if solution.adaptive:
             count = len(self.net)
-            lines = [
-                f"Errors:    {self.errors}, scale {self.scale:.4g}",
-                f"Upsilon:   {self.upsilon:.3g} over {count} candidate{'s' * (count > 1)}",
-            ]
+            chosen = f"; the best of {count} candidates" * (count > 1)
+            lines = [f"Errors:    {self.errors}, scale {self.scale:.4g}{chosen}"]
         else:
             loss = self._loss_name()
             lines = [f"Errors:    no law assumed, scale {self.scale:.4g}; fitted by least {loss}"]
