@@ -101,7 +101,7 @@ class Censored(Linear):
             gross &= sides * z >= 0
         return Screening(origin, unit, Residuals(rebased, 0.0, None), gross)
 
-    def _censored_contest(self, rows: core.Rows) -> Outcome:
+    def _censored_contest(self, rows: core.Rows, gross: Flags) -> Outcome:
         zeros = np.zeros(rows.n_params)
         spread = sqrt(np.mean(np.where(sides_of(rows) * rows.response < 0, 0, rows.response) ** 2,
                               where=~gross))  # fmt: skip
@@ -128,7 +128,7 @@ class Censored(Linear):
 
     def settle(self, screening: Screening) -> Solution:
         origin, unit, (rows, *_), gross, _ = screening
-        outcome = self._censored_contest(rows.weighted(counts_of(~gross)))
+        outcome = self._censored_contest(rows.weighted(counts_of(~gross)), gross)
         fit, law = outcome.winner.fit, outcome.winner.rung.law
         offsets = fit.coefficients
         offsets[: rows.n_implicit] += centre_of(law, self.target) / fit.precision
