@@ -112,3 +112,13 @@ def test_a_plot_shows_every_risk(rng):
     figure = fit.plot()
     assert figure.axes[0].get_xlim()[1] >= fit.fitted[~fit.outliers].max()
     pyplot.close(figure)
+
+
+def test_names_as_a_user_types_them(frame, rng):
+    fit = rhofast.regress("y ~ I(x**2) + x * site", frame, target="mean")
+    assert fit.test("I(x**2)").df[0] == 1 and fit.test("site:x").df[0] == 3
+    assert fit.derived(lambda b: b["x"]).estimate == fit.params[fit.names.index("x")]
+    table = frame[["x", "y"]].assign(w=rng.uniform(1, 2, 300), g=np.arange(300) // 10)
+    assert rhofast.regress("y ~ .", table, weights="w", groups="g").names == ("intercept", "x")
+    with pytest.raises(ValueError, match="scale is 100"):
+        rhofast.regress("y ~ x", table, errors="gaussian", scale=100)

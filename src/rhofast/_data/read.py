@@ -60,11 +60,18 @@ def frame_of(X: Any, y: Any) -> Any:
 
 
 def read_table(
-    X: Any, y: Any, weights: Any, intercept: bool, nan_policy: str, in_place: bool = False
+    X: Any,
+    y: Any,
+    weights: Any,
+    intercept: bool,
+    nan_policy: str,
+    in_place: bool = False,
+    roles: tuple[Any, ...] = (),
 ) -> Table:
     """Check and convert the input. With a formula for X, y is the frame that it refers to.
 
-    If `in_place`, a float32 or memory-mapped X stays as it is, to be read in blocks.
+    If `in_place`, a float32 or memory-mapped X stays as it is, to be read in blocks. `roles` are
+    other arguments that may name a column, which a formula's dot then leaves out.
     """
     require_choice(nan_policy, "nan_policy", ("raise", "omit"))
     require_choice(intercept, "intercept", (True, False))
@@ -72,7 +79,7 @@ def read_table(
     if y is None:
         raise TypeError("y is missing; pass the response, or the frame that a formula refers to.")
     if isinstance(X, str):
-        return _read_formula(str(X), computed(y), weights, intercept, omit)
+        return _read_formula(str(X), computed(y), weights, intercept, omit, roles)
     if not (type(X) is type(y) is np.ndarray):
         X, y = computed(X), computed(y)
         require_aligned(X=X, y=y, weights=weights)
@@ -134,13 +141,18 @@ def _require_rows(n_design: int, n_response: int) -> None:
         )
 
 
-def _read_formula(text: str, data: Any, weights: Any, intercept: bool, omit: bool) -> Table:
+def _read_formula(
+    text: str, data: Any, weights: Any, intercept: bool, omit: bool, roles: tuple[Any, ...]
+) -> Table:
     if not (is_frame(data) or isinstance(data, dict)):
         raise TypeError("X is a formula, so the second argument must be a frame or a dict.")
     available = column_names(data, "data")
+    taken = [one for one in (weights, *roles) if isinstance(one, str)]
     weights = named_column(weights, "weights", data)
     require_aligned(data=data, weights=weights)
-    parsed = formula.parse(text + ("" if intercept else " - 1"), available)
+    parsed = formula.parse(
+        text + ("" if intercept else " - 1"), [name for name in available if name not in taken]
+    )
     used = formula.usage(parsed.lhs, parsed.rhs).read
     columns, n_rows = read_columns(data, [name for name in available if name in used])
     weighted, weights = usable_rows({}, weights, n_rows, omit)

@@ -53,7 +53,7 @@ def extremes(
     """`root` is that of the covariance. `radius_for` takes the function's slopes."""
     errors, centre = lengths(root), function(params)
     steps = np.diag(errors)
-    moves = [[function(params + sign * one) != centre for sign in (-1, 1)] for one in steps]
+    moves = [[function(params + k * one) != centre for k in (-5, -1, 1, 5)] for one in steps]
     used = np.any(moves, axis=1)
     if not used.any():
         return centre, centre

@@ -99,8 +99,8 @@ def glm(
             "trials goes with family='binomial'; for an exposure, pass its log as offset."
         )
     source, omit = response_or_frame(X, y, data), nan_policy == "omit"
-    weights = named_column(weights, "weights", source)
-    table = read_table(X, source, weights, intercept, nan_policy)
+    roles, weights = (weights, groups, offset, trials), named_column(weights, "weights", source)
+    table = read_table(X, source, weights, intercept, nan_policy, roles=roles)
     table = table.grouped(groups, frame_of(X, source), omit)
     n_rows = len(table.y if table.kept is None else table.kept)
     given = {"offset": offset, "trials": trials}

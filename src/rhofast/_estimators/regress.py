@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+import numpy as np
+
 from rhofast._data import Table, frame_of, read_table, response_or_frame
 from rhofast._data.censoring import censored_table
 from rhofast._data.validation import Floats
@@ -98,7 +100,7 @@ def regress(
     """
     options = read_options(errors, target, contamination, workers, scale)
     source = response_or_frame(X, y, data)
-    table = read_table(X, source, weights, intercept, nan_policy, True)
+    table = read_table(X, source, weights, intercept, nan_policy, True, (groups, censored))
     table = table.grouped(groups, frame_of(X, source), nan_policy == "omit")
     sides = None
     if censored is not None:
@@ -144,4 +146,10 @@ def fit_table(
         return QuantileRegression.build(estimate_quantile(table, options), table, omit)
     if not options.screened and options.target != "mean":
         require_room(len(table.y))
-    return Regression.build(estimate(table, options), table, omit)
+    result = Regression.build(estimate(table, options), table, omit)
+    if options.scale is not None and 2 * np.count_nonzero(result.outliers) > len(table.y):
+        raise ValueError(
+            f"scale is {options.scale:g}, which does not describe the errors of most rows; "
+            "check its units, or leave it out."
+        )
+    return result

@@ -45,6 +45,9 @@ class CensoredRegression(Regression):
         line = f"Censored:  {below} rows below their limit and {above} above; {exact} are exact"
         return [line, *super()._description()]
 
+    def _fit_line(self) -> list[str]:
+        return []  # the variance of y is not seen
+
     def _total_line(self) -> list[str]:
         return []  # limits have no total
 

@@ -64,6 +64,22 @@ def html_table(rows: Sequence[Sequence[str]]) -> str:
     return f"<table><thead>{line(rows[0], 'th')}</thead><tbody>{body}</tbody></table>"
 
 
+def _spelling(term: str) -> frozenset[str]:
+    """Return what is left of a term without its spaces, and the order of an interaction."""
+    return frozenset(term.replace(" ", "").split(":"))
+
+
+class _Named(np.ndarray):
+    """Parameters that can be picked by name as well as by position."""
+
+    names: tuple[str, ...] = ()
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str) and key not in self.names:
+            raise KeyError(f"function asks for {key!r}; the parameters are {self.names}.")
+        return np.asarray(self)[self.names.index(key) if isinstance(key, str) else key]
+
+
 class Estimates(Frozen):
     """A subclass has `params`, `names` and the members that raise here."""
 
@@ -117,6 +133,12 @@ class Estimates(Frozen):
                 )
             return matrix
         known = {name: [j] for j, name in enumerate(self.names)} | dict(self._terms)
+        spellings = {_spelling(name): own for name, own in known.items()}
+        known |= {
+            one: spellings[key]
+            for one in listed
+            if one not in known and (key := _spelling(one)) in spellings
+        }
         if unknown := [one for one in listed if one not in known]:
             raise ValueError(f"terms has {unknown[0]!r}, which is no term; pass any of {[*known]}.")
         chosen = sorted({j for one in listed for j in known[one]})
@@ -181,14 +203,16 @@ class Estimates(Frozen):
     def derived(self, function: Callable[[Floats], Any], level: float = 0.95) -> Derived:
         """Return the estimate and confidence limits of `function(params)`, a number or an array.
 
-        The limits follow the function's own curvature, so they need not be symmetric.
+        `params` may be indexed by name. The limits follow the function's own curvature, so they need not be symmetric.
         """
         level = read_level(level)
         if not callable(function):
             raise TypeError("function must take the array of parameters, as in lambda b: b[1] / 2.")
 
         def values(params: Floats) -> Floats:
-            return real_array(function(params.copy()), "the value of function", (0, 1))
+            named = params.copy().view(_Named)
+            named.names = self.names
+            return real_array(function(named), "the value of function", (0, 1))
 
         with np.errstate(all="ignore"):
             estimate = values(self.params)

@@ -23,6 +23,9 @@ class QuantileRegression(Regression):
     def _loss_name(self) -> str:
         return "tilted absolute deviations"
 
+    def _fit_line(self) -> list[str]:
+        return []  # a quantile does not aim at the variance
+
     def _total_line(self) -> list[str]:
         return []  # quantiles do not add up to the total
 
