@@ -12,7 +12,7 @@ import numpy as np
 lazy from scipy.special import log_ndtr, ndtri_exp
 
 from rhofast._data import Table
-from rhofast._data.validation import Floats, Indices
+from rhofast._data.validation import Flags, Floats, Indices
 from rhofast._dispatch import core
 from rhofast._engine import tuning
 from rhofast._engine.censored_likelihood import CensoredFit, sides_of

@@ -203,7 +203,8 @@ class Estimates(Frozen):
     def derived(self, function: Callable[[Floats], Any], level: float = 0.95) -> Derived:
         """Return the estimate and confidence limits of `function(params)`, a number or an array.
 
-        `params` may be indexed by name. The limits follow the function's own curvature, so they need not be symmetric.
+        `params` may be indexed by name.
+        The limits follow the function's own curvature, so they need not be symmetric.
         """
         level = read_level(level)
         if not callable(function):
