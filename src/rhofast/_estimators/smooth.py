@@ -14,8 +14,7 @@ from rhofast._estimators.smoother_arguments import (
     standardise,
 )
 from rhofast._results.smoothing import Smoothing
-from rhofast._smoothers.arrays.grid import Grid
-from rhofast._smoothers.arrays.structures import NAMES, choose
+from rhofast._smoothers.arrays.denoise import STRUCTURES, denoise
 from rhofast._smoothers.shrinkage import Smoother
 
 # Structure is judged against no less noise than this share of the array's own deviation: past
@@ -46,7 +45,8 @@ def smooth(
         The norm of the loss, from 1 to infinity.
     structure : str or list of str
         "auto", or those to choose among: "constant", "isotropic", "anisotropic", "single index",
-        "additive", "projection pursuit", "multi-index" and, in 3-D, "mixed".
+        "additive", "projection pursuit", "multi-index", in 3-D "mixed", and "local", which adapts
+        to each place.
     noise : float, optional
         The noise's standard deviation. By default it is estimated.
     spacing : float or array_like
@@ -61,7 +61,7 @@ def smooth(
     >>> fit.structure, fit.directions.round(2).tolist()
     ('single index', [[0.6, 0.8]])
     """
-    p, allowed = read_norm(p), read_structures(structure, NAMES)
+    p, allowed = read_norm(p), read_structures(structure, STRUCTURES)
     array = read_array(y, 3)
     each = _BYTES_PER_CELL[p != 2 or bool(np.isnan(array).any())]
     require_memory(each * array.size, f"y of shape {array.shape}", "smooth it in parts")
@@ -70,15 +70,15 @@ def smooth(
     refuse(steps <= 0, "spacing", "nonpositive", "cells must be some distance apart")
     axes = [axis for axis, length in enumerate(array.shape) if length > 1]
     data = standardise(array.squeeze(), noise)
-    values = data.values.reshape((1,) * (3 - len(axes)) + data.values.shape)
+    values = data.values
     extents = (np.array(array.shape)[axes] - 1) * steps[axes]
     mean, spread = float(np.nanmean(values)), float(np.nanstd(values))
     unit = max(data.noise, _LEAST_NOISE * spread) or 1.0
-    grid = Grid((values - mean) / unit, len(axes))
-    smoother = choose(grid, extents, allowed, p)
-    estimate = smoother.fit()
+    values = (values - mean) / unit
+    fit = denoise(values, extents, allowed, p)
+    smoother, estimate = fit.smoother, fit.estimate
     if spread and data.noise < unit and structure == "auto":
-        estimate += _remainder(grid, estimate, data.noise / unit, extents, p)
+        estimate += _remainder(values - estimate, data.noise / unit, extents, p)
     estimate *= unit
     estimate += mean
     estimate = (data.centre + data.unit * estimate).reshape(array.shape)
@@ -94,7 +94,7 @@ def smooth(
         part -= part.mean()
     return Smoothing(
         estimate,
-        smoother.structure.name,
+        fit.structure,
         placed,
         tuple(tuple(range(start, stop)) for start, stop in pairwise(spans)),
         bandwidths,
@@ -102,15 +102,16 @@ def smooth(
         tuple(components),
         steps.copy(),
         array.copy(),
+        local_share=fit.local_share,
+        freedom=None if fit.freedom is None else fit.freedom.reshape(array.shape),
     )
 
 
-def _remainder(grid: Grid, fit: Floats, noise: float, extents: Floats, p: float) -> Floats:
+def _remainder(residual: Floats, noise: float, extents: Floats, p: float) -> Floats:
     """Return the signal that a fit leaves in an array with next to no noise."""
     if noise < 1e-5:
-        return grid.residual(fit)
-    rest = Grid((grid.values - fit) / noise, grid.ndim)
-    return noise * choose(rest, extents, NAMES[:3], p).fit()
+        return np.nan_to_num(residual)
+    return noise * denoise(residual / noise, extents, (*STRUCTURES[:3], "local"), p).estimate
 
 
 def _in_units(smoother: Smoother, extents: Floats) -> tuple[Floats, Floats]:

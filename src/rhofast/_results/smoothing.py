@@ -36,6 +36,12 @@ class Smoothing:
         Each block's function on every cell. With the estimate's mean they sum to the estimate.
     spacing, data : ndarray
         The input, as float64.
+    local_share : float
+        The weight, from 0 to 1, of the fits that adapt to each place. The rest is on the best
+        global fit, which `directions`, `partition` and `bandwidths` describe.
+    freedom : ndarray or None
+        If the structure is "local", the degrees of freedom spent on each cell: near 0 where many
+        cells are averaged, and near 1 where the data are kept as they are.
     """
 
     estimate: Floats = field(repr=False)
@@ -47,6 +53,8 @@ class Smoothing:
     components: tuple[Floats, ...] = field(repr=False)
     spacing: Floats = field(repr=False)
     data: Floats = field(repr=False)
+    local_share: float = 0.0
+    freedom: Floats | None = field(default=None, repr=False)
 
     @cached_property
     def _spline(self) -> Floats:
