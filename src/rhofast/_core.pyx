@@ -8,7 +8,7 @@ from libc.math cimport (
     sinh, sqrt,
 )
 from libc.stdint cimport int64_t, uint32_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memmove
 
 cimport rhofast._loops.gaps as gaps
 cimport rhofast._loops.laws as laws
@@ -69,3 +69,4 @@ include "_entries/objective.pxi"
 include "_entries/mixture.pxi"
 include "_entries/limits.pxi"
 include "_entries/curves.pxi"
+include "_entries/pieces.pxi"
