@@ -172,3 +172,15 @@ def test_many_long_tails_are_kept_and_a_cluster_beyond_them_is_not(rng):
     X[:200, 0], y[:200] = 3 * np.abs(X[:, 0]).max(), 0
     result = rhofast.glm(X, y, family="poisson")
     assert result.outliers[:200].all() and result.outliers[200:].mean() < 0.005
+
+
+@pytest.mark.parametrize("family", ["poisson", "binomial", "gamma"])
+def test_a_long_table_solves_the_likelihood_equations(family, rng):
+    X = np.column_stack([rng.lognormal(size=(20_000, 3)), rng.random(20_000) < 0.05])
+    mean = np.exp(X @ [0.1, -0.3, 0, 1]).clip(0, 50)
+    draws = {"poisson": rng.poisson(mean), "binomial": rng.poisson(mean) > 0}
+    y = draws.get(family, rng.gamma(2, mean))
+    result = rhofast.glm(X, y, family=family, contamination=None)
+    parts = np.c_[np.ones(len(X)), X].T * result.residuals
+    parts /= result.fitted if family == "gamma" else 1
+    assert (np.abs(parts.sum(axis=1)) < 1e-3 * np.linalg.norm(parts, axis=1)).all()

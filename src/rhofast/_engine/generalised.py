@@ -20,6 +20,7 @@ from rhofast._engine.gaps import Gap
 from rhofast._engine.inflation import Inflation, Mixture, fit_inflated
 from rhofast._engine.objective import CONVERGED, Fit, counts_of, predictor, residuals
 from rhofast._engine.pilot import median_fit, sample_for
+from rhofast._engine.quasi_newton import finished
 from rhofast._engine.remote import with_remote
 from rhofast._engine.screen import gross_errors
 from rhofast.families import _tweedie
@@ -90,12 +91,16 @@ class Likelihood(NamedTuple):
         return self.response.mean(-residuals(self.rows, coefficients))
 
 
+class Dispersion(NamedTuple):
+    value: float
+    upsilon: float
+    net: tuple[float, ...]  # the values that competed
+
+
 class Solution(NamedTuple):
     fit: Fit
     gross: Flags
-    dispersion: float
-    upsilon: float
-    net: tuple[float, ...]  # the dispersions that competed
+    dispersion: Dispersion | None  # None if the fit does without it, and it can wait
     runaway: Floats | None  # the direction in which the likelihood never stops rising
     response: Response  # with its power, if that was estimated
     inflation: Inflation | None = None
@@ -183,15 +188,18 @@ class Generalised(NamedTuple):
         gap = gap._replace(least=min(gap.least + log(dispersion), tuning.WIDEST_GAP))
         return gross_errors(model, misfits, sample, self.y, gap)
 
-    def classical(self, gross: Flags, start: Floats | None = None) -> tuple[Fit, Floats | None]:
+    def classical(self, gross: Flags) -> tuple[Fit, Floats | None]:
         """Return maximum likelihood. If it goes on for ever, hold it back and give its
         direction."""
         response = self.model.response
         if response.confined:
             return self.model.fit(~gross).solved(CONVERGED), None
         rough = self.model.objective(~gross)
-        if start is not None:  # a sample's fit can be far off at the rows that it has not seen
-            rough = max(rough, rough.moved(start), key=lambda one: one.totals().value)
+        sample = sample_for(self.model.rows, self.design, tuning.PILOT_ROWS)
+        if 2 * len(sample) < len(gross):
+            guide = self.model.take(sample).fit(~gross[sample])
+            if (fit := finished(rough, guide)) is not None:
+                return fit, None
         rough = rough.solved()
         fit = rough.solved(CONVERGED)
         change = fit.coefficients - rough.coefficients
@@ -214,10 +222,8 @@ class Generalised(NamedTuple):
             replace(model.response, power=power),
             max(dispersion, LEAST_DISPERSION),
         )
-        fit, runaway = self._replace(model=model._replace(response=response)).classical(
-            gross, start
-        )
-        return Solution(fit, gross, dispersion, 0.0, (dispersion,), runaway, response)
+        fit, runaway = self._replace(model=model._replace(response=response)).classical(gross)
+        return Solution(fit, gross, Dispersion(dispersion, 0.0, (dispersion,)), runaway, response)
 
     def _mixture(self, index: Indices, level: float) -> Mixture:
         rows, response = self.model.rows, self.model.response
@@ -242,7 +248,7 @@ class Generalised(NamedTuple):
         counts[index] = mixture.weights * at.shares / (1 + found.dispersion * at.mean)
         fit = result.fit._replace(rows=result.fit.rows.weighted(counts)).moved(found.counts)
         return result._replace(
-            fit=fit, dispersion=found.dispersion, upsilon=found.upsilon, net=found.net,
+            fit=fit, dispersion=Dispersion(found.dispersion, found.upsilon, found.net),
             inflation=found,
         )  # fmt: skip
 
@@ -251,30 +257,41 @@ class Generalised(NamedTuple):
         if isinstance(self.model.response, Costs):
             return self._with_power(gross)
         fit, runaway = self.classical(gross)
-        result = Solution(fit, gross, 0.0, 0.0, (0.0,), runaway, self.model.response)
+        response = self.model.response
+        result = Solution(fit, gross, None, runaway, response)
         if self.inflated:
             return self._with_inflation(result)
-        if self.model.response.binary:
+        if response.binary or not response.bounded:
             return result
+        part, found = self._sound_sample(gross), self.dispersion(result)
+        if found.value and not response.always_dispersed:
+            for _ in range(2):  # weights from the trials alone cannot chase the mean
+                padded = runaway is not None or response.confined
+                objective = self.model.objective(~gross, found.value, padded)
+                fit = objective.moved(fit.coefficients).solved(CONVERGED)
+                value = _dispersion(part.response, part.mean(fit.coefficients))
+                found = found._replace(value=value or found.value)
+        return result._replace(fit=fit, dispersion=found)
+
+    def _sound_sample(self, gross: Flags) -> Likelihood:
         sample = sample_for(self.model.rows, self.design, 10 * tuning.LAW_ROWS)
-        part = self.model.take(sample[~gross[sample]])
-        mean = part.mean(fit.coefficients)
-        dispersion = _dispersion(part.response, mean)
-        if part.response.always_dispersed or not dispersion:
-            return result._replace(dispersion=dispersion, net=(dispersion,))
-        net = (0.0, dispersion)
+        return self.model.take(sample[~gross[sample]])
+
+    def dispersion(self, solution: Solution) -> Dispersion:
+        """Estimate it at a fit's means. If the law can do without, the two forms compete."""
+        if solution.dispersion is not None:
+            return solution.dispersion
+        if self.model.response.binary:
+            return Dispersion(0.0, 0.0, (0.0,))
+        part = self._sound_sample(solution.gross)
+        mean = part.mean(solution.coefficients)
+        value = _dispersion(part.response, mean)
+        if part.response.always_dispersed or not value:
+            return Dispersion(value, 0.0, (value,))
+        net = (0.0, value)
         densities = np.array([part.response.log_density(mean, one) for one in net])
         penalties = np.array([0.0, tuning.DISPERSION_PENALTY])
         upsilons = contest(
             lambda span: np.ascontiguousarray(densities[:, span]), penalties, len(mean)
         )
-        result = result._replace(upsilon=float(upsilons.min()), net=net)
-        if upsilons[0] <= upsilons[1]:
-            return result
-        if part.response.bounded:  # weights from the trials alone cannot chase the mean
-            for _ in range(2):
-                padded = runaway is not None or part.response.confined
-                objective = self.model.objective(~gross, dispersion, padded)
-                fit = objective.moved(fit.coefficients).solved(CONVERGED)
-                dispersion = _dispersion(part.response, part.mean(fit.coefficients)) or dispersion
-        return result._replace(fit=fit, dispersion=dispersion)
+        return Dispersion(net[int(upsilons.argmin())], float(upsilons.min()), net)

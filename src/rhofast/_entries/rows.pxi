@@ -424,6 +424,7 @@ cdef class Rows:
         result.table, result.link = &self.table, link
         result.law = laws.Law(law[0], law[1], law[2], law[3])
         result.theta, result.reference, result.cautious = &theta[0], NULL, False
+        result.gradient_only = False
         result.outcomes = optional(self.outcomes, self.n_rows)
         require(result.law.kind < laws.POISSON or result.outcomes != NULL)
         return result
@@ -488,6 +489,15 @@ cdef class Rows:
             likelihood.score_sums(&objective, <Block*>aligned(&space), sums)
         reader.close()
         return sums[0], sums[1], sums[2], sums[3], sums[4] * sums[4] / (sums[5] + 1e-300)
+
+    def gradient(self, tuple law, const double[::1] theta):
+        """Return a plain objective, and its gradient in the coefficients."""
+        cdef Pass sweeper = Pass(self)
+        sweeper.objective = self.objective(law, likelihood.PLAIN, theta)
+        sweeper.objective.gradient_only = True
+        sums = np.empty(sweeper.size)
+        sweeper.run(first_of(sums))
+        return sums[moment_size(&self.table) + likelihood.VALUE], sums[:self.n_params]
 
     def climb(
         self, tuple law, int link, double[::1] theta, tuple limits, double tolerance,

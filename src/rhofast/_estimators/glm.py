@@ -1,7 +1,6 @@
 """`glm`: check the arguments, estimate, and build the result."""
 
 import warnings
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -20,7 +19,7 @@ from rhofast._results.glm import GeneralisedRegression
 from rhofast._results.inflated import InflatedRegression
 from rhofast._results.parametric import shared_fields
 from rhofast._threads import count_workers
-from rhofast.families._responses import FAMILIES, ResponseLaw
+from rhofast.families._responses import FAMILIES
 
 
 def glm(
@@ -146,17 +145,8 @@ def fit_table(
         estimate = estimate_generalised(
             table, response, offset, unit, screened=screened, inflated=inflation, workers=workers
         )
-    solution = estimate.solution
-    # A dispersion has the units of the variance, over those of its power of the mean.
-    units = unit ** (2 - solution.response.variance_power)
-
-    def law(dispersion: float) -> ResponseLaw:
-        found = solution.response.law(dispersion * units)
-        return replace(found, name="zero-inflated " * inflation + found.name)
-
     return (InflatedRegression if inflation else GeneralisedRegression)(
-        **shared_fields(estimate, table, omit), target="mean", errors=law(solution.dispersion),
-        upsilon=solution.upsilon, net=tuple(map(law, solution.net)), link=response.link.name,
+        **shared_fields(estimate, table, omit), target="mean", link=response.link.name,
         separation=_separation(estimate, table), _observed=table.y.copy(), _unit=unit,
         _offset_name=offset_name,
     )  # fmt: skip

@@ -21,7 +21,7 @@ from rhofast._loops.laws cimport POISSON, Law, law_terms
 from rhofast._loops.loading cimport fetch
 from rhofast._loops.responses cimport response_terms
 from rhofast._loops.table cimport (
-    BLOCK, Block, Table, add_edge_moments, block_size, column, moment_size, residuals,
+    BLOCK, Block, Table, add_edge_moments, block_size, breathe, column, moment_size, residuals,
 )
 from rhofast._loops.vector cimport (
     LANES, add_scaled, clip, dot, fast_exp, fast_log, fill, greater, total,
@@ -47,6 +47,7 @@ cdef struct Objective:
     Law law
     int link
     bint cautious  # use a Hessian that is never indefinite
+    bint gradient_only  # leave the second moments out
     const double* theta
     const double* reference
     const double* outcomes  # y, for the law of a response
@@ -168,7 +169,7 @@ cdef inline int sweep(
     """Write the moments of rows start to stop, then the N_SUMS sums."""
     cdef const Table* table = objective.table
     cdef double* sums = out + moment_size(table)
-    cdef Py_ssize_t count
+    cdef Py_ssize_t count, j
     fill(out, 0.0, moment_size(table) + N_SUMS)
     while start < stop:
         count = block_size(start, stop)
@@ -181,7 +182,12 @@ cdef inline int sweep(
         sums[SHARES] += total(block.share, count)
         sums[SECONDS] += total(block.second, count)
         differentiate(objective, start, count, block)
-        add_edge_moments(table, start, count, table.n_params + 1, block, out)
+        if objective.gradient_only:
+            for j in range(table.n_params):
+                out[j] += dot(block.first, column(table, j, start), count)
+            breathe(start // BLOCK, BLOCK * (10 * table.n_params + 100))
+        else:
+            add_edge_moments(table, start, count, table.n_params + 1, block, out)
         start += BLOCK
 
 

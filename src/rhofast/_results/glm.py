@@ -1,6 +1,6 @@
 """The result of `glm`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import sqrt
 from typing import Any
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from rhofast._data.frames import column_names, is_frame
 from rhofast._data.rows import read_column, require_aligned, usable_rows
 from rhofast._data.validation import SEED, TINY, Floats
+from rhofast._engine.generalised import Dispersion
 from rhofast._engine.generalised_estimate import GeneralisedEstimate
 from rhofast._results.common import read_level
 from rhofast._results.parametric import ParametricResult
@@ -25,14 +26,11 @@ class GeneralisedRegression(ParametricResult):
 
     Attributes
     ----------
-    errors : ResponseLaw
-        The chosen law's `name`, `dispersion` and, for "tweedie", `power`.
     link : str
     separation : str or None
         A message, if the columns predict some of y perfectly.
     """
 
-    errors: ResponseLaw
     link: str
     separation: str | None
     _estimate: GeneralisedEstimate = field(repr=False)
@@ -44,9 +42,38 @@ class GeneralisedRegression(ParametricResult):
     def _response(self) -> Response:
         return self._estimate.procedure.model.response
 
+    @cached_property
+    def _dispersed(self) -> Dispersion:
+        with np.errstate(over="ignore", under="ignore", invalid="ignore"):
+            return self._estimate.procedure.dispersion(self._estimate.solution)
+
     @property
     def _dispersion(self) -> float:
-        return self._estimate.solution.dispersion
+        return self._dispersed.value
+
+    def _law_with(self, dispersion: float) -> ResponseLaw:
+        # A dispersion has the units of the variance, over those of its power of the mean.
+        law = self._response.law(dispersion * self._unit ** (2 - self._response.variance_power))
+        return replace(law, name="zero-inflated " * self._estimate.procedure.inflated + law.name)
+
+    @property
+    def errors(self) -> ResponseLaw:
+        """The chosen law's `name`, `dispersion` and, for "tweedie", `power`."""
+        return self._law_with(self._dispersion)
+
+    @property
+    def upsilon(self) -> float:
+        """The Υ of that law over `net`."""
+        return self._dispersed.upsilon
+
+    @property
+    def net(self) -> tuple[ResponseLaw, ...]:
+        """The laws that competed."""
+        return tuple(map(self._law_with, self._dispersed.net))
+
+    @property
+    def _law_name(self) -> str:
+        return str(self.errors)
 
     @cached_property
     def _means(self) -> Floats:

@@ -56,9 +56,6 @@ class ParametricResult(Estimates):
     names: tuple[str, ...]
     not_estimable: tuple[str, ...]
     target: str | float
-    errors: Any
-    upsilon: float
-    net: tuple[Any, ...]
     _estimate: LinearEstimate | GeneralisedEstimate = field(repr=False)
     _encoder: Encoder = field(repr=False)
     _kept: Flags | None = field(repr=False)
@@ -67,7 +64,11 @@ class ParametricResult(Estimates):
 
     def __repr__(self) -> str:
         pairs = named_values(self.names, self.params)
-        return f"{type(self).__name__}({pairs}; target={self.target}, errors={self.errors})"
+        return f"{type(self).__name__}({pairs}; target={self.target}, errors={self._law_name})"
+
+    @property
+    def _law_name(self) -> str:
+        raise NotImplementedError
 
     @property
     def n_samples(self) -> int:

@@ -35,6 +35,8 @@ class AdditiveResult(ParametricResult):
     """The fit of y = some function + error."""
 
     errors: ErrorLaw
+    upsilon: float
+    net: tuple[ErrorLaw, ...]
     _estimate: LinearEstimate = field(repr=False)
     _weighted: bool = field(repr=False)
 
@@ -49,6 +51,10 @@ class AdditiveResult(ParametricResult):
             "_weighted": table.weights is not None,
         }  # fmt: skip
         return cls(**shared_fields(estimate, table, omit) | own | fields)
+
+    @property
+    def _law_name(self) -> str:
+        return str(self.errors)
 
     @cached_property
     def scale(self) -> float:
