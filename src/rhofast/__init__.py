@@ -6,6 +6,7 @@ from rhofast import families, kernels
 from rhofast._dispatch import INSTRUCTION_SET as instruction_set
 from rhofast._engine.selection.comparison import Ranked
 from rhofast._estimators.curve_fit import curve_fit
+from rhofast._estimators.density import density
 from rhofast._estimators.fit import fit
 from rhofast._estimators.glm import glm
 from rhofast._estimators.histogram import histogram
@@ -17,6 +18,7 @@ from rhofast._estimators.select_kernel import KernelSelection, select_kernel
 from rhofast._estimators.select_model import ModelSelection, select_model
 from rhofast._estimators.smooth import smooth
 from rhofast._results.curve import CurveRegression
+from rhofast._results.density import Density
 from rhofast._results.distribution import DistributionFit
 from rhofast._results.estimates import JointTest
 from rhofast._results.glm import GeneralisedRegression
@@ -28,6 +30,7 @@ from rhofast.families._responses import ResponseLaw
 
 __all__ = [
     "CurveRegression",
+    "Density",
     "DistributionFit",
     "FeatureSelection",
     "GeneralisedRegression",
@@ -43,6 +46,7 @@ __all__ = [
     "Smoothing",
     "affinity",
     "curve_fit",
+    "density",
     "families",
     "fit",
     "glm",

@@ -82,6 +82,16 @@ def _histogram(rng: np.random.Generator, workers: int, n: int) -> Job:
     return lambda: rhofast.histogram(x), answer
 
 
+def _density(rng: np.random.Generator, workers: int, n: int) -> Job:
+    check_size(n)
+    x, levels = rng.exponential(size=n), (np.arange(1000) + 0.5) / 1000
+    points = -np.log(levels)  # where the true density is `levels`
+    return (
+        lambda: rhofast.density(x).pdf(points),
+        lambda heights: {"error": abs(1 - float(np.sqrt(heights / levels).mean())) ** 0.5},
+    )
+
+
 def _rms_error(truth: Floats) -> Callable[[Any], dict[str, Any]]:
     return lambda fit: {
         "error": float(np.sqrt(np.mean((fit.params - truth) ** 2))),
@@ -178,6 +188,7 @@ CASES = {
     "regress-uniform": Case(partial(_regress, uniform=True), {"n": 10_000, "p": 5}, threaded=True),
     "fit": Case(_fit, {"n": 10_000}),
     "histogram": Case(_histogram, {"n": 10_000}),
+    "density": Case(_density, {"n": 10_000}),
     "glm": Case(_glm, {"n": 10_000, "p": 5}, threaded=True),
     "curve_fit": Case(_curve_fit, {"n": 10_000}),
     "select_model": Case(_select_model, {"n": 1000}, threaded=True),

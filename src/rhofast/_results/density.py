@@ -1,0 +1,122 @@
+"""The result of `density`."""
+
+from collections.abc import Callable
+from math import prod
+from typing import Any
+
+import numpy as np
+lazy from matplotlib.figure import Figure
+
+from rhofast._data.frames import column_names, is_frame
+from rhofast._data.validation import ANY_SHAPE, Floats, real_array, refuse
+from rhofast._results.density_plot import plot_curve, plot_map
+from rhofast._results.text import Text
+from rhofast._smoothers.density.estimate import Estimate
+
+_PLOTTED = np.linspace(0.002, 0.998, 600)  # levels, which put points on every narrow peak
+
+
+class Density:
+    """A smooth density, with the methods of a frozen SciPy distribution.
+
+    In two dimensions, points have their coordinates along the last axis.
+
+    Attributes
+    ----------
+    ndim : int
+        1 or 2.
+    bounds : tuple
+        (low, high), or one such pair for each column. The density is positive between them.
+    edges : tuple
+        Likewise, the values at which the sample was found to stop abruptly, or None.
+    atoms : dict
+        The mass of each value that has one of its own. It is a narrow spike of the density.
+    """
+
+    def __init__(self, found: Estimate, order: slice, n_rows: int, names: list[str] | None) -> None:
+        self._found, self._order, self._n_rows, self._names = found, order, n_rows, names
+        warps = found.surface.warps
+        self.ndim, self.atoms = len(warps), found.atoms
+        self._bounds = tuple(warp.bounds for warp in warps)[order]
+        # The ends of a sheared axis are not those of a column.
+        sheared = [False, bool(found.surface.slope)]
+        self._edges = tuple(
+            (None, None) if sheared[k] else warp.edges for k, warp in enumerate(warps)
+        )[order]
+        self.bounds = self._bounds if self.ndim == 2 else self._bounds[0]
+        self.edges = self._edges if self.ndim == 2 else self._edges[0]
+
+    def _at(self, function: Callable[[Floats], Floats], x: Any) -> Any:
+        if self._names and is_frame(x):
+            labels = {str(label): label for label in column_names(x, "x")}
+            if set(self._names) <= set(labels):
+                x = np.array([real_array(x[labels[name]], "x", (1,)) for name in self._names]).T
+        points = real_array(x, "x", ANY_SHAPE)
+        refuse(np.isnan(np.atleast_1d(points)), "x", "NaN", "drop or replace them")
+        if self.ndim == 2 and points.shape[-1:] != (2,):
+            raise ValueError(f"x has shape {points.shape}; pass (m, 2), a row for each point.")
+        values = function(points.reshape(-1, self.ndim).T[self._order])
+        is_table = self.ndim == 2 or (points.ndim == 2 and points.shape[1] == 1)
+        return values.reshape(points.shape[:-1] if is_table else points.shape)[()]
+
+    def pdf(self, x: Any) -> Any:
+        """Return the density at some points."""
+        return np.exp(self.logpdf(x))
+
+    def logpdf(self, x: Any) -> Any:
+        """Return the log of the density, which is finite within `bounds`."""
+        return self._at(self._found.surface.logpdf, x)
+
+    def cdf(self, x: Any) -> Any:
+        """Return the mass at or below some points, in every coordinate."""
+        return self._at(self._found.surface.cdf, x)
+
+    def ppf(self, q: Any) -> Any:
+        """Return the quantiles at some levels, in one dimension."""
+        if self.ndim == 2:
+            raise ValueError("a density of two columns has no quantiles; fit one column for them.")
+        levels = real_array(q, "q", ANY_SHAPE)
+        flat = levels.ravel()
+        refuse(~((flat >= 0) & (flat <= 1)), "q", "impossible", "pass levels from 0 to 1")
+        return self._found.surface.ppf(flat).reshape(levels.shape)[()]
+
+    def rvs(self, size: int | tuple[int, ...] = (), random_state: Any = None) -> Any:
+        """Draw from the density. `random_state` is a seed or a NumPy generator."""
+        shape = np.broadcast_shapes(size)
+        points = self._found.surface.draw(prod(shape), np.random.default_rng(random_state))
+        return points[self._order].T.reshape(shape if self.ndim == 1 else (*shape, 2))[()]
+
+    def plot(self) -> Figure:
+        """Draw the density and, in one dimension, the bandwidth at each place."""
+        if self.ndim == 2:
+            ranges = np.quantile(self.rvs(20_000, 0), [0.005, 0.995], axis=0).T
+            return plot_map(self.pdf, ranges, self._bounds, self._names or ["x[0]", "x[1]"])
+        x = np.union1d(np.linspace(*self.ppf([0.002, 0.998]), 600), self.ppf(_PLOTTED))
+        name = self._names[0] if self._names else "x"
+        return plot_curve(x, self.pdf(x), self._bandwidths(x), self.atoms, name)
+
+    def _bandwidths(self, x: Floats) -> Floats:
+        widths = self._found.widths
+        ends = self._found.surface.values_at(0, np.arange(len(widths) - 1) + 0.5)
+        return np.interp(x, ends[1:] / 2 + ends[:-1] / 2, np.diff(ends) * widths[1:-1])
+
+    def summary(self) -> Text:
+        """Describe the fit, and what was found in the sample."""
+        lines = [f"Density of {self._n_rows} rows, worth {self._found.size:.0f} independent ones"]
+        names = self._names or (["x"] if self.ndim == 1 else ["x[0]", "x[1]"])
+        steps = self._found.steps[self._order]
+        for name, (low, high), edges, step in zip(
+            names, self._bounds, self._edges, steps, strict=True
+        ):
+            notes = [f"{name}: from {low:g} to {high:g}"]
+            notes += [f"an edge at {edge:.6g}" for edge in edges if edge is not None]
+            lines.append(", ".join(notes + [f"rounded to {step:.3g}"] * bool(step)))
+        if self.ndim == 1:
+            quartiles = self.ppf([0.25, 0.5, 0.75])
+            lines.append("Quartiles:  " + ", ".join(f"{x:.6g}" for x in quartiles))
+            lines.append("Bandwidths: " + ", ".join(f"{h:.3g}" for h in self._bandwidths(quartiles)))
+        lines += [f"Atom:       {mass:.1%} at {value:g}" for value, mass in self.atoms.items()]
+        return Text("\n".join(lines))
+
+    def __repr__(self) -> str:
+        return str(self.summary())

@@ -1,0 +1,1 @@
+"""Smooth densities: warp each axis, bin, and choose the bandwidth at each place."""
