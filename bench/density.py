@@ -54,7 +54,9 @@ def fixed(x, points, truth):
     """Return the distance of the best of 25 bandwidths, chosen with the truth."""
     spread = stats.iqr(x)
     step = spread / 400
-    edges = np.arange(max(x.min(), -60 * spread) - 3 * spread, min(x.max(), 60 * spread) + 3 * spread, step)
+    edges = np.arange(
+        max(x.min(), -60 * spread) - 3 * spread, min(x.max(), 60 * spread) + 3 * spread, step
+    )
     spectrum = np.fft.rfft(np.histogram(x, edges)[0] / len(x) / step)
     curves = (
         np.fft.irfft(ndimage.fourier_gaussian(spectrum, width, len(edges) - 1), len(edges) - 1)

@@ -91,7 +91,8 @@ class Density:
         if self.ndim == 2:
             ranges = np.quantile(self.rvs(20_000, 0), [0.005, 0.995], axis=0).T
             return plot_map(self.pdf, ranges, self._bounds, self._names or ["x[0]", "x[1]"])
-        x = np.union1d(np.linspace(*self.ppf([0.002, 0.998]), 600), self.ppf(_PLOTTED))
+        quantiles = self.ppf(_PLOTTED)
+        x = np.union1d(np.linspace(quantiles[0], quantiles[-1], len(quantiles)), quantiles)
         name = self._names[0] if self._names else "x"
         return plot_curve(x, self.pdf(x), self._bandwidths(x), self.atoms, name)
 
@@ -114,7 +115,9 @@ class Density:
         if self.ndim == 1:
             quartiles = self.ppf([0.25, 0.5, 0.75])
             lines.append("Quartiles:  " + ", ".join(f"{x:.6g}" for x in quartiles))
-            lines.append("Bandwidths: " + ", ".join(f"{h:.3g}" for h in self._bandwidths(quartiles)))
+            lines.append(
+                "Bandwidths: " + ", ".join(f"{h:.3g}" for h in self._bandwidths(quartiles))
+            )
         lines += [f"Atom:       {mass:.1%} at {value:g}" for value, mass in self.atoms.items()]
         return Text("\n".join(lines))
 

@@ -35,8 +35,8 @@ def plot_map(
 ) -> Figure:
     figure, (axis,) = panels(1)
     x, y = (
-        np.linspace(*np.clip([low - (high - low) / 10, high + (high - low) / 10], *ends), 200)
-        for (low, high), ends in zip(ranges, bounds, strict=True)
+        np.linspace(max(1.1 * low - 0.1 * high, least), min(1.1 * high - 0.1 * low, most), 200)
+        for (low, high), (least, most) in zip(ranges, bounds, strict=True)
     )
     filled = axis.contourf(x, y, pdf(np.stack(np.meshgrid(x, y), axis=-1)), 12, cmap="Blues")
     figure.colorbar(filled, label="density")

@@ -39,7 +39,9 @@ def estimate(columns: Floats, weights: Floats | None, bounds: list[Ends]) -> Est
         outlines = [outline(x, rows.weights, rows.size) for x in rows.columns]
     warps = [choose_warp(one, ends) for (one, _), ends in zip(outlines, bounds, strict=True)]
     slope = 0.0
-    if d == 2 and bounds[1] == (-inf, inf) and warps[1].edges == (None, None):
+    # A shear would blur an edge of the second column, or the short end on which its warp centres.
+    is_open = bounds[-1] == (-inf, inf) and warps[-1].edges == (None, None)
+    if d == 2 and is_open and warps[1].centre == outlines[1][0].quantiles[2]:
         slope, rows, warps[1] = _sheared(rows, warps)
     axes = np.array([(warp.centre, warp.scale, REACH, *warp.span) for warp in warps])
     per_unit = _CELLS_PER_UNIT[d] * rows.size**0.2

@@ -1,11 +1,12 @@
 """The Goldenshluger-Lepski rule in a window, for counts on a grid with mirrored ends.
 
-As in `rule.py`, the bias of a kernel θ is the most by which D = S_ν(Y - S_θ Y) exceeds its noise,
-over rivals ν. Here the norm is a local mean, and the noise is Poisson's, so that the criterion
+As in `rule.py`, the bias of a kernel θ is how far D = S_ν(Y - S_θ Y) exceeds its noise, for a
+narrower rival ν. Here the norm is a local mean and the noise is Poisson's, so the criterion
 estimates the local Hellinger risk. The kernels are averaged with weights that fall steeply with it.
 """
 
 from functools import lru_cache
+from itertools import pairwise
 from math import pi
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from rhofast._data.validation import Floats
 
 class Tuning(NamedTuple):
     ratio: float  # between neighbouring bandwidths
-    rivals: tuple[float, ...]  # their bandwidths, over the kernel's
+    rival: float  # its bandwidth, over the kernel's
     window: float  # likewise
     margin: float  # of the threshold over the noise
     penalty: float  # the weight of the variance against the squared bias
@@ -25,7 +26,7 @@ class Tuning(NamedTuple):
 
 
 # For one and two dimensions. `bench/density.py accuracy --seed 0` scores a change.
-TUNING = {1: Tuning(1.5, (1.0, 0.35), 2.0, 1.3, 2.0, 4), 2: Tuning(1.6, (0.6,), 1.5, 1.2, 2.0, 4)}
+TUNING = {1: Tuning(1.5, 0.35, 1.7, 1.3, 1.6, 5), 2: Tuning(1.6, 0.45, 1.6, 1.4, 1.2, 4)}
 FINEST = 0.8  # cells; a narrower Gaussian is not resolved
 _LONG = 1.7  # a long kernel's length over the round one's, and the inverse of its width
 _DIRECTIONS = 4
@@ -39,7 +40,7 @@ class Kernels(NamedTuple):
     spectra: Floats
     windows: Floats
     variances: Floats
-    differences: Floats  # for each rival and kernel, what turns Y into D
+    differences: Floats  # what turns Y into D
     deviations: Floats  # of D
 
 
@@ -66,7 +67,7 @@ def _kernels(cells: tuple[int, ...], tuning: Tuning) -> Kernels:
         return np.asarray(means.mean(-2, keepdims=True) if len(cells) == 2 else means)
 
     spectra = gaussians(1)
-    differences = np.array([gaussians(rival) * (1 - spectra) for rival in tuning.rivals])
+    differences = gaussians(tuning.rival) * (1 - spectra)
     own = variances(spectra)
     return Kernels(
         widths.repeat(len(forms)).reshape(own.shape), spectra, gaussians(tuning.window), own,
@@ -112,7 +113,12 @@ def smooth_counts(counts: Floats, least: Floats | None) -> tuple[Floats, Floats]
     level = np.maximum(_restore(kernels.windows * kernels.spectra * spectrum, d), floor)
     squares = _restore(kernels.differences * spectrum, d) ** 2
     norms = np.sqrt(np.abs(_restore(_transform(squares, d) * kernels.windows, d)) / level)
-    bias = np.maximum((norms - tuning.margin * kernels.deviations).max(axis=0), 0)
+    bias = np.maximum(norms - tuning.margin * kernels.deviations, 0)
+    # A wide kernel's rival is too wide to see fine detail, but it loses whatever a narrower
+    # kernel of its shape does.
+    by_width = bias.reshape(-1, 1 if d == 1 else _DIRECTIONS + 1, counts.size)
+    for narrower, wider in pairwise(by_width):
+        np.maximum(narrower, wider, out=wider)
     risk = bias * bias + tuning.penalty * kernels.variances
     if least is not None:
         risk *= np.maximum(least / kernels.widths, 1) ** 8

@@ -43,7 +43,7 @@ def outline(x: Floats, weights: Floats | None, size: float) -> tuple[Outline, bo
         values = order_statistics(x, np.concatenate([ranks, runs[runs < len(x)]]))
         values, near = values[: len(ranks)], values[len(ranks) :]
         close = np.abs(near[1:] - near[:-1]) <= 1e-12 * (values[3] - values[1])
-        tied = np.count_nonzero(close) > 0.015 * len(close)
+        tied = bool(close.mean() > 0.015)
     else:
         order = x.argsort()
         below = weights[order].cumsum()
@@ -51,4 +51,4 @@ def outline(x: Floats, weights: Floats | None, size: float) -> tuple[Outline, bo
         values = x[order[below.searchsorted((levels + 1e-11) * below[-1]).clip(max=len(x) - 1)]]
         values[5], tied = x[order[0]], True
     found = values.tolist()
-    return Outline(found[:5], [found[5:8], found[8:]], depth), bool(tied)
+    return Outline(found[:5], [found[5:8], found[8:]], depth), tied

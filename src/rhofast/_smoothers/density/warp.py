@@ -82,7 +82,8 @@ def choose_warp(outline: Outline, bounds: Ends) -> Warp:
         if abs(far - outline.quantiles[2]) > SKEWED * half and 0 < abs(near - end) < 1.5 * half:
             # The nearer the rows crowd to the end, as at a pole, the sooner the logarithm starts.
             centre, scale = end, abs(near - end) * min(30 * abs(near - end) / half, 3)
-    folds, margins, edges = [], [], []
+    folds, margins = [], []
+    edges: list[float | None] = []
     for sign, (end, inner, deep), bound in zip((-1, 1), outline.ends, bounds, strict=True):
         z = min(max((end - centre) / scale, -_LARGEST), _LARGEST)
         spacing = abs(end - inner) / max(outline.depth, 1)
