@@ -260,3 +260,19 @@ def gather_ranks(
 def bin_warped(
     columns: Floats, weights: Floats | None, axes: Floats, cells: tuple[int, ...]
 ) -> Floats: ...
+
+class Windows:
+    def __init__(
+        self,
+        matrices: Sequence[Singles],
+        rows: Indices,
+        row_taper: Singles,
+        taper: Singles,
+        levels: Singles,
+        variances: Singles,
+        stride: int,
+        count: int,
+    ) -> None: ...
+    def add(
+        self, values: Singles, pilot: Singles | None, starts: Indices, totals: Singles
+    ) -> None: ...

@@ -1,0 +1,1 @@
+"""Smoothers that adapt to each place."""
