@@ -166,6 +166,17 @@ def _smooth(rng: np.random.Generator, workers: int, n: int) -> Job:
     )
 
 
+def _smooth_local(rng: np.random.Generator, workers: int, n: int) -> Job:
+    truth, y = _ridge(rng, n)
+    i, j = np.indices(truth.shape) / len(truth)
+    shapes = 4.0 * (np.hypot(i - 0.4, j - 0.4) < 0.25) - 3.0 * ((i > 0.6) & (j > 0.5))
+    truth, y = truth + shapes, y + shapes
+    return (
+        lambda: rhofast.smooth(y),
+        lambda fit: {"error": float(np.std(fit.estimate - truth)), "structure": fit.structure},
+    )
+
+
 def _multi_index(rng: np.random.Generator, workers: int, n: int, p: int) -> Job:
     check_size(n * p)
     X = rng.normal(size=(n, p))
@@ -198,5 +209,6 @@ CASES = {
         partial(_select_kernel, p=np.inf), {"m": 196, "n": 16_384}, threaded=True
     ),
     "smooth": Case(_smooth, {"n": 16_384}),
+    "smooth-local": Case(_smooth_local, {"n": 65_536}),
     "multi_index": Case(_multi_index, {"n": 2500, "p": 7}),
 }

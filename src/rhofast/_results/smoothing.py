@@ -82,10 +82,11 @@ class Smoothing:
             f"Smoothing of {' x '.join(map(str, self.data.shape))} cells"
             + (f" ({missing} missing)" if missing else ""),
             "",
-            f"Structure: {self.structure}",
+            f"Structure: {self.structure}"
+            + f" ({self.local_share:.0%} of the weight is on local fits)" * (self.local_share > 0),
             f"Noise:     {self.noise:.4g}",
         ]
-        table = [["component", "direction", "bandwidth"]]
+        table = [["component", "direction", "global bandwidth" if self.local_share else "bandwidth"]]
         for number, block in enumerate(self.partition, 1):
             for row in block:
                 direction = ", ".join(f"{value:6.3f}" for value in self.directions[row])
@@ -93,7 +94,10 @@ class Smoothing:
         return Text("\n".join(lines + ["", aligned_table(table, (0, 1))] * bool(self.partition)))
 
     def plot(self) -> Figure:
-        """Draw the data, the estimate, its directions and components. Needs the `plot` extra."""
+        """Draw the data, the estimate, and its components or where it smooths more and less.
+
+        Needs the `plot` extra.
+        """
         from rhofast._results.smoothing_plot import draw
 
         return draw(self)

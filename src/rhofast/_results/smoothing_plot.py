@@ -13,12 +13,15 @@ if TYPE_CHECKING:
 
 _COLOURS = (FLAGGED, "#e08a00", "#b23fb0", LINE)
 _MAX_POINTS = 6000
+_AVERAGED = "Cells averaged"  # the inverse of the degrees of freedom at a cell
 
 
 def draw(result: Smoothing) -> Figure:
     ndim = result.data.squeeze().ndim
     blocks = [k for k, block in enumerate(result.partition) if len(block) < ndim]
-    figure, axes = panels(1 if ndim == 1 else 2 + len(blocks))
+    local = result.freedom is not None
+    blocks = [] if local else blocks
+    figure, axes = panels(min(ndim, 2) + len(blocks) + local)
     rng, size = np.random.default_rng(0), result.data.size
     cells = np.sort(rng.choice(size, min(size, _MAX_POINTS), replace=False))
     points = np.column_stack(np.unravel_index(cells, result.data.shape)) * result.spacing
@@ -26,8 +29,13 @@ def draw(result: Smoothing) -> Figure:
         x = points.sum(axis=1)
         _draw_curve(axes[0], x, result.data.flat[cells], result.estimate.flat[cells], _COLOURS[0])
         axes[0].set(title=f"Estimate: {result.structure}")
+        if result.freedom is not None:
+            axes[1].semilogy(x, 1 / result.freedom.flat[cells], color=LINE)
+            axes[1].set(title=_AVERAGED)
         return figure
-    _draw_images(figure, axes[:2], result)
+    _draw_images(figure, axes, result)
+    if local:
+        return figure
     for axis, k in zip(axes[2:], blocks, strict=True):
         indices = points @ result.directions[list(result.partition[k])].T
         values = result.components[k].flat[cells]
@@ -62,10 +70,15 @@ def _draw_images(figure: Any, axes: Any, result: Smoothing) -> None:
     style = {"extent": (-steps[1] / 2, width, height, -steps[0] / 2), "vmin": low, "vmax": high}
     style["aspect"] = "equal" if 1 / 4 < height / width < 4 else "auto"
     titles = ("Data" + " (middle slice)" * (result.data.ndim > 2), f"Estimate: {result.structure}")
-    for axis, values, title in zip(axes, (result.data, result.estimate), titles, strict=True):
+    for axis, values, title in zip(axes[:2], (result.data, result.estimate), titles, strict=True):
         image = axis.imshow(values[part], **style)
         axis.set(title=title, xlabel=f"axis {shown[1]}", ylabel=f"axis {shown[0]}")
     figure.colorbar(image, ax=axes[1], shrink=0.8)
+    if result.freedom is not None:
+        style |= {"vmin": None, "vmax": None, "norm": "log", "cmap": "magma"}
+        figure.colorbar(axes[2].imshow(1 / result.freedom[part], **style), ax=axes[2], shrink=0.8)
+        axes[2].set(title=_AVERAGED, xlabel=f"axis {shown[1]}")
+        return
     centre = np.array([width, height]) / 2
     for k, block in enumerate(result.partition if "isotropic" not in result.structure else ()):
         for row in block:

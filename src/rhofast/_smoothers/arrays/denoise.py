@@ -1,6 +1,6 @@
 """The core of `smooth`: estimate a signal under white noise of deviation 1."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +8,11 @@ import numpy as np
 from rhofast._data.validation import Floats
 from rhofast._smoothers.arrays.grid import Grid
 from rhofast._smoothers.arrays.structures import NAMES, choose
+from rhofast._smoothers.local import aggregate, tuning
+from rhofast._smoothers.local.windows import Deviations
 from rhofast._smoothers.shrinkage import Smoother
 
 STRUCTURES = (*NAMES, "local")
-
-# Given a window's shape, the noise's deviation in each of its orthonormal cosine coefficients.
-Deviations = Callable[[tuple[int, ...]], Floats]
 
 
 class Denoised(NamedTuple):
@@ -37,6 +36,26 @@ def denoise(
     """
     mean = float(np.nanmean(values))
     grid = Grid((values - mean).reshape((1,) * (3 - values.ndim) + values.shape), values.ndim)
-    smoother = choose(grid, extents, allowed, p)
-    estimate = smoother.fit().reshape(values.shape)
-    return Denoised(estimate + mean, smoother, smoother.structure.name, 0.0, None)
+    named = [name for name in allowed if name != "local"]
+    # The local fits need a global one in any case, to start the missing cells from.
+    smoother = choose(grid, extents, named or NAMES[:3], p)
+    estimate = smoother.fit().reshape(values.shape) + mean
+    plain = Denoised(estimate, smoother, smoother.structure.name, 0.0, None)
+    if "local" not in allowed:
+        return plain
+    if deviations is not None:  # which only the windows can allow for
+        estimate, gains = aggregate.fit_windows(values, estimate, deviations)
+        return Denoised(estimate, smoother, "local", 1.0, gains.astype(float))
+    _, counts, kept = smoother.modes()
+    freedom = float(counts @ kept) + smoother.structure.searched
+    sparing = freedom < tuning.LEAST_FREEDOM[values.ndim] * grid.count
+    if named and sparing and not aggregate.leaves_signal(np.nan_to_num(values - estimate)):
+        return plain
+    local, gains = aggregate.local_candidates(values, estimate)
+    candidates = [aggregate.Candidate(estimate, freedom), *local] if named else local
+    weights = aggregate.mixing_weights(values, candidates)
+    estimate = sum(weight * one.estimate for weight, one in zip(weights, candidates, strict=True))
+    share = 1 - float(weights[0]) if named else 1.0
+    if share <= 0.5:
+        return plain._replace(estimate=estimate, local_share=share)
+    return Denoised(estimate, smoother, "local", share, gains.astype(float))
