@@ -11,15 +11,15 @@ class Pass(NamedTuple):
 
 
 _LINES = tuple((2**k, max(2**k // 8, 1)) for k in range(2, 9))
-_SQUARES = ((4, 1), (8, 2), (16, 4), (32, 8))
+_SQUARES = ((4, 1), (8, 2), (16, 4))
 _CUBES = ((4, 2), (8, 4), (16, 8))
 
 # By the number of dimensions. The first pass keeps the coefficients whose square is over the
 # level. The second keeps c² / (c² + level) of each, with c from the first.
-FIRST_PASS = {1: Pass(_LINES, 3.0**2), 2: Pass(_SQUARES, 2.7**2), 3: Pass(_CUBES, 2.7**2)}
+FIRST_PASS = {1: Pass(_LINES, 3.0**2), 2: Pass(((4, 2), (8, 2), (16, 4), (32, 16)), 2.7**2), 3: Pass(_CUBES, 2.7**2)}
 SECOND_PASS = {1: Pass(_LINES, 1.0), 2: Pass(_SQUARES, 0.7), 3: Pass(_CUBES, 0.7)}
 # Windows reach past the edges, into a mirror image, by this share of their side.
-OVERHANG = 0.5
+OVERHANG = 0.25
 
 # Missing cells are filled by this many rounds of the first pass, and then of the second.
 FILLING_ROUNDS = (3, 2)
