@@ -10,7 +10,7 @@ from rhofast import smooth
 from rhofast._dispatch import core
 from rhofast._smoothers.arrays import structures
 from rhofast._smoothers.arrays.grid import Grid
-from rhofast._smoothers.arrays.noise import estimate_noise
+from rhofast._smoothers.noise.level import estimate_noise
 from rhofast._smoothers.rule import Rule, minimise
 
 A, B = np.ogrid[0:1:70j, 0:1:70j]

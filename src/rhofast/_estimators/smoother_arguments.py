@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rhofast._data.validation import Floats, real_array, refuse, require_between, require_choice
-from rhofast._smoothers.arrays.noise import estimate_noise
+from rhofast._smoothers.noise.level import estimate_noise
 
 
 class Standardised(NamedTuple):

@@ -1,17 +1,20 @@
 """Estimate the deviation of white noise on an array, from its highest frequencies."""
 
 from collections.abc import Iterator
-from functools import reduce
-from math import comb, log, pi, prod, sqrt
+from math import comb, pi, prod, sqrt
+from typing import NamedTuple
 
 import numpy as np
 
-from rhofast._data.validation import Floats
+from rhofast._data.validation import Flags, Floats
+from rhofast._smoothers.noise.tiles import lapped_powers, surroundings, windows
 from rhofast.families._reference import GAUSSIAN_MAD
 
 _ORDERS = {1: 5, 2: 3, 3: 2, 4: 2}  # of the difference along each axis, by dimension
 _PATCH = {1: 100, 2: 10, 3: 6, 4: 4}  # cells along each axis
-_CROP = {1: 8192, 2: 128, 3: 32, 4: 16}  # cells along each axis, for the spectrum
+_TILE = {1: 32, 2: 8, 3: 4, 4: 2}  # frequencies along each axis
+_MOST_TIES = 0.3  # a window in which more cells equal the next is partly flat or saturated
+_SURE = 3.5  # standard errors
 _ENOUGH = 30
 _CUT = 3.5  # differences past this many deviations are taken for jumps in the signal
 _KEPT_VARIANCE = 0.9939  # of a Gaussian, inside that cut
@@ -21,8 +24,22 @@ _MOST_ERROR = 0.3  # of that mean square, relative; with more, it rests on too f
 _GROWTH = 2.5  # the least factor by which a signal's differences grow as the resolution halves
 
 
+class Level(NamedTuple):
+    deviation: float
+    uneven: bool  # if so, the deviation is the root of the mean variance
+
+
 def estimate_noise(values: Floats) -> float:
-    """Return the trimmed root mean square of tensor differences. NaN marks a missing cell."""
+    """Return the deviation of the noise. NaN marks a missing cell."""
+    return read_level(values).deviation
+
+
+def read_level(values: Floats) -> Level:
+    """Take the lesser of two readings: trimmed tensor differences, and the quietest tiles.
+
+    A signal can only add to either. The first is the more exact if the signal is smooth, and the
+    second sees between the peaks of textures and chirps.
+    """
     squares, orders = _squared_differences(values)
     everything, patches = squares, _patches(squares)
     # A flat background or a saturated part has lost its noise, and says nothing of the rest.
@@ -43,8 +60,11 @@ def estimate_noise(values: Floats) -> float:
         quartile = (1 - ninth - GAUSSIAN_MAD * sqrt(ninth)) ** 3
         quiet = float(np.quantile(patches.mean(axis=1), 0.25)) / quartile
         variance = min(variance, quiet * (1 + 10 * sqrt(ninth / len(patches))))
-    variance = max(variance, _uneven_variance(values, everything, variance))
-    return sqrt(min(variance, _spectral_floor(values)))
+    uneven = _uneven_variance(values, everything, variance)
+    powers, usable = _tiles(values)
+    if uneven and _is_broadband(powers, uneven):
+        return Level(sqrt(uneven), True)
+    return Level(sqrt(_quiet_variance(powers[usable], variance)), False)
 
 
 def _uneven_variance(values: Floats, squares: Floats, trimmed: float) -> float:
@@ -102,16 +122,40 @@ def _halved(values: Floats, phase: int) -> Floats:
     return values
 
 
-def _spectral_floor(values: Floats) -> float:
-    """Return the variance under the peaks of a fine, regular texture; inf if there is none."""
-    part = values[tuple(slice(_CROP[values.ndim]) for _ in values.shape)]
-    if min(part.shape) < 16 or np.isnan(part).any():
-        return np.inf
-    window = reduce(np.multiply.outer, [np.hanning(length + 2)[1:-1] for length in part.shape])
-    powers = np.abs(np.fft.rfftn((part - part.mean()) * window)) ** 2 / (window**2).sum()
-    powers = powers[..., powers.shape[-1] // 2 :]
-    floor = float(np.median(powers)) / log(2)
-    return floor if floor < 0.3 * powers.mean() and powers.max() > 0.02 * powers.sum() else np.inf
+def _tiles(values: Floats) -> tuple[Floats, Flags]:
+    """Return the power at each frequency in each complete window, and which of them have noise."""
+    sides = tuple(max(min(_TILE[values.ndim], length // 4), 1) for length in values.shape)
+    if prod(sides) < 8:
+        return np.empty((0, *sides)), np.empty(0, bool)
+    powers = lapped_powers(values, sides).reshape(-1, *sides)
+    lengths = tuple(2 * side if side > 1 else 1 for side in sides)
+    cells = windows(values, lengths, sides).reshape(len(powers), -1)
+    complete = ~np.isnan(cells).any(axis=1)
+    ties = (cells[:, 1:] == cells[:, :-1]).mean(axis=1)
+    return powers[complete], ties[complete] < _MOST_TIES
+
+
+def _is_broadband(powers: Floats, variance: float) -> bool:
+    """Return whether a variance is spread over the frequencies of each place, as noise is."""
+    if not len(powers):
+        return True
+    typical = np.median(powers.reshape(len(powers), -1), axis=1) / _MEDIAN_SQUARE
+    return bool(typical.mean() > variance / 3)
+
+
+def _quiet_variance(powers: Floats, variance: float) -> float:
+    """Return the variance of the quietest tiles if it is surely less than the one given."""
+    counts = powers.size >> np.arange(1, 7)
+    counts = counts[counts >= 2 * _ENOUGH]
+    if not len(counts):
+        return variance
+    order = np.argsort(surroundings(powers), axis=None)
+    means = np.cumsum(powers.ravel()[order])[counts - 1] / counts
+    # Fewer tiles have less of the signal but more sampling error, so compare upper bounds.
+    errors = np.sqrt(2 / counts)
+    bounds = means * np.exp(_SURE * errors)
+    best = bounds.argmin()
+    return float(means[best] * (1 + errors[best])) if bounds[best] < variance else variance
 
 
 def _squared_differences(values: Floats) -> tuple[Floats, list[int]]:
