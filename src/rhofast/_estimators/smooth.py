@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from itertools import islice, pairwise
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rhofast._data.validation import Floats, finite_array, refuse, require_memory
+from rhofast._data.validation import Floats, finite_array, refuse, require_choice, require_memory
 from rhofast._estimators.smoother_arguments import (
     read_array,
     read_norm,
@@ -14,12 +15,10 @@ from rhofast._estimators.smoother_arguments import (
     standardise,
 )
 from rhofast._results.smoothing import Smoothing
-from rhofast._smoothers.arrays.denoise import STRUCTURES, denoise
+from rhofast._smoothers.arrays.denoise import STRUCTURES
+from rhofast._smoothers.noise.treatment import Task, treat
 from rhofast._smoothers.shrinkage import Smoother
 
-# Structure is judged against no less noise than this share of the array's own deviation: past
-# it, rounding in the normal equations would decide.
-_LEAST_NOISE = 5e-5
 _BYTES_PER_CELL = (160, 260)  # at most: for p = 2 with no cell missing, and otherwise
 
 
@@ -28,7 +27,8 @@ def smooth(
     *,
     p: float = 2,
     structure: str | Sequence[str] = "auto",
-    noise: float | None = None,
+    noise: float | Literal["correlated"] | None = None,
+    contamination: Literal["auto"] | None = None,
     spacing: ArrayLike = 1.0,
 ) -> Smoothing:
     """Denoise an array, choosing its structure and bandwidths from the data.
@@ -40,15 +40,20 @@ def smooth(
     Parameters
     ----------
     y : array_like, 1-D to 3-D
-        A signal plus white noise. NaN and masked cells are missing, and are filled in.
+        A signal plus noise. NaN and masked cells are missing, and are filled in.
     p : float
         The norm of the loss, from 1 to infinity.
     structure : str or list of str
         "auto", or those to choose among: "constant", "isotropic", "anisotropic", "single index",
         "additive", "projection pursuit", "multi-index", in 3-D "mixed", and "local", which adapts
         to each place.
-    noise : float, optional
-        The noise's standard deviation. By default it is estimated.
+    noise : float or "correlated", optional
+        By default the noise is taken to be independent from cell to cell, and is recognised as
+        Gaussian, counts, growing with the signal, or heavy-tailed. A number is the deviation of
+        white Gaussian noise. "correlated" learns the noise's spectrum.
+    contamination : "auto", optional
+        Flag spikes and hot pixels in `outliers`, and smooth without them. True peaks that are one
+        cell wide are removed too.
     spacing : float or array_like
         The distance between cells along each axis. Cell i is at i * spacing.
 
@@ -62,6 +67,10 @@ def smooth(
     ('single index', [[0.6, 0.8]])
     """
     p, allowed = read_norm(p), read_structures(structure, STRUCTURES)
+    require_choice(contamination, "contamination", (None, "auto"))
+    correlated = isinstance(noise, str)
+    if correlated and noise != "correlated":
+        raise ValueError(f"noise is {noise!r}; pass a deviation, 'correlated' or None.")
     array = read_array(y, 3)
     each = _BYTES_PER_CELL[p != 2 or bool(np.isnan(array).any())]
     require_memory(each * array.size, f"y of shape {array.shape}", "smooth it in parts")
@@ -69,19 +78,13 @@ def smooth(
     steps = finite_array(steps, "spacing", (array.ndim,), "axis of y")
     refuse(steps <= 0, "spacing", "nonpositive", "cells must be some distance apart")
     axes = [axis for axis, length in enumerate(array.shape) if length > 1]
-    data = standardise(array.squeeze(), noise)
-    values = data.values
+    data = standardise(array.squeeze(), 0.0 if correlated or noise is None else noise)
+    given = None if correlated or noise is None else data.noise
     extents = (np.array(array.shape)[axes] - 1) * steps[axes]
-    mean, spread = float(np.nanmean(values)), float(np.nanstd(values))
-    unit = max(data.noise, _LEAST_NOISE * spread) or 1.0
-    values = (values - mean) / unit
-    fit = denoise(values, extents, allowed, p)
-    smoother, estimate = fit.smoother, fit.estimate
-    if spread and data.noise < unit and structure == "auto":
-        estimate += _remainder(values - estimate, data.noise / unit, extents, p)
-    estimate *= unit
-    estimate += mean
-    estimate = (data.centre + data.unit * estimate).reshape(array.shape)
+    treated = treat(data.values, Task(extents, allowed, p), given, correlated, bool(contamination))
+    fit, unit = treated.core, treated.unit
+    smoother = fit.smoother
+    estimate = (data.centre + data.unit * treated.estimate).reshape(array.shape)
     directions, bandwidths = _in_units(smoother, extents)
     spans = np.cumsum([0, *map(len, smoother.structure.blocks)]).tolist()
     placed = np.zeros((len(directions), array.ndim))
@@ -98,20 +101,16 @@ def smooth(
         placed,
         tuple(tuple(range(start, stop)) for start, stop in pairwise(spans)),
         bandwidths,
-        data.noise * data.unit if noise is None else float(noise),
+        float(noise) if given is not None and noise else treated.deviation * data.unit,
         tuple(components),
         steps.copy(),
         array.copy(),
         local_share=fit.local_share,
         freedom=None if fit.freedom is None else fit.freedom.reshape(array.shape),
+        noise_model=treated.noise_model,
+        outliers=None if treated.outliers is None else treated.outliers.reshape(array.shape),
+        signs_of=treated.signs_of,
     )
-
-
-def _remainder(residual: Floats, noise: float, extents: Floats, p: float) -> Floats:
-    """Return the signal that a fit leaves in an array with next to no noise."""
-    if noise < 1e-5:
-        return np.nan_to_num(residual)
-    return noise * denoise(residual / noise, extents, (*STRUCTURES[:3], "local"), p).estimate
 
 
 def _in_units(smoother: Smoother, extents: Floats) -> tuple[Floats, Floats]:

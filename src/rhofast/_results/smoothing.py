@@ -8,10 +8,14 @@ from numpy.typing import ArrayLike
 lazy from matplotlib.figure import Figure
 lazy from scipy import ndimage
 
-from rhofast._data.validation import Floats, real_array, require_finite
+from rhofast._data.validation import Flags, Floats, real_array, require_finite
 from rhofast._results.text import Text, aligned_table
 
 _MARGIN = 8  # cells of extrapolation, over which the interpolating spline forgets its ends
+_ADVICE = {
+    "spikes": 'Some cells stand far from their neighbours. If not signal, pass contamination="auto".',
+    "correlation": 'The finest detail is correlated. If it is noise, pass noise="correlated".',
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +46,12 @@ class Smoothing:
     freedom : ndarray or None
         If the structure is "local", the degrees of freedom spent on each cell: near 0 where many
         cells are averaged, and near 1 where the data are kept as they are.
+    noise_model : str
+        "white", "counts", "growing", "heavy-tailed", "uneven" or "correlated".
+    outliers : ndarray of bool or None
+        With `contamination="auto"`, the cells that were taken for spikes.
+    signs_of : tuple of str
+        "spikes" and "correlation", if the data show them and they were not treated.
     """
 
     estimate: Floats = field(repr=False)
@@ -55,6 +65,9 @@ class Smoothing:
     data: Floats = field(repr=False)
     local_share: float = 0.0
     freedom: Floats | None = field(default=None, repr=False)
+    noise_model: str = "white"
+    outliers: Flags | None = field(default=None, repr=False)
+    signs_of: tuple[str, ...] = ()
 
     @cached_property
     def _spline(self) -> Floats:
@@ -84,8 +97,11 @@ class Smoothing:
             "",
             f"Structure: {self.structure}"
             + f" ({self.local_share:.0%} of the weight is on local fits)" * (self.local_share > 0),
-            f"Noise:     {self.noise:.4g}",
+            f"Noise:     {self.noise:.4g}" + f" ({self.noise_model})" * (self.noise_model != "white"),
         ]
+        if self.outliers is not None:
+            lines.append(f"Outliers:  {np.count_nonzero(self.outliers)}")
+        lines += [_ADVICE[sign] for sign in self.signs_of]
         table = [["component", "direction", "global bandwidth" if self.local_share else "bandwidth"]]
         for number, block in enumerate(self.partition, 1):
             for row in block:

@@ -55,11 +55,26 @@ class Growth:
             result += bias * (result if self.counts else shares)
         return self.origin + self.step * result
 
-    def stabilised_deviation(self, means: Floats) -> float:
+    def invert(self, stable: Floats) -> Floats:
+        """Return the values that are stabilised to these; for counts, the nearest whole ones."""
+        above, foot, root = np.maximum(stable, 0), sqrt(self.a), sqrt(self.c)
+        half = np.tanh(root * above / 2) / root if root else above / 2
+        heights = half * (2 * foot + self.b * half) / np.maximum(1 - self.c * half**2, 1e-16)
+        heights += np.minimum(stable, 0) * foot
+        return self.origin + self.step * (np.rint(heights.clip(0)) if self.counts else heights)
+
+    def mean_deviation(self, means: Floats) -> float:
+        """Return the root of the noise's mean variance."""
+        heights = (means - self.origin) / self.step
+        variances = heights if self.counts else self._deviation(heights) ** 2
+        return abs(self.step) * sqrt(max(variances.mean(), 0))
+
+    def stabilised_deviation(self, values: Floats) -> float:
         """Return the deviation of stabilised counts where most of their noise is.
 
         It is 1 but for means under about 3, where no transform can stabilise the variance.
         """
+        means = box_moments(values)[0]
         table = np.linspace(0, 1, 100) ** 2 * _EXACT_COUNTS
         variances = np.interp((means - self.origin) / self.step, table, self._moments(table)[1])
         return sqrt(np.nansum(variances**2) / np.nansum(variances))
@@ -147,7 +162,10 @@ def _bins(means: Floats, coarse: Floats, fine: Floats) -> Floats:
             boxes, start = lively[start:stop], stop
             boxes = boxes[_calm(coarse[boxes])]
             if _is_white(coarse[boxes], fine[boxes]):
-                rows.append((means[boxes].mean(), fine[boxes].mean(), fine[boxes].size))
+                # Heavy tails scatter the powers, which then count for fewer degrees of freedom.
+                powers = fine[boxes].mean(axis=1)
+                scatter = max(powers.var(ddof=1) / powers.mean() ** 2, 2 / fine.shape[1])
+                rows.append((means[boxes].mean(), powers.mean(), 2 * len(boxes) / scatter))
     return np.reshape(rows, (-1, 3)).T
 
 

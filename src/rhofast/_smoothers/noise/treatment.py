@@ -1,0 +1,155 @@
+"""Denoise under real noise: recognise it, make it white and Gaussian, smooth, and transform back."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from math import sqrt
+
+import numpy as np
+
+from rhofast._data.validation import Flags, Floats
+from rhofast._smoothers.arrays.denoise import STRUCTURES, Denoised, denoise
+from rhofast._smoothers.local.windows import first_pass
+from rhofast._smoothers.noise.growth import Growth, read_growth
+from rhofast._smoothers.noise.level import estimate_noise, read_level
+from rhofast._smoothers.noise.neighbours import survey
+from rhofast._smoothers.noise.spectrum import Spectrum, is_coloured
+from rhofast._smoothers.noise.spikes import remove_spikes, without_gaps, without_gross
+from rhofast._smoothers.noise.tails import lost_mean, read_tails, winsorise
+
+# Structure is judged against no less noise than this share of the array's own deviation: past
+# it, rounding in the normal equations would decide.
+_LEAST_NOISE = 5e-5
+_SUMS = ("additive", "projection pursuit", "mixed")  # the structures that a transform would undo
+_SPARSE = 0.75  # stabilised counts with a deviation under this are lone events, not a shape
+
+
+@dataclass(frozen=True)
+class Treated:
+    """A fit in the units of the values."""
+
+    estimate: Floats
+    core: Denoised  # the fit itself, in multiples of `unit`
+    unit: float
+    deviation: float  # of the noise; if that varies, the root of its mean variance
+    noise_model: str = "white"
+    outliers: Flags | None = None
+    signs_of: tuple[str, ...] = ()  # "spikes", "correlation": what is left that an option treats
+
+
+@dataclass(frozen=True)
+class Task:
+    """What the caller asks for, apart from the noise."""
+
+    extents: Floats
+    allowed: Collection[str]
+    p: float
+
+    def without(self, *names: str) -> Task:
+        """Rule out some structures, unless the caller allows no others."""
+        return replace(self, allowed=[n for n in self.allowed if n not in names] or self.allowed)
+
+
+def treat(values: Floats, task: Task, given: float | None, correlated: bool, spikes: bool) -> Treated:
+    """Denoise `values`. A deviation that is `given` declares the noise white and even."""
+    outliers = None
+    if spikes:
+        values, outliers = _despiked(values, given)
+    if correlated:
+        result = _correlated(values, task)
+    elif given is not None:
+        result = _white(values, task, given)
+    else:
+        result = _recognised(values, task)
+    signs = [sign for sign in result.signs_of if not (spikes and sign == "spikes")]
+    return replace(result, outliers=outliers, signs_of=tuple(signs))
+
+
+def _recognised(values: Floats, task: Task) -> Treated:
+    level = read_level(values)
+    if level.deviation <= _LEAST_NOISE * np.nanstd(values):
+        return _white(values, task, level.deviation)
+    signs = ("correlation",) * is_coloured(values)
+    if not signs and (growth := read_growth(values)):
+        return _growing(values, task, growth, level.deviation)
+    tails = read_tails(values)
+    if level.uneven and not tails.heavy:
+        # Local fits would take the noisier places for detail.
+        result = _white(values, task.without("local"), level.deviation)
+        result = replace(result, noise_model="uneven")
+    elif tails.heavy and not signs:
+        result = _heavy(values, task, level.deviation)
+    else:
+        result = _white(values, task, level.deviation)
+    return replace(result, signs_of=signs + ("spikes",) * tails.spiky)
+
+
+def _white(values: Floats, task: Task, deviation: float) -> Treated:
+    mean, spread = float(np.nanmean(values)), float(np.nanstd(values))
+    unit = max(deviation, _LEAST_NOISE * spread) or 1.0
+    values = (values - mean) / unit
+    core = denoise(values, task.extents, task.allowed, task.p)
+    estimate = core.estimate
+    if spread and deviation < unit and task.allowed == STRUCTURES:
+        estimate = estimate + _remainder(values - estimate, task, deviation / unit)
+    return Treated(estimate * unit + mean, core, unit, deviation)
+
+
+def _remainder(residual: Floats, task: Task, deviation: float) -> Floats:
+    """Return the signal that a fit leaves in an array with next to no noise."""
+    if deviation < 1e-5:
+        return np.nan_to_num(residual)
+    unstructured = (*STRUCTURES[:3], "local")
+    return deviation * denoise(residual / deviation, task.extents, unstructured, task.p).estimate
+
+
+def _growing(values: Floats, task: Task, growth: Growth, deviation: float) -> Treated:
+    model = "counts" if growth.counts else "growing"
+    if values.ndim > 1 and any(name in task.allowed for name in _SUMS):
+        plain = _white(values, task.without("local"), deviation)
+        if plain.core.structure in _SUMS:
+            return replace(plain, noise_model=model)
+    stable = growth.stabilise(values)
+    unit = growth.stabilised_deviation(values) if growth.counts else estimate_noise(stable)
+    task = task.without(*_SUMS)
+    fit = _white(stable, task.without("local") if growth.counts and unit < _SPARSE else task, unit)
+    estimate = growth.restore(fit.estimate, values)
+    return Treated(estimate, fit.core, fit.unit, growth.mean_deviation(estimate), model)
+
+
+def _heavy(values: Floats, task: Task, deviation: float) -> Treated:
+    """Smooth Huber's pseudo-observations, about a median at first and then about a quick fit."""
+    own, median, spread = survey(without_gaps(values))
+    # Where the neighbours differ by more than noise would make them, a far value may be signal.
+    room = np.maximum(deviation, spread - deviation)
+    pilot = deviation * first_pass(winsorise(own, median, room) / deviation)
+    drawn_in = winsorise(values, pilot, room)
+    fit = _white(drawn_in, task, estimate_noise(drawn_in))
+    estimate = fit.estimate + lost_mean(values - drawn_in)
+    return replace(fit, estimate=estimate, deviation=deviation, noise_model="heavy-tailed")
+
+
+def _correlated(values: Floats, task: Task) -> Treated:
+    spectrum = Spectrum(without_gaps(values))
+    # A global fit keeps the slow waves, so the noise that matters to it is the spectrum's peak.
+    unit, deviation = float(spectrum.deviations.max()), sqrt(np.mean(spectrum.deviations**2))
+    if unit <= _LEAST_NOISE * np.nanstd(values):
+        return _white(values, task, deviation)
+    core = denoise(
+        values / unit, task.extents, task.allowed, task.p, lambda shape: spectrum(shape) / unit
+    )
+    return Treated(core.estimate * unit, core, unit, deviation, "correlated")
+
+
+def _despiked(values: Floats, given: float | None) -> tuple[Floats, Flags]:
+    """Return the values with their spikes filled in, and where those were."""
+    growth, stable, deviation = None, values, given
+    if deviation is None:
+        tame = without_gross(values, read_tails(values).deviation)
+        if growth := read_growth(tame):
+            stable, tame = growth.stabilise(values), growth.stabilise(tame)
+        deviation = 1.0 if growth and growth.counts else estimate_noise(tame)
+    low, high = np.nanquantile(stable, [0.1, 0.9])
+    unit = max(deviation, _LEAST_NOISE * (high - low)) or _LEAST_NOISE
+    filled, flags = remove_spikes(stable / unit)
+    filled *= unit
+    return np.where(flags, growth.invert(filled) if growth else filled, values), flags
