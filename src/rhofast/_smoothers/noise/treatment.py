@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cache
 from math import sqrt
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from rhofast._data.validation import Flags, Floats
 from rhofast._smoothers.arrays.denoise import STRUCTURES, Denoised, denoise
 from rhofast._smoothers.local.windows import first_pass
-from rhofast._smoothers.noise.growth import Growth, read_growth
+from rhofast._smoothers.noise.growth import Growth, box_moments, read_growth
 from rhofast._smoothers.noise.level import estimate_noise, read_level
 from rhofast._smoothers.noise.neighbours import survey
 from rhofast._smoothers.noise.spectrum import Spectrum, is_coloured
@@ -70,7 +71,7 @@ def _recognised(values: Floats, task: Task) -> Treated:
         return _white(values, task, level.deviation)
     signs = ("correlation",) * is_coloured(values)
     if not signs and (growth := read_growth(values)):
-        return _growing(values, task, growth, level.deviation)
+        return _growing(values, task, growth)
     tails = read_tails(values)
     if level.uneven and not tails.heavy:
         # Local fits would take the noisier places for detail.
@@ -102,18 +103,26 @@ def _remainder(residual: Floats, task: Task, deviation: float) -> Floats:
     return deviation * denoise(residual / deviation, task.extents, unstructured, task.p).estimate
 
 
-def _growing(values: Floats, task: Task, growth: Growth, deviation: float) -> Treated:
+def _growing(values: Floats, task: Task, growth: Growth) -> Treated:
+    """Smooth the stabilised values, unless the signal is simpler as it stands."""
     model = "counts" if growth.counts else "growing"
-    if values.ndim > 1 and any(name in task.allowed for name in _SUMS):
-        plain = _white(values, task.without("local"), deviation)
-        if plain.core.structure in _SUMS:
-            return replace(plain, noise_model=model)
+    deviation = growth.mean_deviation(box_moments(values)[0])
+
+    @cache
+    def plain() -> Treated:
+        return replace(_white(values, task.without("local"), deviation), noise_model=model)
+
     stable = growth.stabilise(values)
     unit = growth.stabilised_deviation(values) if growth.counts else estimate_noise(stable)
-    task = task.without(*_SUMS)
-    fit = _white(stable, task.without("local") if growth.counts and unit < _SPARSE else task, unit)
+    sparse = growth.counts and unit < _SPARSE
+    if sparse or (values.ndim > 1 and plain().core.structure in _SUMS):
+        return plain()
+    heavy = not growth.counts and read_tails(stable).heavy
+    fit = (_heavy if heavy else _white)(stable, task.without(*_SUMS), unit)
+    if fit.core.structure != "local" and not growth.counts:
+        return plain()  # a global fit gains little from even noise, and the transform bends it
     estimate = growth.restore(fit.estimate, values)
-    return Treated(estimate, fit.core, fit.unit, growth.mean_deviation(estimate), model)
+    return Treated(estimate, fit.core, fit.unit, deviation, model)
 
 
 def _heavy(values: Floats, task: Task, deviation: float) -> Treated:
