@@ -60,6 +60,11 @@ def test_far_values_rounding_and_heaps(rng):
     assert fit.cdf(1) == pytest.approx(0.75, abs=0.03)
 
 
+def test_distant_clusters_are_resolved(rng):
+    fit = rhofast.density(rng.normal([0] * 520 + [1000] * 480))
+    assert fit.pdf([0, 1000]) == pytest.approx(0.2, abs=0.06)
+
+
 def test_weights_are_counts_or_relative(rng):
     x, counts = rng.normal(size=2000), rng.integers(0, 4, 2000)
     repeated = rhofast.density(x.repeat(counts)).pdf(x)

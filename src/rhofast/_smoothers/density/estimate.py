@@ -51,7 +51,7 @@ def estimate(columns: Floats, weights: Floats | None, bounds: list[Ends]) -> Est
         counts = core.bin_warped(rows.columns, rows.weights, axes, cells)
         least = _least_widths(Surface(warps, slope, counts), rows.steps)
         heights, widths = smooth_counts(counts * (rows.size / total), least)
-        if max(cells) == _MOST_CELLS[d] or heights[widths < 1.6 * FINEST].sum() < _UNRESOLVED:
+        if max(cells) == _MOST_CELLS[d] or heights[widths < 2 * FINEST].sum() < _UNRESOLVED:
             break
         per_unit *= _REFINEMENT[d]
     if rows.atoms:

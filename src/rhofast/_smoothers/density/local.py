@@ -26,7 +26,7 @@ class Tuning(NamedTuple):
 
 
 # For one and two dimensions. `bench/density.py accuracy --seed 0` scores a change.
-TUNING = {1: Tuning(1.5, 0.35, 1.7, 1.3, 1.6, 5), 2: Tuning(1.6, 0.45, 1.6, 1.4, 1.2, 4)}
+TUNING = {1: Tuning(1.5, 0.35, 1.7, 1.5, 1.8, 6), 2: Tuning(1.6, 0.45, 1.6, 1.4, 1.2, 4)}
 FINEST = 0.8  # cells; a narrower Gaussian is not resolved
 _LONG = 1.7  # a long kernel's length over the round one's, and the inverse of its width
 _DIRECTIONS = 4
@@ -44,7 +44,7 @@ class Kernels(NamedTuple):
     deviations: Floats  # of D
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=4)
 def _kernels(cells: tuple[int, ...], tuning: Tuning) -> Kernels:
     count = int(np.log(max(cells) / 2 / FINEST) / np.log(tuning.ratio)) + 1
     widths = FINEST * tuning.ratio ** np.arange(count)
@@ -113,13 +113,13 @@ def smooth_counts(counts: Floats, least: Floats | None) -> tuple[Floats, Floats]
     level = np.maximum(_restore(kernels.windows * kernels.spectra * spectrum, d), floor)
     squares = _restore(kernels.differences * spectrum, d) ** 2
     norms = np.sqrt(np.abs(_restore(_transform(squares, d) * kernels.windows, d)) / level)
-    bias = np.maximum(norms - tuning.margin * kernels.deviations, 0)
-    # A wide kernel's rival is too wide to see fine detail, but it loses whatever a narrower
-    # kernel of its shape does.
-    by_width = bias.reshape(-1, 1 if d == 1 else _DIRECTIONS + 1, counts.size)
+    losses = np.maximum(norms - tuning.margin * kernels.deviations, 0) ** 2
+    # A wide kernel's rival is too wide to see fine detail, but it also loses whatever the narrower
+    # kernels of its shape do.
+    by_width = losses.reshape(-1, 1 if d == 1 else _DIRECTIONS + 1, counts.size)
     for narrower, wider in pairwise(by_width):
-        np.maximum(narrower, wider, out=wider)
-    risk = bias * bias + tuning.penalty * kernels.variances
+        wider += narrower
+    risk = losses + tuning.penalty * kernels.variances
     if least is not None:
         risk *= np.maximum(least / kernels.widths, 1) ** 8
     weights = (risk.min(axis=0) / risk) ** tuning.power

@@ -16,6 +16,7 @@ from rhofast._smoothers.density.warp import Ends
 
 _POINTS = (2048, 2**17)  # the fewest and most that stand for the cells of a rounded sample
 _GOLDEN = 0.6180339887498949
+_FILLED = 5  # rows at a value, which chance on a finer lattice would seldom give
 _MANY_VALUES = 30  # with fewer, the counts of neighbours differ by the law's own shape
 
 
@@ -36,13 +37,21 @@ def _distinct(x: Floats, weights: Floats | None) -> tuple[Floats, Floats, float]
     return sample.x, np.array(sample.weights), find_lattice(sample)
 
 
+def _coarsest(values: Floats, counts: Floats, step: float) -> float:
+    """Return the usual gap between well-filled values, as of inches converted to millimetres."""
+    filled = values[counts >= _FILLED]
+    if len(filled) < _MANY_VALUES or counts[counts >= _FILLED].sum() < 0.9 * counts.sum():
+        return step
+    return max(step, float(np.median(np.diff(filled))))
+
+
 def _dispersion(counts: Floats, step: float) -> float:
     """Return the variance of the distinct values' counts, over that of independent rows."""
     repeats = float(counts @ counts / counts.sum())
-    if not step:
-        return repeats
     if len(counts) < _MANY_VALUES:
         return 1.0
+    if not step:
+        return repeats
     return float(np.clip(np.mean(np.diff(counts, 2) ** 2) / 6 / counts.mean(), 1, max(repeats, 1)))
 
 
@@ -55,7 +64,7 @@ def untie(columns: Floats, weights: Floats | None, bounds: list[Ends]) -> Rows:
         shares = (counts[places] - usual) / counts.sum()
         atoms = dict(zip(values[places].tolist(), shares.tolist(), strict=True))
         counts[places] = np.maximum(usual, counts.min())
-        columns, steps = values[None], [step]
+        columns, steps = values[None], [step and _coarsest(values, counts, step)]
     else:
         steps = [_distinct(column, weights)[2] for column in columns]
         pairs, rows = np.unique(columns[0] + 1j * columns[1], return_inverse=True)
