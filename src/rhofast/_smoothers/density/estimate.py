@@ -14,7 +14,7 @@ from rhofast._smoothers.density.surface import Surface
 from rhofast._smoothers.density.warp import REACH, Ends, Warp, choose_warp
 
 # For one and two dimensions.
-_CELLS_PER_UNIT = {1: 20.0, 2: 5.0}  # of a warped axis, times the fifth root of the rows
+_CELLS_PER_UNIT = {1: 14.0, 2: 5.0}  # of a warped axis, times the fifth root of the rows
 _MOST_CELLS = {1: 2**15, 2: 192}
 _REFINEMENT = {1: 4, 2: 2}
 _UNRESOLVED = 0.05  # of the mass at the finest bandwidths, past which the grid is refined
