@@ -12,7 +12,7 @@ from rhofast._threads import spans
 
 # Calibrated with `bench/signals.py accuracy --seed 0`.
 _SHARPNESS = 0.4  # on the squared residuals; 0.5 would be the likelihood itself
-_PRICE = 2.0  # of each coefficient
+_PRICE = 2.3  # of each coefficient
 _CUT = 6.0  # and of each new piece
 _FLOOR = 1e-3  # the chance below which a piece's start is kept for its age alone
 _BLOCK, _OVERLAP = 8192, 512  # cells at a time, which bounds the memory, and on each side of them

@@ -23,9 +23,9 @@ OVERHANG = 0.25
 
 # Missing cells are filled by this many rounds of the first pass, and then of the second.
 FILLING_ROUNDS = (3, 2)
-# Windows spend about this many degrees of freedom a cell on pure noise, so they cannot beat a
+# Local fits spend about this many degrees of freedom a cell on pure noise, so they cannot beat a
 # global fit that spends fewer and leaves no signal behind.
-LEAST_FREEDOM = {1: 0.012, 2: 0.015, 3: 0.02}
+LEAST_FREEDOM = {1: 0.003, 2: 0.015, 3: 0.02}
 # Degrees of freedom are measured by adding noise of this deviation, to at most so many cells.
 PROBE_SIZE = 0.3
 PROBE_CELLS = {1: 2**15, 2: 96**2, 3: 24**3}
