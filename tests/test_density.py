@@ -28,7 +28,8 @@ def test_it_is_a_law_near_the_truth(rng, law):
     assert distance(fit, law) < 0.07
     points = fit.ppf(LEVELS)
     np.testing.assert_allclose(fit.cdf(points), LEVELS, atol=1e-9)
-    assert np.trapezoid(fit.pdf(points), points) == pytest.approx(1, abs=0.01)
+    fine = np.linspace(points[:-1], points[1:], 100).T.ravel()  # a tail's quantiles are far apart
+    assert np.trapezoid(fit.pdf(fine), fine) == pytest.approx(np.ptp(LEVELS), abs=2e-4)
     assert fit.cdf([-np.inf, np.inf]).tolist() == pytest.approx([0, 1])
     assert np.isfinite(fit.logpdf([-1e300, 0, 1e300])).all()
     assert stats.kstest(fit.rvs(5000, rng), fit.cdf).pvalue > 1e-6
