@@ -16,7 +16,7 @@ _CUBES = ((4, 2), (8, 4), (16, 8))
 
 # By the number of dimensions. The first pass keeps the coefficients whose square is over the
 # level. The second keeps c² / (c² + level) of each, with c from the first.
-FIRST_PASS = {1: Pass(_LINES, 3.0**2), 2: Pass(((4, 2), (8, 2), (16, 4), (32, 16)), 2.7**2), 3: Pass(_CUBES, 2.7**2)}
+FIRST_PASS = {1: Pass(_LINES, 3.0**2), 2: Pass(((4, 2), (8, 2), (16, 4)), 2.7**2), 3: Pass(_CUBES, 2.7**2)}
 SECOND_PASS = {1: Pass(_LINES, 1.0), 2: Pass(_SQUARES, 0.7), 3: Pass(_CUBES, 0.7)}
 # Windows reach past the edges, into a mirror image, by this share of their side.
 OVERHANG = 0.25
