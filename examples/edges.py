@@ -1,4 +1,4 @@
-"""Denoise a picture with edges, a texture and flat ground, each of which needs its own bandwidth."""
+"""Denoise a picture with edges, a texture and flat ground, which need different bandwidths."""
 
 import argparse
 

@@ -47,10 +47,14 @@ def test_windows_match_a_plain_transcription(rng, shape):
 
     values, pilot = rng.normal(size=(2, *shape))
     fit = windows.sweep(values, pilot, tuning.Pass(((4, 1), (8, 1)), 0.7), deviations)
-    assert_allclose(fit.estimate, plain_second_pass(values, pilot, (4, 8), 0.7, deviations), 0, 1e-4)
+    assert_allclose(
+        fit.estimate, plain_second_pass(values, pilot, (4, 8), 0.7, deviations), 0, 1e-4
+    )
 
 
-@pytest.mark.parametrize("shape", [(2,), (777,), (3, 500), (500, 3), (67, 211), (2, 19, 35)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(2,), (777,), (3, 500), (500, 3), (67, 211), (2, 19, 35)], ids=str
+)
 def test_windows_cover_every_cell(rng, shape):
     values = rng.normal(0, 1e4, shape)
     assert_allclose(windows.first_pass(values), values, atol=5)
@@ -96,5 +100,7 @@ def test_mixing_weights_are_the_least_on_the_simplex(rng):
     y, estimates = rng.normal(size=50), rng.normal(size=(3, 50))
     weights = aggregate.mixing_weights(y, [aggregate.Candidate(one, 1.0) for one in estimates])
     trials = np.vstack([weights, rng.dirichlet(np.ones(3), 500)])
-    risks = ((y - trials @ estimates) ** 2).sum(axis=1) + trials @ ((y - estimates) ** 2).sum(axis=1)
+    risks = ((y - trials @ estimates) ** 2).sum(axis=1) + trials @ ((y - estimates) ** 2).sum(
+        axis=1
+    )
     assert risks.argmin() == 0

@@ -97,12 +97,15 @@ class Smoothing:
             "",
             f"Structure: {self.structure}"
             + f" ({self.local_share:.0%} of the weight is on local fits)" * (self.local_share > 0),
-            f"Noise:     {self.noise:.4g}" + f" ({self.noise_model})" * (self.noise_model != "white"),
+            f"Noise:     {self.noise:.4g}"
+            + f" ({self.noise_model})" * (self.noise_model != "white"),
         ]
         if self.outliers is not None:
             lines.append(f"Outliers:  {np.count_nonzero(self.outliers)}")
         lines += [_ADVICE[sign] for sign in self.signs_of]
-        table = [["component", "direction", "global bandwidth" if self.local_share else "bandwidth"]]
+        table = [
+            ["component", "direction", "global bandwidth" if self.local_share else "bandwidth"]
+        ]
         for number, block in enumerate(self.partition, 1):
             for row in block:
                 direction = ", ".join(f"{value:6.3f}" for value in self.directions[row])

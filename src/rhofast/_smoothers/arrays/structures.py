@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from functools import lru_cache
-from math import inf, sqrt
+from math import inf, pi, sqrt
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,10 @@ NAMES = (
 _FREE = {"single index", "projection pursuit", "multi-index", "mixed"}
 _LADDER = (0.84, 1.0, 1.19, 1.41, 2.0)  # cutoffs on offer, over the one that Cp prefers
 _LEAST_LENGTH = 6  # of every axis, for directions to be searched
+_CLEAR_POWER = 8.0  # of a wave, which noise passes once in 3,000 times
+_MANY_WAVES = 100  # with fewer, the angles say little and the search is quick
+# Four ridges put at least this share of their squared slope in so many of the sectors of angle.
+_RIDGE_SHARE, _RIDGE_SECTORS, _SECTORS = 0.7, 12, 60
 
 
 def _on_axes(grid: Grid, basis: Basis, extents: Floats) -> list[aligned.Aligned]:
@@ -55,7 +59,8 @@ def gather(grid: Grid, extents: Floats, allowed: Collection[str]) -> list[Struct
         # Restricted to structures that fit badly, the search has no bar to clear.
         rival = min(rivals, key=_risk, default=general)
         forced = not rivals or rival.risk > general.risk + 20
-        found += Search(grid, general, general if forced else rival, forced).run(allowed)
+        if forced or not _in_all_directions(grid):
+            found += Search(grid, general, general if forced else rival, forced).run(allowed)
     if not found:
         raise ValueError(
             f"structure={sorted(allowed)} does not apply to an array of this shape; "
@@ -65,6 +70,25 @@ def gather(grid: Grid, extents: Floats, allowed: Collection[str]) -> list[Struct
     best = {one.name: one for one in reversed(found)}.values()
     reach = found[0].risk + 15 + 0.3 * found[0].smoother(found[0].tuning).trace2
     return [general, *sorted((one for one in best if one.risk <= reach), key=_risk)]
+
+
+def _in_all_directions(grid: Grid) -> bool:
+    """Return whether an image has much detail at all angles, as a few ridges cannot have.
+
+    A ridge's spectrum lies on a line. The search for ridges is at its slowest on such images.
+    """
+    if grid.ndim != 2 or grid.missing is not None:
+        return False
+    _, height, width = grid.shape
+    taper = np.outer(np.hanning(height), np.hanning(width))
+    power = np.abs(np.fft.rfft2(grid.values[0] * taper)) ** 2 / np.vdot(taper, taper)
+    rows, columns = np.nonzero(power > _CLEAR_POWER)
+    if len(rows) < _MANY_WAVES:
+        return False
+    down, across = np.fft.fftfreq(height)[rows], columns / width
+    slopes = power[rows, columns] * (down**2 + across**2)
+    sectors = np.histogram(np.arctan2(down, across), _SECTORS, (-pi / 2, pi / 2), weights=slopes)[0]
+    return bool(np.sort(sectors)[-_RIDGE_SECTORS:].sum() < _RIDGE_SHARE * sectors.sum())
 
 
 def _risk(structure: Structure) -> float:

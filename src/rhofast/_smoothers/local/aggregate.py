@@ -68,10 +68,11 @@ def local_candidates(values: Floats, start: Floats) -> tuple[list[Candidate], Si
     if values[part].size < values.size:
         before, part_gains = _estimates(values[part], start[part])
     probe = np.random.default_rng(0).choice([-1.0, 1.0], part_gains.shape) * seen[part]
-    after, _ = _estimates(values[part] + tuning.PROBE_SIZE * probe, start[part])
+    size = tuning.PROBE_SIZE[values.ndim]
+    after, _ = _estimates(values[part] + size * probe, start[part])
     factor = gains[seen].sum(dtype=float) / part_gains[seen[part]].sum(dtype=float)
     return [
-        Candidate(estimate, factor * float(np.vdot(probe, new - old)) / tuning.PROBE_SIZE)
+        Candidate(estimate, factor * float(np.vdot(probe, new - old)) / size)
         for estimate, old, new in zip(estimates, before, after, strict=True)
     ], gains
 

@@ -16,7 +16,11 @@ _CUBES = ((4, 2), (8, 4), (16, 8))
 
 # By the number of dimensions. The first pass keeps the coefficients whose square is over the
 # level. The second keeps c² / (c² + level) of each, with c from the first.
-FIRST_PASS = {1: Pass(_LINES, 3.0**2), 2: Pass(((4, 2), (8, 2), (16, 4)), 2.7**2), 3: Pass(_CUBES, 2.7**2)}
+FIRST_PASS = {
+    1: Pass(_LINES, 3.0**2),
+    2: Pass(((4, 2), (8, 2), (16, 4)), 2.7**2),
+    3: Pass(_CUBES, 2.7**2),
+}
 SECOND_PASS = {1: Pass(_LINES, 1.0), 2: Pass(_SQUARES, 0.7), 3: Pass(_CUBES, 0.7)}
 # Windows reach past the edges, into a mirror image, by this share of their side.
 OVERHANG = 0.25
@@ -27,5 +31,5 @@ FILLING_ROUNDS = (3, 2)
 # global fit that spends fewer and leaves no signal behind.
 LEAST_FREEDOM = {1: 0.003, 2: 0.015, 3: 0.02}
 # Degrees of freedom are measured by adding noise of this deviation, to at most so many cells.
-PROBE_SIZE = 0.3
+PROBE_SIZE = {1: 0.3, 2: 0.05, 3: 0.05}
 PROBE_CELLS = {1: 2**15, 2: 96**2, 3: 24**3}

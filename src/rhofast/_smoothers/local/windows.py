@@ -100,7 +100,7 @@ def _strips(
 
 def _offsets(indices: list[Indices], steps: list[int]) -> Indices:
     """Return the flat position of every combination of the indices."""
-    return reduce(np.add.outer, map(np.multiply, indices, steps)).ravel()
+    return reduce(np.add.outer, map(np.multiply, indices, steps, strict=True)).ravel()
 
 
 @cache
