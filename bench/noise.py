@@ -55,7 +55,7 @@ def rmse(estimate, truth):
 
 
 def laws(options):
-    """Print the error over that of a global fit at the true deviation, or with blur, the default."""
+    """Print the error over that with the true deviation given; with blur, over the default's."""
     for name, truth in truths(options.truths):
         for law, draw in LAWS.items():
             y = draw(np.random.default_rng(options.seed), truth)

@@ -13,7 +13,7 @@ from rhofast._results.text import Text, aligned_table
 
 _MARGIN = 8  # cells of extrapolation, over which the interpolating spline forgets its ends
 _ADVICE = {
-    "spikes": 'Some cells stand far from their neighbours. If not signal, pass contamination="auto".',
+    "spikes": 'Some cells stand out alone. If they are not signal, pass contamination="auto".',
     "correlation": 'The finest detail is correlated. If it is noise, pass noise="correlated".',
 }
 

@@ -104,12 +104,19 @@ class Growth:
         return np.where(means <= _EXACT_COUNTS, exact, limit), chances @ draws**2 - exact**2
 
 
+def _boxes(values: Floats) -> Floats:
+    """Return the small boxes that have no missing cell, along the first axis."""
+    sides = tuple(min(_SIDE[values.ndim], length) for length in values.shape)
+    boxes = windows(values, sides, sides).reshape(-1, *sides)
+    return boxes[~np.isnan(boxes).reshape(len(boxes), -1).any(axis=1)]
+
+
 def box_moments(values: Floats) -> tuple[Floats, Floats, Floats]:
     """Return the mean of each small box, and the power of its coarser and its finer detail."""
-    sides = tuple(min(_SIDE[values.ndim], length) for length in values.shape)
+    boxes = _boxes(values)
+    sides = boxes.shape[1:]
     bases = [fft.dct(np.eye(side), norm="ortho") for side in sides]
-    spectra = transform(windows(values, sides, sides), bases).reshape(-1, prod(sides))
-    spectra = spectra[~np.isnan(spectra[:, 0])]
+    spectra = transform(boxes, bases).reshape(-1, prod(sides))
     order = np.argsort(np.indices(sides).sum(axis=0), axis=None, kind="stable")
     coarse, fine = np.array_split(spectra[:, order[1:]] ** 2, [max(len(order) // 2, 1)], axis=1)
     return spectra[:, 0] / sqrt(prod(sides)), coarse, fine
@@ -122,7 +129,9 @@ def read_growth(values: Floats) -> Growth | None:
         return None
     if counts := _read_counts(values, means, coarse, fine):
         return counts
-    levels, variances, freedoms = _bins(means, coarse, fine)
+    # A lone peak raises a box's mean and its variance together, but not its median.
+    medians = np.median(_boxes(values).reshape(len(means), -1), axis=1)
+    levels, variances, freedoms = _bins(medians, coarse, fine)
     if len(levels) < 3 or levels[0] == levels[-1]:
         return None
     flat = _deviance(variances, np.average(variances, weights=freedoms), freedoms)
@@ -147,15 +156,15 @@ def _calm(coarse: Floats, scales: Floats | float = 1.0) -> Floats:
     return np.argsort(coarse.mean(axis=1) / scales, kind="stable")[: (len(coarse) + 1) // 2]
 
 
-def _bins(means: Floats, coarse: Floats, fine: Floats) -> Floats:
-    """Return the mean, the noise's variance and its degrees of freedom in bins of the mean."""
+def _bins(medians: Floats, coarse: Floats, fine: Floats) -> Floats:
+    """Return the level, the noise's variance and its degrees of freedom in bins of the level."""
     lively = np.flatnonzero(fine.min(axis=1) > 1e-24)  # the others are flat or saturated
-    lively = lively[np.argsort(means[lively], kind="stable")]
+    lively = lively[np.argsort(medians[lively], kind="stable")]
     if len(lively) < 2 * _LEAST_BOXES:
         return np.empty((3, 0))
     # Edges by both rank and value, so that a few bright boxes have bins of their own.
     even = np.linspace(0, 1, _MOST_BINS + 1)[1:-1]
-    by_value = np.searchsorted(means[lively], np.interp(even, [0, 1], means[lively[[0, -1]]]))
+    by_value = np.searchsorted(medians[lively], np.interp(even, [0, 1], medians[lively[[0, -1]]]))
     rows, start = [], 0
     for stop in [*np.sort(np.append(by_value, even * len(lively)).astype(int)), len(lively)]:
         if stop - start >= max(_LEAST_BOXES, len(lively) // 50):
@@ -165,7 +174,7 @@ def _bins(means: Floats, coarse: Floats, fine: Floats) -> Floats:
                 # Heavy tails scatter the powers, which then count for fewer degrees of freedom.
                 powers = fine[boxes].mean(axis=1)
                 scatter = max(powers.var(ddof=1) / powers.mean() ** 2, 2 / fine.shape[1])
-                rows.append((means[boxes].mean(), powers.mean(), 2 * len(boxes) / scatter))
+                rows.append((medians[boxes].mean(), powers.mean(), 2 * len(boxes) / scatter))
     return np.reshape(rows, (-1, 3)).T
 
 

@@ -9,7 +9,7 @@ from rhofast._data.validation import Floats
 from rhofast._smoothers.noise.tiles import transform, windows
 from rhofast.families._reference import GAUSSIAN_MAD
 
-# By dimension, the side of the longest window read. Slower waves than it holds are taken for signal.
+# By dimension, the side of the longest window read. Slower waves are taken for signal.
 _LONGEST = {1: 32, 2: 16, 3: 8}
 _CALM = 0.4  # the share of the windows that is read
 _COLOURED = 2.0  # middle over high frequencies, in power, from which the summary speaks up
@@ -24,11 +24,13 @@ class Spectrum:
         self._read: dict[tuple[int, ...], Floats] = {}
 
     def __call__(self, shape: tuple[int, ...]) -> Floats:
-        sides = tuple(map(min, shape, self._longest))
+        sides = tuple(map(min, shape, self._longest, strict=True))
         if sides not in self._read:
             self._read[sides] = _deviations(self._values, sides)
         stretches = [
-            np.array([np.interp(np.arange(new) * old / new, range(old), row) for row in np.eye(old)])
+            np.array(
+                [np.interp(np.arange(new) * old / new, range(old), row) for row in np.eye(old)]
+            )
             for old, new in zip(sides, shape, strict=True)
         ]
         return transform(self._read[sides], stretches)

@@ -9,9 +9,9 @@ from rhofast._smoothers.noise.neighbours import survey
 
 _SUSPECT = 2.5  # deviations from the neighbours' median
 _GUILTY = 3.8  # deviations from a fit without the suspects: 1 in 7,000 Gaussian cells
-# By dimension, how much of the neighbours' range a cell may stand out by. The top of a peak along
-# a line stands out by about all of it; in an image, some neighbours lie along any edge.
-_ALLOWANCE = {1: 1.2, 2: 0.6, 3: 0.6}
+# By dimension, how much of the neighbours' range a cell may stand out by. The top of a true peak,
+# or a cell of a thin line, stands out by about all of it.
+_ALLOWANCE = {1: 1.2, 2: 1.0, 3: 1.0}
 _GROSS = 3.0  # ranges of the neighbours, which for Gaussian noise makes about 4 deviations
 _REFITS = 2
 

@@ -1,4 +1,4 @@
-"""Denoise under real noise: recognise it, make it white and Gaussian, smooth, and transform back."""
+"""Denoise under real noise: recognise it, make it white and Gaussian, smooth, and undo that."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -50,7 +50,9 @@ class Task:
         return replace(self, allowed=[n for n in self.allowed if n not in names] or self.allowed)
 
 
-def treat(values: Floats, task: Task, given: float | None, correlated: bool, spikes: bool) -> Treated:
+def treat(
+    values: Floats, task: Task, given: float | None, correlated: bool, spikes: bool
+) -> Treated:
     """Denoise `values`. A deviation that is `given` declares the noise white and even."""
     outliers = None
     if spikes:
@@ -77,7 +79,7 @@ def _recognised(values: Floats, task: Task) -> Treated:
         # Local fits would take the noisier places for detail.
         result = _white(values, task.without("local"), level.deviation)
         result = replace(result, noise_model="uneven")
-    elif tails.heavy and not signs:
+    elif tails.heavy:
         result = _heavy(values, task, level.deviation)
     else:
         result = _white(values, task, level.deviation)
