@@ -122,8 +122,11 @@ def box_moments(values: Floats) -> tuple[Floats, Floats, Floats]:
     return spectra[:, 0] / sqrt(prod(sides)), coarse, fine
 
 
-def read_growth(values: Floats) -> Growth | None:
-    """Return how the noise's variance depends on the signal, or None if it does not."""
+def read_growth(values: Floats, deviation: float) -> Growth | None:
+    """Return how the noise's variance depends on the signal, or None if it does not.
+
+    `deviation` is the noise's overall level, which its least cannot much exceed.
+    """
     means, coarse, fine = box_moments(values)
     if len(means) < 2 * _LEAST_BOXES or not fine.size:
         return None
@@ -131,7 +134,9 @@ def read_growth(values: Floats) -> Growth | None:
         return counts
     # A lone peak raises a box's mean and its variance together, but not its median.
     medians = np.median(_boxes(values).reshape(len(means), -1), axis=1)
-    levels, variances, freedoms = _bins(medians, coarse, fine)
+    up = 1 if np.median(medians) < medians.mean() else -1  # so that y and -y get the same bins
+    levels, variances, freedoms = _bins(up * medians, coarse, fine)
+    levels *= up
     if len(levels) < 3 or levels[0] == levels[-1]:
         return None
     flat = _deviance(variances, np.average(variances, weights=freedoms), freedoms)
@@ -148,6 +153,8 @@ def read_growth(values: Floats) -> Growth | None:
     left, origin, step, a, b, c = min(fits)
     if flat - left < max(_EVIDENCE, _EXPLAINED * flat) or a + b + c < _LEAST_GROWTH * a:
         return None
+    if a > (2 * deviation) ** 2:
+        return None  # even the calmest boxes hold signal, as under a fast wave
     return Growth(origin, step, a / step**2, b / step**2, c / step**2)
 
 

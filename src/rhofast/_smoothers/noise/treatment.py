@@ -72,7 +72,7 @@ def _recognised(values: Floats, task: Task) -> Treated:
     if level.deviation <= _LEAST_NOISE * np.nanstd(values):
         return _white(values, task, level.deviation)
     signs = ("correlation",) * is_coloured(values)
-    if not signs and (growth := read_growth(values)):
+    if not signs and (growth := read_growth(values, level.deviation)):
         return _growing(values, task, growth)
     tails = read_tails(values)
     if level.uneven and not tails.heavy:
@@ -156,9 +156,10 @@ def _despiked(values: Floats, given: float | None) -> tuple[Floats, Flags]:
     growth, stable, deviation = None, values, given
     if deviation is None:
         tame = without_gross(values, read_tails(values).deviation)
-        if growth := read_growth(tame):
-            stable, tame = growth.stabilise(values), growth.stabilise(tame)
-        deviation = 1.0 if growth and growth.counts else estimate_noise(tame)
+        deviation = estimate_noise(tame)
+        if growth := read_growth(tame, deviation):
+            stable = growth.stabilise(values)
+            deviation = 1.0 if growth.counts else estimate_noise(growth.stabilise(tame))
     low, high = np.nanquantile(stable, [0.1, 0.9])
     unit = max(deviation, _LEAST_NOISE * (high - low)) or _LEAST_NOISE
     filled, flags = remove_spikes(stable / unit)
