@@ -125,7 +125,7 @@ def box_moments(values: Floats) -> tuple[Floats, Floats, Floats]:
 def read_growth(values: Floats, deviation: float) -> Growth | None:
     """Return how the noise's variance depends on the signal, or None if it does not.
 
-    `deviation` is the noise's overall level, which its least cannot much exceed.
+    `deviation` is the noise's overall level, which the quietest quarter cannot much exceed.
     """
     means, coarse, fine = box_moments(values)
     if len(means) < 2 * _LEAST_BOXES or not fine.size:
@@ -153,9 +153,10 @@ def read_growth(values: Floats, deviation: float) -> Growth | None:
     left, origin, step, a, b, c = min(fits)
     if flat - left < max(_EVIDENCE, _EXPLAINED * flat) or a + b + c < _LEAST_GROWTH * a:
         return None
-    if a > (2 * deviation) ** 2:
+    growth = Growth(origin, step, a / step**2, b / step**2, c / step**2)
+    if growth.mean_deviation(np.quantile(medians, [0.25 if step > 0 else 0.75])) > 2 * deviation:
         return None  # even the calmest boxes hold signal, as under a fast wave
-    return Growth(origin, step, a / step**2, b / step**2, c / step**2)
+    return growth
 
 
 def _calm(coarse: Floats, scales: Floats | float = 1.0) -> Floats:
