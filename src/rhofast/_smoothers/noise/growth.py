@@ -6,7 +6,7 @@ from math import prod, sqrt
 import numpy as np
 lazy from scipy import fft, optimize, special
 
-from rhofast._data.validation import Floats
+from rhofast._data.validation import Floats, Indices
 from rhofast._smoothers.noise.tiles import transform, windows
 
 _SIDE = {1: 8, 2: 4, 3: 3}  # of the boxes whose means and variances are compared, by dimension
@@ -159,7 +159,7 @@ def read_growth(values: Floats, deviation: float) -> Growth | None:
     return growth
 
 
-def _calm(coarse: Floats, scales: Floats | float = 1.0) -> Floats:
+def _calm(coarse: Floats, scales: Floats | float = 1.0) -> Indices:
     """Return the half of the boxes with the least coarse detail, which hold few edges."""
     return np.argsort(coarse.mean(axis=1) / scales, kind="stable")[: (len(coarse) + 1) // 2]
 

@@ -13,6 +13,7 @@ _GUILTY = 3.8  # deviations from a fit without the suspects: 1 in 7,000 Gaussian
 # or a cell of a thin line, stands out by about all of it.
 _ALLOWANCE = {1: 1.2, 2: 1.0, 3: 1.0}
 _GROSS = 3.0  # ranges of the neighbours, which for Gaussian noise makes about 4 deviations
+_CLUMPED = 30.0  # deviations; a spike this far out does harm even if few are missed
 _REFITS = 2
 
 
@@ -35,6 +36,10 @@ def without_gross(values: Floats, deviation: float) -> Floats:
 def remove_spikes(values: Floats) -> tuple[Floats, Flags]:
     """Return values, in units of the noise, with the spikes filled in; and where they were."""
     own, median, spread = survey(without_gaps(values))
+    # Spikes that touch would widen each other's allowance, so measure it again without them.
+    far = np.abs(own - median) > _CLUMPED + _ALLOWANCE[values.ndim] * spread / 2
+    if values.ndim > 1 and far.any():  # along a line, cells that touch make a true peak
+        _, median, spread = survey(np.where(far, median, own))
     allowance = (_ALLOWANCE[values.ndim] * spread) ** 2
     flags = (own - median) ** 2 > _SUSPECT**2 + allowance
     pilot = median
