@@ -157,7 +157,8 @@ def _despiked(values: Floats, given: float | None) -> tuple[Floats, Flags]:
     if deviation is None:
         tame = without_gross(values, read_tails(values).deviation)
         deviation = estimate_noise(tame)
-        if growth := read_growth(tame, deviation):
+        # The medians are left out, since they would hide the lattice of counts.
+        if growth := read_growth(np.where(tame == values, values, np.nan), deviation):
             stable = growth.stabilise(values)
             deviation = 1.0 if growth.counts else estimate_noise(growth.stabilise(tame))
     low, high = np.nanquantile(stable, [0.1, 0.9])
