@@ -205,7 +205,8 @@ def _read_counts(values: Floats, means: Floats, coarse: Floats, fine: Floats) ->
     levels = np.unique(some[~np.isnan(some)])
     if len(levels) < 2 or 2 * len(levels) > len(some):
         return None
-    gap = float(np.diff(levels).min())
+    gaps = np.diff(levels)
+    gap = float(gaps[gaps > 1e-6 * gaps.max()].min())  # smaller ones are rounding
     steps = (levels - levels[0]) / gap
     if np.abs(steps - np.rint(steps)).max() > 0.01:
         return None
