@@ -31,5 +31,5 @@ FILLING_ROUNDS = (3, 2)
 # global fit that spends fewer and leaves no signal behind.
 LEAST_FREEDOM = {1: 0.003, 2: 0.015, 3: 0.02}
 # Degrees of freedom are measured by adding noise of this deviation, to at most so many cells.
-PROBE_SIZE = {1: 0.3, 2: 0.05, 3: 0.05}
+PROBE_SIZE = {1: 0.1, 2: 0.05, 3: 0.05}
 PROBE_CELLS = {1: 2**15, 2: 96**2, 3: 24**3}
