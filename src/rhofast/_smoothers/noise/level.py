@@ -1,10 +1,11 @@
 """Estimate the deviation of white noise on an array, from its highest frequencies."""
 
 from collections.abc import Iterator
-from math import comb, pi, prod, sqrt
+from math import comb, exp, pi, prod, sqrt
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy import fft
 
 from rhofast._data.validation import Flags, Floats
 from rhofast._smoothers.noise.tiles import lapped_powers, surroundings, windows
@@ -16,6 +17,7 @@ _TILE = {1: 32, 2: 8, 3: 4, 4: 2}  # frequencies along each axis
 _MOST_TIES = 0.3  # a window in which more cells equal the next is partly flat or saturated
 _SURE = 5.0  # nominal standard errors; the true ones are larger, since tiles are chosen in clusters
 _ENOUGH = 30
+_LONGEST = 2**14  # cells in the transform that looks between pure tones
 _CUT = 3.5  # differences past this many deviations are taken for jumps in the signal
 _KEPT_VARIANCE = 0.9939  # of a Gaussian, inside that cut
 _MEDIAN_SQUARE = GAUSSIAN_MAD**2
@@ -35,9 +37,9 @@ def estimate_noise(values: Floats) -> float:
 
 
 def read_level(values: Floats) -> Level:
-    """Take the lesser of two readings: trimmed tensor differences, and the quietest tiles.
+    """Take the least reading: of trimmed tensor differences, the quietest tiles, or the spectrum.
 
-    A signal can only add to either. The first is the more exact if the signal is smooth, and the
+    A signal can only add to each. The first is the more exact if the signal is smooth, and the
     second sees between the peaks of textures and chirps.
     """
     squares, orders = _squared_differences(values)
@@ -64,7 +66,20 @@ def read_level(values: Floats) -> Level:
     powers, usable = _tiles(values)
     if uneven and _is_broadband(powers, uneven):
         return Level(sqrt(uneven), True)
-    return Level(sqrt(_quiet_variance(powers[usable], variance)), False)
+    variance = _quiet_variance(powers[usable], variance)
+    if usable.all() and not np.isnan(values).any():
+        variance = _between_lines(values, variance)
+    return Level(sqrt(variance), False)
+
+
+def _between_lines(values: Floats, variance: float) -> float:
+    """Return the median of the whole spectrum, if it is surely less than the variance given.
+
+    Many pure tones fill every tile, and only a long transform sees the noise between them.
+    """
+    part = values[(slice(round(_LONGEST ** (1 / values.ndim))),) * values.ndim]
+    typical = float(np.median(fft.dctn(part, norm="ortho") ** 2)) / _MEDIAN_SQUARE
+    return typical if 0 < typical * exp(_SURE * 3 / sqrt(part.size)) < variance else variance
 
 
 def _uneven_variance(values: Floats, squares: Floats, trimmed: float) -> float:
