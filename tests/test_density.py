@@ -121,3 +121,20 @@ def test_compiled_passes_match_numpy(rng):
 def test_bad_input(x, options, message):
     with pytest.raises(ValueError, match=message):
         rhofast.density(x, **options)
+
+
+@pytest.mark.parametrize(("shape", "gap"), [((), 1e6), ((2,), 1e3)])
+def test_far_clusters_keep_their_heights(shape, gap, rng):
+    x = rng.normal(size=(1500, *shape))
+    x[1000:] += gap
+    fit = rhofast.density(x)
+    heights = fit.pdf([np.full(shape, 0.0), np.full(shape, gap)]) * (2 * np.pi) ** (x.ndim / 2)
+    np.testing.assert_allclose(heights, [2 / 3, 1 / 3], 0.4)
+    assert np.mean(fit.rvs(2000, 0) > gap / 2) == pytest.approx(1 / 3, abs=0.05)
+    if not shape:
+        np.testing.assert_allclose(fit.cdf(fit.ppf([0.3, 0.9])), [0.3, 0.9], atol=0.005)
+
+
+def test_nothing_lies_beyond_a_heap_at_the_end(rng):
+    rain = (rng.gamma(0.8, 9, 2000) * (rng.random(2000) < 0.6)).round(1)
+    assert rhofast.density(rain).rvs(1000, 0).min() >= 0

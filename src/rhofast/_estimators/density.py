@@ -1,16 +1,17 @@
 """`density`: check the arguments, and estimate a smooth density."""
 
-from math import inf
+from math import inf, pi
 from typing import Any
 
 import numpy as np
 
-from rhofast._data.frames import column_names, is_frame
+from rhofast._data.frames import EXACT, column_names, is_frame
 from rhofast._data.rows import require_aligned
 from rhofast._data.validation import real_array, refuse, require_finite, weight_array
 from rhofast._densities.histogram import effective_counts
 from rhofast._results.density import Density
 from rhofast._smoothers.density.estimate import estimate
+from rhofast._smoothers.density.islands import islands
 from rhofast._smoothers.density.warp import Ends
 
 
@@ -61,6 +62,8 @@ def density(x: Any, *, bounds: Any = None, weights: Any = None) -> Density:
     if weights is not None:
         given = weight_array(weights, "weights", len(values), "row of x")
         require_finite(values, "x")
+        if given.max() >= EXACT:  # so large a number is whole without being a count
+            given = given / given.max() / pi
         columns, counts = columns.compress(given > 0, axis=1), effective_counts(given[given > 0])[0]
     for k, (column, (low, high)) in enumerate(zip(columns, limits, strict=True)):
         least, most = float(column.min()), float(column.max())
@@ -76,8 +79,9 @@ def density(x: Any, *, bounds: Any = None, weights: Any = None) -> Density:
     # Only an open axis can be sheared, and the engine shears the second.
     swapped = len(limits) == 2 and limits[0] == (-inf, inf) != limits[1]
     order = slice(None, None, -1 if swapped else 1)
-    found = estimate(np.ascontiguousarray(columns[order]), counts, limits[order])
-    return Density(found, order, len(values), names)
+    sample = np.ascontiguousarray(columns[order]), counts, limits[order]
+    found = estimate(*sample)
+    return Density(found, islands(found, *sample), order, len(values), names)
 
 
 def _read_bounds(bounds: Any, d: int) -> list[Ends]:

@@ -78,7 +78,12 @@ def smooth(
     steps = finite_array(steps, "spacing", (array.ndim,), "axis of y")
     refuse(steps <= 0, "spacing", "nonpositive", "cells must be some distance apart")
     axes = [axis for axis, length in enumerate(array.shape) if length > 1]
-    data = standardise(array.squeeze(), 0.0 if correlated or noise is None else noise)
+    if correlated and 3 * np.count_nonzero(np.isnan(array)) > array.size:
+        raise ValueError(
+            "y has over a third of its cells missing, which hides the noise's spectrum; "
+            "leave out noise='correlated'."
+        )
+    data = standardise(array.squeeze(), 0.0 if isinstance(noise, str) or noise is None else noise)
     given = None if correlated or noise is None else data.noise
     extents = (np.array(array.shape)[axes] - 1) * steps[axes]
     treated = treat(data.values, Task(extents, allowed, p), given, correlated, bool(contamination))

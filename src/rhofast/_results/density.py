@@ -12,6 +12,7 @@ from rhofast._data.validation import ANY_SHAPE, Floats, real_array, refuse
 from rhofast._results.density_plot import plot_curve, plot_map
 from rhofast._results.text import Text
 from rhofast._smoothers.density.estimate import Estimate
+from rhofast._smoothers.density.islands import Islands
 
 _PLOTTED = np.linspace(0.002, 0.998, 600)  # levels, which put points on every narrow peak
 
@@ -33,10 +34,17 @@ class Density:
         The mass of each value that has one of its own. It is a narrow spike of the density.
     """
 
-    def __init__(self, found: Estimate, order: slice, n_rows: int, names: list[str] | None) -> None:
+    def __init__(
+        self, found: Estimate, islands: Islands, order: slice, n_rows: int, names: list[str] | None
+    ) -> None:
         self._found, self._order, self._n_rows, self._names = found, order, n_rows, names
         warps = found.surface.warps
-        self.ndim, self.atoms = len(warps), found.atoms
+        self.ndim, self._islands = len(warps), islands
+        self.atoms = {
+            value: float(mass * share)
+            for part, share in zip(*islands, strict=True)
+            for value, mass in part.atoms.items()
+        }
         self._bounds = tuple(warp.bounds for warp in warps)[order]
         # The ends of a sheared axis are not those of a column.
         sheared = [False, bool(found.surface.slope)]
@@ -65,11 +73,11 @@ class Density:
 
     def logpdf(self, x: Any) -> Any:
         """Return the log of the density, which is finite within `bounds`."""
-        return self._at(self._found.surface.logpdf, x)
+        return self._at(self._islands.logpdf, x)
 
     def cdf(self, x: Any) -> Any:
         """Return the mass at or below some points, in every coordinate."""
-        return self._at(self._found.surface.cdf, x)
+        return self._at(self._islands.cdf, x)
 
     def ppf(self, q: Any) -> Any:
         """Return the quantiles at some levels, in one dimension."""
@@ -78,12 +86,12 @@ class Density:
         levels = real_array(q, "q", ANY_SHAPE)
         flat = levels.ravel()
         refuse(~((flat >= 0) & (flat <= 1)), "q", "impossible", "pass levels from 0 to 1")
-        return self._found.surface.ppf(flat).reshape(levels.shape)[()]
+        return self._islands.ppf(flat).reshape(levels.shape)[()]
 
     def rvs(self, size: int | tuple[int, ...] = (), random_state: Any = None) -> Any:
         """Draw from the density. `random_state` is a seed or a NumPy generator."""
         shape = np.broadcast_shapes(size)
-        points = self._found.surface.draw(prod(shape), np.random.default_rng(random_state))
+        points = self._islands.draw(prod(shape), np.random.default_rng(random_state))
         return points[self._order].T.reshape(shape if self.ndim == 1 else (*shape, 2))[()]
 
     def plot(self) -> Figure:
@@ -94,12 +102,7 @@ class Density:
         quantiles = self.ppf(_PLOTTED)
         x = np.union1d(np.linspace(quantiles[0], quantiles[-1], len(quantiles)), quantiles)
         name = self._names[0] if self._names else "x"
-        return plot_curve(x, self.pdf(x), self._bandwidths(x), self.atoms, name)
-
-    def _bandwidths(self, x: Floats) -> Floats:
-        widths = self._found.widths
-        ends = self._found.surface.values_at(0, np.arange(len(widths) - 1) + 0.5)
-        return np.interp(x, ends[1:] / 2 + ends[:-1] / 2, np.diff(ends) * widths[1:-1])
+        return plot_curve(x, self.pdf(x), self._islands.bandwidths(x), self.atoms, name)
 
     def summary(self) -> Text:
         """Describe the fit, and what was found in the sample."""
@@ -116,7 +119,7 @@ class Density:
             quartiles = self.ppf([0.25, 0.5, 0.75])
             lines.append("Quartiles:  " + ", ".join(f"{x:.6g}" for x in quartiles))
             lines.append(
-                "Bandwidths: " + ", ".join(f"{h:.3g}" for h in self._bandwidths(quartiles))
+                "Bandwidths: " + ", ".join(f"{h:.3g}" for h in self._islands.bandwidths(quartiles))
             )
         lines += [f"Atom:       {mass:.1%} at {value:g}" for value, mass in self.atoms.items()]
         return Text("\n".join(lines))

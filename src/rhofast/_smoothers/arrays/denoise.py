@@ -54,7 +54,9 @@ def denoise(
     local, gains = aggregate.local_candidates(values, estimate)
     candidates = [aggregate.Candidate(estimate, freedom), *local] if named else local
     weights = aggregate.mixing_weights(values, candidates)
-    estimate = sum(weight * one.estimate for weight, one in zip(weights, candidates, strict=True))
+    estimate = weights[0] * candidates[0].estimate
+    for weight, one in zip(weights[1:], candidates[1:], strict=True):
+        estimate += weight * one.estimate
     share = 1 - float(weights[0]) if named else 1.0
     if share <= 0.5:
         return plain._replace(estimate=estimate, local_share=share)

@@ -27,6 +27,7 @@ class Estimate(NamedTuple):
     size: float
     steps: list[float]
     atoms: dict[float, float]
+    resolved: bool  # whether the grid is fine enough for every feature
 
 
 def estimate(columns: Floats, weights: Floats | None, bounds: list[Ends]) -> Estimate:
@@ -36,6 +37,11 @@ def estimate(columns: Floats, weights: Floats | None, bounds: list[Ends]) -> Est
     outlines = [outline(x, None, columns.shape[1]) for x in columns] if weights is None else []
     if weights is not None or any(tied for _, tied in outlines):
         rows = untie(columns, weights, bounds)
+        # A heap at an end of the sample, such as dry days, shows that nothing lies beyond it.
+        ends = zip((columns[0].min(), columns[0].max()), bounds[0], strict=True)
+        low, high = (float(end) if end in rows.atoms else given for end, given in ends)
+        if (low, high) != bounds[0]:
+            return estimate(columns, weights, [(low, high)])
         outlines = [outline(x, rows.weights, rows.size) for x in rows.columns]
     warps = [choose_warp(one, ends) for (one, _), ends in zip(outlines, bounds, strict=True)]
     slope = 0.0
@@ -51,7 +57,8 @@ def estimate(columns: Floats, weights: Floats | None, bounds: list[Ends]) -> Est
         counts = core.bin_warped(rows.columns, rows.weights, axes, cells)
         least = _least_widths(Surface(warps, slope, counts), rows.steps)
         heights, widths = smooth_counts(counts * (rows.size / total), least)
-        if max(cells) == _MOST_CELLS[d] or heights[widths < 2 * FINEST].sum() < _UNRESOLVED:
+        resolved = bool(heights[widths < 2 * FINEST].sum() < _UNRESOLVED)
+        if resolved or max(cells) == _MOST_CELLS[d]:
             break
         per_unit *= _REFINEMENT[d]
     if rows.atoms:
@@ -59,7 +66,9 @@ def estimate(columns: Floats, weights: Floats | None, bounds: list[Ends]) -> Est
         spikes = core.bin_warped(values[None], shares, axes, cells)
         spikes[[0, -1]] *= 2  # an end node stands for half a cell
         heights = heights * (1 - shares.sum()) + spikes
-    return Estimate(Surface(warps, slope, heights), widths, rows.size, rows.steps, rows.atoms)
+    return Estimate(
+        Surface(warps, slope, heights), widths, rows.size, rows.steps, rows.atoms, resolved
+    )
 
 
 def _cells(wanted: float, d: int) -> int:
