@@ -118,7 +118,7 @@ def test_frames_weights_missing_rows_and_pickles(rng):
     ("shape", "options", "message"),
     [
         ((5, 2), {}, "too few rows"),
-        ((99, 31), {}, "1 to 30"),
+        ((99, 201), {}, "1 to 200"),
         ((50, 2), {"structure": "a"}, "'linear'"),
     ],
 )

@@ -16,8 +16,9 @@ from rhofast._smoothers.scattered.model import Model, Points
 from rhofast._smoothers.scattered.table_rule import choose
 from rhofast._smoothers.scattered.units import Units, points_of
 from rhofast._smoothers.scattered.weighting import Weighting, feature_size, reweigh
+from rhofast._smoothers.scattered.wide import screened
 
-MAX_COLUMNS = 30
+MAX_COLUMNS = 200
 LEAST_ROWS = 10
 _NEIGHBOURS = 50_000  # rows in which detail that the fit has missed is looked for
 
@@ -40,7 +41,8 @@ def multi_index(
     Parameters
     ----------
     X, y, weights, nan_policy, data
-        As in `rhofast.regress`. X may have up to 30 columns, dummies included.
+        As in `rhofast.regress`. X may have up to 200 columns, dummies included. Past 30, they
+        are screened first.
     p : float
         The norm of the loss, from 1 to infinity.
     structure : str or list of str
@@ -70,12 +72,10 @@ def fit_table(table: Table, p: float, allowed: Collection[str], omit: bool = Fal
             f"X has {width} columns, dummies included; pass 1 to {MAX_COLUMNS}. "
             "select_features can find the ones that matter."
         )
-    least = max(LEAST_ROWS, 2 * width)
-    if n_rows < least:
-        raise ValueError(
-            f"X has too few rows: {n_rows} for {width} columns; pass at least {least}."
-        )
+    if n_rows < LEAST_ROWS:
+        raise ValueError(f"X has too few rows: {n_rows}; pass at least {LEAST_ROWS}.")
     require_memory(n_rows * (400 + 100 * width), f"X of shape {table.X.shape}", "use fewer rows")
+    table = screened(table)
     with np.errstate(over="ignore", invalid="ignore"):
         units = Units.of(table)
         base, places = points_of(table, units)

@@ -1,6 +1,7 @@
 """The result of `multi_index`."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -11,24 +12,15 @@ from rhofast._data import Encoder, Table
 from rhofast._data.validation import Flags, Floats, Indices, frozen
 from rhofast._engine.inference import t_quantile
 from rhofast._results.common import Frozen, by_input_row, outlier_line, read_level
-from rhofast._results.text import Text, aligned_table
+from rhofast._results.multi_index_effects import Effect, effects
+from rhofast._results.multi_index_plot import Cloud, draw
+from rhofast._results.multi_index_summary import Component, components_by_term, index_name, tables
+from rhofast._results.text import Text
 from rhofast._smoothers.scattered.model import Model
 from rhofast._smoothers.scattered.surface import Surface
 from rhofast._smoothers.scattered.units import Units
 from rhofast._smoothers.scattered.weighting import Weighting
 from rhofast.families import ErrorLaw
-
-
-def index_name(direction: Floats, names: tuple[str, ...], most: int = 30) -> str:
-    """Write an index as a sum, with at most so many of its columns."""
-    used = np.flatnonzero(direction)
-    if len(used) == 1:
-        return names[used[0]]
-    shown = np.sort(used[np.argsort(-np.abs(direction[used]), kind="stable")[:most]])
-    text = " ".join(
-        f"{'-+'[int(direction[j] > 0)]} {abs(direction[j]):.3g} {names[j]}" for j in shown
-    )
-    return text.removeprefix("+ ") + " + ..." * (len(used) > most)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +60,7 @@ class MultiIndex(Frozen):
     residuals: Floats = field(repr=False)
     outliers: Flags = field(repr=False)
     components: tuple[Floats, ...] = field(repr=False)
-    _indices: Floats = field(repr=False)
+    _X: Floats = field(repr=False)
     _surface: Surface = field(repr=False)
     _units: Units = field(repr=False)
     _encoder: Encoder = field(repr=False)
@@ -103,7 +95,7 @@ class MultiIndex(Frozen):
         estimate = units.level + units.size * surface.values(columns)
         flags = weighting.flags[places]
         with np.errstate(over="ignore", invalid="ignore"):
-            indices, residuals = table.X @ directions.T, table.y - estimate
+            residuals = table.y - estimate
         return cls(
             structure, table.encoder.names, frozen(directions),
             tuple(tuple(range(*pair)) for pair in pairwise(stops)), frozen(np.array(bandwidths)),
@@ -111,7 +103,7 @@ class MultiIndex(Frozen):
             by_input_row(estimate, kept, np.nan), by_input_row(residuals, kept, np.nan),
             by_input_row(flags, kept, False),
             tuple(by_input_row(values, kept, np.nan) for _, values in parts),
-            indices, surface, units, table.encoder, omit,
+            np.array(table.X), surface, units, table.encoder, omit,
             units.size * (model.variance * weighting.inflation) ** 0.5,
             max(model.points.n_sound - model.freedom, 2.0), weighting.varying, table.response_name,
         )  # fmt: skip
@@ -119,7 +111,7 @@ class MultiIndex(Frozen):
     @property
     def n_samples(self) -> int:
         """The number of rows fitted."""
-        return len(self._indices)
+        return len(self._X)
 
     def _apply(self, function: Any, X: Any) -> Floats:
         matrix = self._encoder.transform(X, self._omit)
@@ -153,20 +145,33 @@ class MultiIndex(Frozen):
             f"Errors:    {self.errors}, scale {self.noise:.4g}{varying}",
             outlier_line(self.outliers),
         ]
-        table = [["component", "mean size", "bandwidth", "index"]]
-        for number, (block, values) in enumerate(
-            zip(self.partition, self.components, strict=True), 1
-        ):
-            for row in block:
-                width = "none" if np.isinf(self.bandwidths[row]) else f"{self.bandwidths[row]:.3g}"
-                size = f"{np.nanmean(np.abs(values)):.3g}" if row == block[0] else ""
-                table.append(
-                    [str(number), size, width, index_name(self.directions[row], self.names)]
-                )
-        return Text("\n".join(lines + ["", aligned_table(table, (0, 3))] * bool(self.partition)))
+        terms = self._encoder.terms
+        return Text("\n".join(lines + tables(self._by_term, self._effects, self.names, terms)))
+
+    @cached_property
+    def _by_term(self) -> list[Component]:
+        blocks = [
+            (self.directions[list(block)], self.bandwidths[list(block)], values[~np.isnan(values)])
+            for block, values in zip(self.partition, self.components, strict=True)
+        ]
+        return components_by_term(blocks, self._encoder.terms)
+
+    def _predictor(self, matrix: Floats) -> Floats:
+        """Return what the components add up to, but for a constant."""
+        return self._units.size * self._surface.values(self._units.columns(matrix))
+
+    @cached_property
+    def _effects(self) -> list[Effect]:
+        used = {term for one in self._by_term for term in one.terms}
+        terms = {term: own for term, own in self._encoder.terms.items() if term in used}
+        return effects(terms, self._X, self._predictor)
 
     def plot(self) -> Figure:
-        """Draw each component over its partial residuals. Needs the `plot` extra."""
-        from rhofast._results.multi_index_plot import draw
-
-        return draw(self)
+        """Draw the components and the terms' own effects. Needs the `plot` extra."""
+        fitted = ~np.isnan(self.estimate)
+        return draw(
+            self._by_term, self._effects,
+            Cloud(self._X, self.residuals[fitted], self.outliers[fitted]), self.names,
+            lambda direction: index_name(direction, self.names, self._encoder.terms, 3),
+            self._response_name,
+        )  # fmt: skip
