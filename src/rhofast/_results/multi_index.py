@@ -168,10 +168,11 @@ class MultiIndex(Frozen):
 
     def plot(self) -> Figure:
         """Draw the components and the terms' own effects. Needs the `plot` extra."""
-        fitted = ~np.isnan(self.estimate)
+        fitted, sources = ~np.isnan(self.estimate), self._encoder.sources or {}
+        firsts = {str(name): str(one.levels[0]) for name, one in sources.items() if one.levels}
         return draw(
             self._by_term, self._effects,
             Cloud(self._X, self.residuals[fitted], self.outliers[fitted]), self.names,
             lambda direction: index_name(direction, self.names, self._encoder.terms, 3),
-            self._response_name,
+            self._response_name, firsts,
         )  # fmt: skip

@@ -1,6 +1,6 @@
 """Draw a `multi_index` fit: each component of several terms, and each term's own effect."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -44,7 +44,9 @@ def _draw_component(
     axis.set_ylabel(label(one.directions[1]))
 
 
-def _draw_effect(axis: Any, effect: Effect, cloud: Cloud, names: Sequence[str]) -> None:
+def _draw_effect(
+    axis: Any, effect: Effect, cloud: Cloud, names: Sequence[str], first: str | None
+) -> None:
     values = cloud.X[:, effect.columns]
     axis.set(xlabel=effect.term, title=f"Own effect of {effect.term}")
     if len(effect.columns) > 1 and not effect.is_factor:
@@ -62,8 +64,8 @@ def _draw_effect(axis: Any, effect: Effect, cloud: Cloud, names: Sequence[str]) 
     ticks = np.arange(len(own))
     axis.hlines(own, ticks - 0.4, ticks + 0.4, color=LINE, linewidth=2)
     dummies = [names[j].partition("[")[2].removeprefix("T.")[:-1] or "1" for j in effect.columns]
-    first = "0" if dummies == ["1"] else "(first)"
-    labels = [dummies[row.argmax()][:14] if row.any() else first for row in places]
+    first = first or ("0" if dummies == ["1"] else "(first)")
+    labels = [dummies[row.argmax()][:14] if row.any() else first[:14] for row in places]
     step = -(-len(own) // _MOST_LABELS)
     axis.set_xticks(ticks[::step], labels[::step], rotation=90 * (len("".join(labels)) > 30))
 
@@ -71,8 +73,12 @@ def _draw_effect(axis: Any, effect: Effect, cloud: Cloud, names: Sequence[str]) 
 def draw(
     components: Sequence[Component], effects: Sequence[Effect], cloud: Cloud,
     names: Sequence[str], label: Callable[[Floats], str], quantity: str,
+    firsts: Mapping[str, str],
 ) -> Figure:  # fmt: skip
-    """`label` names an index, and `quantity` is what the components add up to."""
+    """`label` names an index, and `quantity` is what the components add up to.
+
+    `firsts` has each factor's first level, which has no dummy.
+    """
     shown = thinned(cloud.flags)
     cloud = Cloud(cloud.X[shown], cloud.residuals[shown], cloud.flags[shown])
     joint = [(k, one) for k, one in enumerate(components, 1) if len(one.terms) > 1]
@@ -96,7 +102,7 @@ def draw(
         _draw_component(figure, axis, one._replace(values=one.values[shown]), cloud, label)
         axis.set_title(f"Component {number}")
     for axis, effect in zip(axes[len(joint) :], own, strict=False):
-        _draw_effect(axis, effect, cloud, names)
+        _draw_effect(axis, effect, cloud, names, firsts.get(effect.term))
     keys = max((axis.get_legend_handles_labels() for axis in axes), key=lambda one: len(one[0]))
     if keys[0]:
         figure.legend(*keys, loc="outside lower center", ncols=2)
