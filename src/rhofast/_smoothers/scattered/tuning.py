@@ -38,3 +38,13 @@ TALLEST = 300.0  # deviations past which a stretch of outliers is no feature
 LEAST_FEATURE = 10  # rows
 SPOILED = (30.0, 0.005)  # a table has outliers if squares of so many variances have this share
 MOST_DOUBT = (100.0, 5.0)  # in variances, that excuse a far row in a clean table and a spoiled one
+
+# Forests, set on real tables
+FOLDS = 5  # trees in a round, each of which leaves out its own fifth of the rows
+ROUNDS = (4, 16)  # of a forest: on trial, and more if it has earned a share
+LEAF_ROWS = 2  # at least
+MOST_LEAVES = 4000  # which bounds the memory of a tree
+FOREST_ROWS = 50_000  # that the trees are grown on
+BLEND_EVIDENCE = 2.0  # in score, that the forests must gain on held-out rows
+LEAST_FOREST_ROWS = 30  # under which held-out rows cannot tell a gain from luck
+MOST_LEVERAGE = 0.8  # so that a row which is fitted on its own does not decide the shares
