@@ -61,7 +61,8 @@ def test_it_finds_the_structure_among_outliers(name, rng):
     assert fit.outliers[:50].all() and fit.outliers.sum() < 58 and 0.18 < fit.noise < 0.22
     low, high = fit.mean_interval(new, 0.9999 if name == "constant" else 0.99).T  # all or nothing
     assert np.mean((low < truth) & (truth < high)) > 0.85
-    np.testing.assert_allclose(sum(fit.components) + fit.estimate.mean(), fit.estimate, atol=1e-9)
+    parts = sum(fit.components) + fit.remainder + fit.estimate.mean()
+    np.testing.assert_allclose(parts, fit.estimate, atol=1e-9)
 
 
 @pytest.mark.parametrize("name", NAMES)

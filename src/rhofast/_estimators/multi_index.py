@@ -10,9 +10,11 @@ from rhofast._data import Table, read_table, response_or_frame
 from rhofast._data.validation import require_memory
 from rhofast._estimators.smoother_arguments import read_norm, read_structures
 from rhofast._results.multi_index import MultiIndex
+from rhofast._smoothers.scattered.blend import blended
 from rhofast._smoothers.scattered.finalists import finalists
 from rhofast._smoothers.scattered.growth import NAMES, gather, label
 from rhofast._smoothers.scattered.model import Model, Points
+from rhofast._smoothers.scattered.surface import Surface
 from rhofast._smoothers.scattered.table_rule import choose
 from rhofast._smoothers.scattered.units import Units, points_of
 from rhofast._smoothers.scattered.weighting import Weighting, feature_size, reweigh
@@ -83,7 +85,8 @@ def fit_table(table: Table, p: float, allowed: Collection[str], omit: bool = Fal
         name = str(label(model, allowed))
         if allowed == NAMES:
             _warn_if_too_fine(model, np.array(table.encoder.names)[units.varies])
-        return MultiIndex.build(model, name, weighting, table, units, places, omit)
+        surface = blended(model) if allowed == NAMES else Surface.of(model)
+        return MultiIndex.build(model, name, weighting, table, units, places, omit, surface)
 
 
 def _warn_if_too_fine(model: Model, names: Any) -> None:

@@ -46,7 +46,10 @@ class MultiIndex(Frozen):
     estimate, residuals, outliers : ndarray
         One for each input row. Omitted rows, and those of weight zero, are NaN and False.
     components : tuple of ndarray
-        Each block's function at each input row. With the estimate's mean they sum to the estimate.
+        Each block's function at each input row.
+    remainder : ndarray
+        What forests add at each input row: all 0 unless they predict better than the components
+        alone. With it and the estimate's mean, the components sum to the estimate.
     """
 
     structure: str
@@ -73,10 +76,10 @@ class MultiIndex(Frozen):
     @classmethod
     def build(
         cls, model: Model, structure: str, weighting: Weighting, table: Table, units: Units,
-        places: Indices, omit: bool,
+        places: Indices, omit: bool, surface: Surface,
     ) -> MultiIndex:  # fmt: skip
         """`places` gives each row of the table its point in the model."""
-        surface, columns, kept = Surface.of(model), units.columns(table.X), table.kept
+        columns, kept = units.columns(table.X), table.kept
         parts = []
         for piece, coefficients in surface.live:
             values = piece.splines(piece.term.directions @ columns).evaluate(coefficients)
@@ -112,6 +115,12 @@ class MultiIndex(Frozen):
     def n_samples(self) -> int:
         """The number of rows fitted."""
         return len(self._X)
+
+    @cached_property
+    def remainder(self) -> Floats:
+        columns, surface = self._units.columns(self._X), self._surface
+        added = self._units.size * (surface.values(columns) - surface.smooth_values(columns))
+        return by_input_row(added - added.mean(), ~np.isnan(self.estimate), np.nan)
 
     def _apply(self, function: Any, X: Any) -> Floats:
         matrix = self._encoder.transform(X, self._omit)
@@ -158,7 +167,7 @@ class MultiIndex(Frozen):
 
     def _predictor(self, matrix: Floats) -> Floats:
         """Return what the components add up to, but for a constant."""
-        return self._units.size * self._surface.values(self._units.columns(matrix))
+        return self._units.size * self._surface.smooth_values(self._units.columns(matrix))
 
     @cached_property
     def _effects(self) -> list[Effect]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from rhofast._data.validation import Floats
 from rhofast._engine.inference import covariance_root
+from rhofast._smoothers.scattered.forest import Forest
 from rhofast._smoothers.scattered.model import Model, loading_slopes, splines_at, values_at
 from rhofast._smoothers.scattered.terms import Piece
 from rhofast._threads import spans
@@ -22,6 +23,8 @@ class Surface(NamedTuple):
     root: Floats
     response: Floats  # of the spline coefficients to the loadings
     turn_root: Floats
+    share: float = 1.0  # of the terms, in a blend with forests
+    forests: tuple[Forest, ...] = ()
 
     @classmethod
     def of(cls, model: Model) -> Surface:
@@ -40,8 +43,13 @@ class Surface(NamedTuple):
         parts = zip(self.pieces, self.coefficients, self.alive, strict=True)
         return [(piece, coefficients) for piece, coefficients, alive in parts if alive]
 
-    def values(self, columns: Floats) -> Floats:
+    def smooth_values(self, columns: Floats) -> Floats:
+        """Return the sum of the terms, as they were fitted without the forests."""
         return values_at(self.pieces, np.concatenate(self.coefficients), columns)
+
+    def values(self, columns: Floats) -> Floats:
+        smooth = self.share * self.smooth_values(columns)
+        return sum((forest.values(columns) for forest in self.forests), smooth)
 
     def variances(self, columns: Floats) -> Floats:
         """Return the variance of the fit at some points, over that of the noise."""
