@@ -11,6 +11,7 @@ from rhofast._data.validation import require_memory
 from rhofast._estimators.smoother_arguments import read_norm, read_structures
 from rhofast._results.multi_index import MultiIndex
 from rhofast._smoothers.scattered.blend import blended
+from rhofast._smoothers.scattered.factors import with_factors
 from rhofast._smoothers.scattered.finalists import finalists
 from rhofast._smoothers.scattered.growth import NAMES, gather, label
 from rhofast._smoothers.scattered.model import Model, Points
@@ -81,6 +82,7 @@ def fit_table(table: Table, p: float, allowed: Collection[str], omit: bool = Fal
     with np.errstate(over="ignore", invalid="ignore"):
         units = Units.of(table)
         base, places = points_of(table, units)
+        base = with_factors(base, table.encoder.terms.values(), units.varies)
         model, weighting = _estimate(base, p, allowed)
         name = str(label(model, allowed))
         if allowed == NAMES:

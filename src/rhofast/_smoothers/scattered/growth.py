@@ -154,7 +154,8 @@ class Growth:
     def _block(self, first: Term, second: Term) -> Term:
         pair = np.vstack([first.directions, second.directions])
         if first.aligned and second.aligned:
-            return Term.on_axes(np.abs(pair).argmax(axis=1).tolist(), self.width)
+            block = Term.on_axes(np.abs(pair).argmax(axis=1).tolist(), self.width)
+            return block._replace(directions=pair) if first.levels or second.levels else block
         covariance = self.pursuit.covariance
         pair[1] -= pair[0] * (pair[1] @ covariance @ pair[0]) / (pair[0] @ covariance @ pair[0])
         return Term.along(pair / np.linalg.norm(pair, axis=1, keepdims=True))
@@ -195,6 +196,17 @@ class Growth:
             self.pool.append(model.terms)
         return model
 
+    def completed(self, terms: Sequence[Term], singles: Sequence[Term]) -> list[Term]:
+        """Add to some terms each factor, then each term of one column, that they do not touch."""
+        result, taken = list(terms), np.zeros(self.width, bool)
+        for term in terms:
+            taken |= term.directions.any(axis=0)
+        for term in (*self.base.factors, *singles):
+            if not term.directions[:, taken].any():
+                result.append(term)
+                taken |= term.directions.any(axis=0)
+        return result
+
     def additive(self, residuals: Floats, linear: bool = False) -> Model:
         terms = [Term.on_axes([j], self.width, linear or self.binary[j]) for j in range(self.width)]
         if not linear:
@@ -202,7 +214,7 @@ class Growth:
             terms = [
                 one.resolving(k * bool(one.power)) for one, k in zip(terms, fineness, strict=True)
             ]
-        model = self.start(terms, residuals)
+        model = self.start(self.completed([], terms), residuals)
         self.pool.append(model.terms)
         return model
 
@@ -263,6 +275,7 @@ def gather(
             count *= tuning.MORE_ROWS
             continue
         # A column too weak for this sample may show on the next.
-        taken = {int(np.abs(row).argmax()) for term in best.terms for row in term.directions}
-        rest = [Term.on_axes([j], growth.width) for j in range(growth.width) if j not in taken]
-        best, count = Model(best.points, [*best.terms, *rest], 0), tuning.MORE_ROWS * count
+        terms = growth.completed(
+            best.terms, [Term.on_axes([j], growth.width) for j in range(growth.width)]
+        )
+        best, count = Model(best.points, terms, 0), tuning.MORE_ROWS * count

@@ -25,6 +25,7 @@ class Points(NamedTuple):
     n_sound: float  # rows that are no outliers
     least_variance: float
     least_scale: float  # the size of residual that rounding, or the levels of y, can explain
+    factors: tuple[Term, ...] = ()  # each stands for its dummies
 
     def head(self, count: int) -> Points:
         share = min(count / len(self.y), 1)
@@ -131,7 +132,7 @@ class Model:
             first = place.stop - np.count_nonzero(self.waves[place])
             rise, gain = self.worth(slice(first, place.stop)) if first < place.stop else (0.0, 0.0)
             piece.retune(used, squares[place], doubts[place], count)
-            if gain < tuning.LEAST_GAIN and rise < tuning.LEAST_RISE:
+            if gain < tuning.LEAST_GAIN and rise < tuning.LEAST_RISE and not piece.term.levels:
                 trend = np.array(piece.term.trend)
                 # With the waves still in, the monomials have not had their say.
                 if first == place.stop:
@@ -198,7 +199,7 @@ class Model:
                 free[term.free] = kept[span]
                 directions[term.free & ~free] = 0
             directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-            if not free.any() and len(free) == 2:  # a plane of two columns
+            if term.free.any() and not free.any() and len(free) == 2:  # a plane of two columns
                 directions = np.eye(free.shape[1])[np.abs(directions).sum(axis=0).argsort()[-2:]]
             result.append(term._replace(directions=directions, free=free))
         # Terms that have come to the same columns are one, and the finest stands for them.

@@ -23,6 +23,8 @@ _USUAL_SPLINES, _MOST_SPLINES = 100, 600  # of one index
 _PADDING = 1.4  # the waves' interval over the splines'
 _SMOOTHNESS = {1: (1.5, 3.0, 15.0), 2: (2.5, 15.0)}
 _RAISES = 4.0 ** np.array([-3, -1.7, -0.8, -0.3, 0, 0.3, 0.8, 1.7, 3])
+_LEVEL_VARIANCES = np.append(0, np.geomspace(1e-5, 1e8, 80))
+_FACTOR_COST = 1.0  # in score, for a factor to be kept
 _STRETCHES = {1: (0.6, 0.8, 1.0, 1.25, 1.6), 2: (0.75, 1.0, 1.33)}
 
 
@@ -36,12 +38,20 @@ class Term(NamedTuple):
     power: float = 0.3  # of the waves, or 0 for a straight line
     smoothness: float = 3.0
     trend: tuple[float, ...] = ()  # the variances of the monomials; () to begin
+    levels: tuple[float, ...] = ()  # a factor's values of the index; their indicators are its trend
 
     @classmethod
     def on_axes(cls, columns: list[int], width: int, linear: bool = False) -> Term:
         directions, count = np.eye(width)[columns], len(columns)
         term = cls(directions, directions > 1, (6.0,) * count, (2.5,) * count)
         return term._replace(power=0.0, trend=(100.0, 0.0)) if linear else term
+
+    @classmethod
+    def of_factor(cls, direction: Floats, levels: Floats) -> Term:
+        return cls(
+            direction, np.zeros(direction.shape, bool), (6.0,), (2.5,), 0.0,
+            trend=(1.0,) * len(levels), levels=tuple(levels.tolist()),
+        )  # fmt: skip
 
     @classmethod
     def along(cls, directions: Floats) -> Term:
@@ -59,11 +69,11 @@ class Term(NamedTuple):
 
     @property
     def aligned(self) -> bool:
-        return bool(np.count_nonzero(self.directions) == self.width)
+        return bool(self.levels or np.count_nonzero(self.directions) == self.width)
 
     @property
     def straight(self) -> bool:
-        return not self.power and self.width == 1 and not any(self.trend[1:])
+        return bool(self.levels) or (not self.power and self.width == 1 and not any(self.trend[1:]))
 
     def resolving(self, n_bins: float) -> Term:
         """Return the term with a spectrum that reaches as far as so many bins can show."""
@@ -73,12 +83,14 @@ class Term(NamedTuple):
 
     def revived(self) -> Term:
         """Return the term with waves again, since it may have lost them under more noise."""
-        return (
-            self if self.power else self._replace(power=0.05, corners=(2.5,) * self.width, trend=())
-        )
+        if self.power or self.levels:
+            return self
+        return self._replace(power=0.05, corners=(2.5,) * self.width, trend=())
 
     def sizes(self, count: float) -> list[int]:
         """Return enough splines that the cutoffs limit the detail, as far as `count` rows allow."""
+        if self.levels:  # a knot for each, so that the splines can take any values there
+            return [int((1 + 2 * MARGIN) * len(self.levels)) + 4]
         if not self.power:
             return [4] * self.width
         wanted = (int(2 * one + 7 if self.width == 1 else 1.4 * one + 4) for one in self.cutoffs)
@@ -138,10 +150,15 @@ class Piece:
 
     def __init__(self, term: Term, columns: Floats, count: float) -> None:
         self.sizes, self.indices = term.sizes(count), term.directions @ columns
-        pairs = zip(self.indices, self.sizes, strict=True)
+        pairs = zip(
+            np.array([term.levels]) if term.levels else self.indices, self.sizes, strict=True
+        )
         warps, places = zip(*(warp_of(*pair, not term.power) for pair in pairs), strict=True)
         self.warps, self.size = np.array(warps), self.sizes[0] * self.sizes[-1] ** (term.width - 1)
-        if term.width == 1:
+        if term.levels:
+            splines = self.splines(np.array([term.levels])).expand(np.eye(self.size))
+            monomials = list(np.linalg.pinv(splines).astype(float).T)
+        elif term.width == 1:
             monomials = [places[0], places[0] ** 2 - 1]
         else:
             u, v = np.repeat(places[0], self.sizes[1]), np.tile(places[1], self.sizes[0])
@@ -179,6 +196,10 @@ class Piece:
         independent gives a likelihood with the same gradient as the true one.
         """
         term, skip = self.term, int(used[: self.n_monomials].sum())
+        if term.levels:
+            variance = _shared_variance(squares, doubts)
+            self.term = term._replace(trend=(variance,) * self.n_monomials)
+            return
         trend = np.zeros(self.n_monomials)
         trend[used[: self.n_monomials]] = np.maximum(squares - doubts, 0.3 * np.minimum(doubts, 1))[
             :skip
@@ -205,6 +226,13 @@ class Piece:
             power=power, smoothness=order, corners=tuple(corners[k].tolist()),
             cutoffs=tuple((reach * corners[k]).tolist()),
         )  # fmt: skip
+
+
+def _shared_variance(squares: Floats, doubts: Floats) -> float:
+    """Return the likeliest variance of a factor's levels, or 0 if it has too little evidence."""
+    totals = _LEVEL_VARIANCES[:, None] + doubts
+    risks = (np.log(totals) + squares / totals).sum(axis=1)
+    return float(_LEVEL_VARIANCES[np.argmin(risks + _FACTOR_COST * (_LEVEL_VARIANCES > 0))])
 
 
 @lru_cache(maxsize=2)
