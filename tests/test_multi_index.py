@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import rhofast
 from rhofast._dispatch import core
 from rhofast._smoothers.scattered.growth import NAMES
-from rhofast.sklearn import MultiIndexRegressor
+from rhofast.sklearn import MultiIndexClassifier, MultiIndexRegressor
 
 E, F = np.array([[1, 2, -2, 0, 0], [0, 2, 2, 0, 1]]) / 3
 TRUTHS = {
@@ -128,7 +128,7 @@ def test_refusals(shape, options, message):
         rhofast.multi_index(np.ones(shape), np.ones(shape[0]), **options)
 
 
-@parametrize_with_checks([MultiIndexRegressor()])
+@parametrize_with_checks([MultiIndexRegressor(), MultiIndexClassifier()])
 def test_scikit_learn(estimator, check):
     check(estimator)
 

@@ -26,7 +26,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa:
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
 
-__all__ = ["MultiIndexRegressor", "RhoClassifier", "RhoRegressor"]
+__all__ = ["MultiIndexClassifier", "MultiIndexRegressor", "RhoClassifier", "RhoRegressor"]
 
 
 def _is_mixed(X: Any) -> bool:
@@ -167,7 +167,36 @@ class RhoRegressor(_Regressor):
         return self.result_.scale
 
 
-class RhoClassifier(ClassifierMixin, _Estimator):
+class _Classifier(ClassifierMixin, _Estimator):
+    results_: tuple[GeneralisedRegression | MultiIndex, ...]
+
+    def _tables(self, X: Any, y: Any, intercept: bool, least_rows: int) -> list[Table]:
+        """Return a table for the second of two classes, or for each of more against the rest."""
+        require_aligned(X=X, y=y)
+        y = validate_data(self, y=y)
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        table, count = self._table(X, codes, intercept, least_rows), len(self.classes_)
+        if count < 2:
+            raise ValueError("y has only one class; pass rows of at least two.")
+        fitted = range(count) if count > 2 else [1]
+        return [table._replace(y=1.0 * (codes == code)) for code in fitted]
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return the chance of each class at each row, in the order of `classes_`."""
+        X = self._new_rows(X)
+        chances = np.column_stack([one.predict(X) for one in self.results_])
+        if len(self.results_) == 1:
+            return np.hstack([1 - chances, chances])
+        return chances / chances.sum(axis=1, keepdims=True)
+
+    def predict(self, X: Any) -> Any:
+        """Return the likeliest class at each row."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+
+class RhoClassifier(_Classifier):
     """Logistic regression that gross errors in X cannot move: `rhofast.glm` as a classifier.
 
     There is no penalty. Classes that can be separated get finite coefficients and no warning. Of
@@ -200,6 +229,8 @@ class RhoClassifier(ClassifierMixin, _Estimator):
     ['no', 'yes']
     """
 
+    results_: tuple[GeneralisedRegression, ...]
+
     def __init__(
         self,
         *,
@@ -217,37 +248,14 @@ class RhoClassifier(ClassifierMixin, _Estimator):
         """Fit the model, and return it."""
         require_choice(self.link, "link", ("logit", "probit", "cloglog"))
         screened, workers = read_contamination(self.contamination), count_workers(self.workers)
-        require_aligned(X=X, y=y)
-        y = validate_data(self, y=y)
-        check_classification_targets(y)
-        self.classes_, codes = np.unique(y, return_inverse=True)
-        table, count = self._table(X, codes, self.fit_intercept, 2), len(self.classes_)
-        if count < 2:
-            raise ValueError("y has only one class; pass rows of at least two.")
         self.results_ = tuple(
-            glm.fit_table(
-                table._replace(y=1.0 * (codes == code)), "binomial", link=self.link,
-                screened=screened, workers=workers,
-            )
-            for code in (range(count) if count > 2 else [1])
-        )  # fmt: skip
+            glm.fit_table(table, "binomial", link=self.link, screened=screened, workers=workers)
+            for table in self._tables(X, y, self.fit_intercept, 2)
+        )
         parts = [_intercept_and_slopes(one.params, self.fit_intercept) for one in self.results_]
         self.intercept_, self.coef_ = map(np.array, zip(*parts, strict=True))
         self.outliers_ = np.logical_or.reduce([one.outliers for one in self.results_])
         return self
-
-    def predict_proba(self, X: Any) -> Floats:
-        """Return the chance of each class at each row, in the order of `classes_`."""
-        X = self._new_rows(X)
-        chances = np.column_stack([one.predict(X) for one in self.results_])
-        if len(self.results_) == 1:
-            return np.hstack([1 - chances, chances])
-        return chances / chances.sum(axis=1, keepdims=True)
-
-    def predict(self, X: Any) -> Any:
-        """Return the likeliest class at each row."""
-        likeliest = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[likeliest]
 
 
 class MultiIndexRegressor(_Regressor):
@@ -255,7 +263,7 @@ class MultiIndexRegressor(_Regressor):
 
     Parameters
     ----------
-    p, structure
+    family, p, structure
         As in `rhofast.multi_index`.
 
     Attributes
@@ -268,14 +276,72 @@ class MultiIndexRegressor(_Regressor):
 
     result_: MultiIndex
 
-    def __init__(self, *, p: float = 2, structure: str | Sequence[str] = "auto") -> None:
+    def __init__(
+        self,
+        *,
+        family: Literal["gaussian", "poisson", "binomial", "gamma", "tweedie"] | None = None,
+        p: float = 2,
+        structure: str | Sequence[str] = "auto",
+    ) -> None:
+        self.family = family
         self.p = p
         self.structure = structure
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.family not in (None, "gaussian")
+        return tags
 
     def fit(self, X: Any, y: Any) -> MultiIndexRegressor:
         """Fit the model, and return it."""
         table = self._table(X, y, True, multi_index.LEAST_ROWS)
         allowed = read_structures(self.structure, NAMES)
-        self.result_ = multi_index.fit_table(table, read_norm(self.p), allowed)
+        self.result_ = multi_index.fit_table(table, read_norm(self.p), allowed, family=self.family)
         self.structure_, self.directions_ = self.result_.structure, self.result_.directions
+        return self
+
+
+class MultiIndexClassifier(_Classifier):
+    """Additive multi-index logistic regression: `rhofast.multi_index` as a classifier.
+
+    Of more than two classes, each is fitted against the rest, and the chances are scaled to sum
+    to 1.
+
+    Parameters
+    ----------
+    p, structure
+        As in `rhofast.multi_index`.
+
+    Attributes
+    ----------
+    classes_ : ndarray, shape (n_classes,)
+    outliers_ : ndarray of bool, shape (n_samples,)
+        The rows that any model set aside.
+    results_ : tuple of rhofast.MultiIndex
+        Two classes have one model, of the second. More have one each.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from rhofast.sklearn import MultiIndexClassifier
+    >>> X = np.linspace(-2, 2, 200)[:, None]
+    >>> y = np.where(abs(X[:, 0]) < 1, "in", "out")
+    >>> MultiIndexClassifier().fit(X, y).predict([[-1.8], [0], [1.8]]).tolist()
+    ['out', 'in', 'out']
+    """
+
+    results_: tuple[MultiIndex, ...]
+
+    def __init__(self, *, p: float = 2, structure: str | Sequence[str] = "auto") -> None:
+        self.p = p
+        self.structure = structure
+
+    def fit(self, X: Any, y: Any) -> MultiIndexClassifier:
+        """Fit the model, and return it."""
+        p, allowed = read_norm(self.p), read_structures(self.structure, NAMES)
+        self.results_ = tuple(
+            multi_index.fit_table(table, p, allowed, family="binomial")
+            for table in self._tables(X, y, True, multi_index.LEAST_ROWS)
+        )
+        self.outliers_ = np.logical_or.reduce([one.outliers for one in self.results_])
         return self

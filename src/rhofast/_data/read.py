@@ -27,6 +27,14 @@ class Table(NamedTuple):
     response_name: str
     groups: Indices | None = None  # each row's, numbered from 0
 
+    def take(self, rows: Indices | Flags) -> Table:
+        """Return some rows as a table of their own, which forgets their places in the input."""
+        weights = None if self.weights is None else self.weights[rows]
+        groups = None if self.groups is None else self.groups[rows]
+        return self._replace(
+            X=self.X[rows], y=self.y[rows], weights=weights, kept=None, groups=groups
+        )
+
     def restricted(self, kept: Flags) -> Table:
         """Return the table on those of its rows that are among some input rows."""
         own = kept if self.kept is None else kept[self.kept]

@@ -123,7 +123,7 @@ def _likeliest(log_likelihood: Callable[[float], float], start: float, most: flo
     return exp(point)
 
 
-def _dispersion(response: Response, mean: Floats) -> float:
+def likeliest_dispersion(response: Response, mean: Floats) -> float:
     """Return the likeliest dispersion, or 0 if the variance is no more than the plain law's."""
     if response.quasi:
         return max(response.pearson(mean), LEAST_DISPERSION)
@@ -269,7 +269,7 @@ class Generalised(NamedTuple):
                 padded = runaway is not None or response.confined
                 objective = self.model.objective(~gross, found.value, padded)
                 fit = objective.moved(fit.coefficients).solved(CONVERGED)
-                value = _dispersion(part.response, part.mean(fit.coefficients))
+                value = likeliest_dispersion(part.response, part.mean(fit.coefficients))
                 found = found._replace(value=value or found.value)
         return result._replace(fit=fit, dispersion=found)
 
@@ -285,7 +285,7 @@ class Generalised(NamedTuple):
             return Dispersion(0.0, 0.0, (0.0,))
         part = self._sound_sample(solution.gross)
         mean = part.mean(solution.coefficients)
-        value = _dispersion(part.response, mean)
+        value = likeliest_dispersion(part.response, mean)
         if part.response.always_dispersed or not value:
             return Dispersion(value, 0.0, (value,))
         net = (0.0, value)

@@ -71,10 +71,10 @@ class GeneralisedEstimate(NamedTuple):
         return infer(self.rows, self.design, local, self.solution.gross, move)
 
 
-def estimate_generalised(
+def generalised(
     table: Table, response: Response, offset: Floats, unit: float, *, screened: bool,
-    inflated: bool, workers: int,
-) -> GeneralisedEstimate:  # fmt: skip
+    inflated: bool = False, workers: int = 1,
+) -> Generalised:  # fmt: skip
     """The response holds y divided by `unit`. The parameters and the offset are those of y."""
     stretch = unit if response.link.name == "identity" else 1.0
     offset = offset / stretch - np.log(unit / stretch)
@@ -85,7 +85,10 @@ def estimate_generalised(
     design.centres[-1], design.spreads[-1], rows.workers = 0.0, stretch, workers
     y = None if response.bounded else rows.response
     model = Likelihood(rows.with_response(-offset), response)
-    procedure = Generalised(design, model, y, screened, inflated)
+    return Generalised(design, model, y, screened, inflated)
+
+
+def estimate_generalised(procedure: Generalised) -> GeneralisedEstimate:
     solution = procedure.solve()
-    model = model._replace(response=solution.response)
+    model = procedure.model._replace(response=solution.response)
     return GeneralisedEstimate(procedure._replace(model=model), solution)

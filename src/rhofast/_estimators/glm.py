@@ -5,11 +5,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rhofast._data import Table, frame_of, read_table, response_or_frame
-from rhofast._data.rows import named_column, read_column, require_aligned, usable_rows
+from rhofast._data import Table
 from rhofast._data.validation import Floats, require_choice
-from rhofast._engine.generalised_estimate import GeneralisedEstimate, estimate_generalised
-from rhofast._estimators.glm_arguments import check_inflation, read_family
+from rhofast._engine.generalised_estimate import (
+    GeneralisedEstimate,
+    estimate_generalised,
+    generalised,
+)
+from rhofast._estimators.glm_arguments import check_inflation, read_family, read_rows
 from rhofast._estimators.regression_arguments import (
     read_contamination,
     require_size,
@@ -97,21 +100,10 @@ def glm(
         raise ValueError(
             "trials goes with family='binomial'; for an exposure, pass its log as offset."
         )
-    source, omit = response_or_frame(X, y, data), nan_policy == "omit"
-    roles, weights = (weights, groups, offset, trials), named_column(weights, "weights", source)
-    table = read_table(X, source, weights, intercept, nan_policy, roles=roles)
-    table = table.grouped(groups, frame_of(X, source), omit)
-    n_rows = len(table.y if table.kept is None else table.kept)
-    given = {"offset": offset, "trials": trials}
-    require_aligned(X=X, y=source, weights=weights, **given)
-    extras = {
-        name: read_column(one, name, source, n_rows)
-        for name, one in given.items()
-        if one is not None
-    }
-    kept, _ = usable_rows(extras, None, n_rows, omit)
-    table = table if kept is None else table.restricted(kept)
-    extras = {name: one if table.kept is None else one[table.kept] for name, one in extras.items()}
+    omit = nan_policy == "omit"
+    table, extras = read_rows(
+        X, y, data, weights, groups, intercept, nan_policy, offset=offset, trials=trials
+    )
     result = fit_table(
         table, family, link=link, inflation=bool(inflation), screened=screened, workers=workers,
         omit=omit, offset_name=offset if isinstance(offset, str) else None, **extras,
@@ -142,9 +134,10 @@ def fit_table(
         check_inflation(response)
     offset = np.zeros(len(table.y)) if offset is None else offset
     with np.errstate(over="ignore", under="ignore", invalid="ignore"):
-        estimate = estimate_generalised(
+        procedure = generalised(
             table, response, offset, unit, screened=screened, inflated=inflation, workers=workers
         )
+        estimate = estimate_generalised(procedure)
     return (InflatedRegression if inflation else GeneralisedRegression)(
         **shared_fields(estimate, table, omit), target="mean", link=response.link.name,
         separation=_separation(estimate, table), _observed=table.y.copy(), _unit=unit,

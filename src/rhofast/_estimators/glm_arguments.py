@@ -1,8 +1,11 @@
 """The checks of a family, its link and its response."""
 
+from typing import Any
+
 import numpy as np
 
-from rhofast._data import Table
+from rhofast._data import Table, frame_of, read_table, response_or_frame
+from rhofast._data.rows import named_column, read_column, require_aligned, usable_rows
 from rhofast._data.validation import HUGE, Floats, refuse, require_choice
 from rhofast._results.common import by_input_row
 from rhofast.families._links import LINKS
@@ -10,6 +13,28 @@ from rhofast.families._responses import FAMILIES, FRACTIONAL, Response
 
 _LARGEST_COUNT = 1e15  # past which a count is taken as that
 _ROUNDING = 1e-9  # a count this near to a whole number is that number
+
+
+def read_rows(
+    X: Any, y: Any, data: Any, weights: Any, groups: Any, intercept: bool, nan_policy: str,
+    **given: Any,
+) -> tuple[Table, dict[str, Floats]]:  # fmt: skip
+    """Return the table, and on its rows those of the `given` columns that are not None."""
+    source, omit = response_or_frame(X, y, data), nan_policy == "omit"
+    roles, weights = (weights, groups, *given.values()), named_column(weights, "weights", source)
+    table = read_table(X, source, weights, intercept, nan_policy, roles=roles)
+    table = table.grouped(groups, frame_of(X, source), omit)
+    n_rows = len(table.y if table.kept is None else table.kept)
+    require_aligned(X=X, y=source, weights=weights, **given)
+    extras = {
+        name: read_column(one, name, source, n_rows)
+        for name, one in given.items()
+        if one is not None
+    }
+    kept, _ = usable_rows(extras, None, n_rows, omit)
+    table = table if kept is None else table.restricted(kept)
+    extras = {name: one if table.kept is None else one[table.kept] for name, one in extras.items()}
+    return table, extras
 
 
 def read_family(

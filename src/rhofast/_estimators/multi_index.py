@@ -6,23 +6,31 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rhofast._data import Table, read_table, response_or_frame
-from rhofast._data.validation import require_memory
+from rhofast._data import Table
+from rhofast._data.validation import Floats, require_choice, require_memory
+from rhofast._estimators.glm_arguments import read_family, read_rows
 from rhofast._estimators.smoother_arguments import read_norm, read_structures
 from rhofast._results.multi_index import MultiIndex
 from rhofast._smoothers.scattered.blend import blended
 from rhofast._smoothers.scattered.factors import with_factors
 from rhofast._smoothers.scattered.finalists import finalists
+from rhofast._smoothers.scattered.fitted import Fitted, Mean
+from rhofast._smoothers.scattered.gross import gross_rows
 from rhofast._smoothers.scattered.growth import NAMES, gather, label
 from rhofast._smoothers.scattered.model import Model, Points
+from rhofast._smoothers.scattered.scoring import Scoring
 from rhofast._smoothers.scattered.surface import Surface
 from rhofast._smoothers.scattered.table_rule import choose
-from rhofast._smoothers.scattered.units import Units, points_of
+from rhofast._smoothers.scattered.units import Units, arranged, points_of
 from rhofast._smoothers.scattered.weighting import Weighting, feature_size, reweigh
 from rhofast._smoothers.scattered.wide import screened
+from rhofast.families._laws import GAUSSIAN
+from rhofast.families._links import LINKS
+from rhofast.families._responses import FAMILIES, Response
 
 MAX_COLUMNS = 200
 LEAST_ROWS = 10
+_OVERSHOOT = 0.25  # of the range of y, by which a prediction may pass it
 _NEIGHBOURS = 50_000  # rows in which detail that the fit has missed is looked for
 
 
@@ -30,9 +38,12 @@ def multi_index(
     X: Any,
     y: Any = None,
     *,
+    family: Literal["gaussian", "poisson", "binomial", "gamma", "tweedie"] | None = None,
     p: float = 2,
     structure: str | Sequence[str] = "auto",
     weights: Any = None,
+    offset: Any = None,
+    groups: Any = None,
     nan_policy: Literal["raise", "omit"] = "raise",
     data: Any = None,
 ) -> MultiIndex:
@@ -46,6 +57,13 @@ def multi_index(
     X, y, weights, nan_policy, data
         As in `rhofast.regress`. X may have up to 200 columns, dummies included. Past 30, they
         are screened first.
+    family : "gaussian", "poisson", "binomial", "gamma" or "tweedie", optional
+        With a family of `rhofast.glm`, the sum is the log of the mean, or the logit of the chance.
+        The default is "binomial" if y is 0 or 1, and otherwise "gaussian".
+    offset : array_like, shape (n,), optional
+        Added to the sum, as in `rhofast.glm`.
+    groups : array_like, shape (n,), optional
+        Labels of the rows that belong together, which the bands allow for.
     p : float
         The norm of the loss, from 1 to infinity.
     structure : str or list of str
@@ -64,11 +82,18 @@ def multi_index(
     ('single index', [[0.6, 0.0, 0.8, 0.0]], True)
     """
     p, allowed = read_norm(p), read_structures(structure, NAMES)
-    table = read_table(X, response_or_frame(X, y, data), weights, True, nan_policy)
-    return fit_table(table, p, allowed, nan_policy == "omit")
+    table, extras = read_rows(X, y, data, weights, groups, True, nan_policy, offset=offset)
+    name = offset if isinstance(offset, str) else None
+    return fit_table(table, p, allowed, nan_policy == "omit", family, offset_name=name, **extras)
 
 
-def fit_table(table: Table, p: float, allowed: Collection[str], omit: bool = False) -> MultiIndex:
+def fit_table(
+    table: Table, p: float, allowed: Collection[str], omit: bool = False, family: str | None = None,
+    *, offset: Floats | None = None, offset_name: str | None = None,
+) -> MultiIndex:  # fmt: skip
+    if family is None:
+        family = "binomial" if np.array_equal(np.unique(table.y), [0, 1]) else "gaussian"
+    require_choice(family, "family", ("gaussian", *FAMILIES))
     n_rows, width = table.X.shape
     if not 0 < width <= MAX_COLUMNS:
         raise ValueError(
@@ -79,16 +104,57 @@ def fit_table(table: Table, p: float, allowed: Collection[str], omit: bool = Fal
         raise ValueError(f"X has too few rows: {n_rows}; pass at least {LEAST_ROWS}.")
     require_memory(n_rows * (400 + 100 * width), f"X of shape {table.X.shape}", "use fewer rows")
     table = screened(table)
-    with np.errstate(over="ignore", invalid="ignore"):
-        units = Units.of(table)
-        base, places = points_of(table, units)
-        base = with_factors(base, table.encoder.terms.values(), units.varies)
-        model, weighting = _estimate(base, p, allowed)
-        name = str(label(model, allowed))
+    offset = np.zeros(n_rows) if offset is None else offset
+    rows, places = arranged(table, offset)
+    with np.errstate(over="ignore", under="ignore", invalid="ignore"):
+        if family == "gaussian":
+            fitted = _fit_gaussian(table._replace(y=table.y - offset).take(rows), p, allowed)
+        else:
+            response, unit = read_family(table, family)
+            fitted = _fit_family(
+                table.take(rows), response.take(rows), unit, offset[rows], p, allowed
+            )
+        name = str(label(fitted.model, allowed))
         if allowed == NAMES:
-            _warn_if_too_fine(model, np.array(table.encoder.names)[units.varies])
-        surface = blended(model) if allowed == NAMES else Surface.of(model)
-        return MultiIndex.build(model, name, weighting, table, units, places, omit, surface)
+            _warn_if_too_fine(fitted.model, np.array(table.encoder.names)[fitted.units.varies])
+        surface = blended(fitted.model) if allowed == NAMES else Surface.of(fitted.model)
+        return MultiIndex.build(
+            fitted, surface, family, name, table, places, offset, offset_name, omit
+        )
+
+
+def _points(table: Table, units: Units) -> Points:
+    return with_factors(points_of(table, units), table.encoder.terms.values(), units.varies)
+
+
+def _fit_gaussian(table: Table, p: float, allowed: Collection[str]) -> Fitted:
+    units = Units.of(table)
+    model, weighting = _estimate(_points(table, units), p, allowed)
+    sound = table.y[~weighting.flags]
+    margin = _OVERSHOOT * np.ptp(sound)
+    mean = Mean(LINKS["identity"], (sound.min() - margin, sound.max() + margin))
+    noise = float(weighting.noise * units.size * units.weight**0.5)
+    return Fitted(
+        model, units, mean, weighting.flags, GAUSSIAN, noise, weighting.varying, table.groups
+    )
+
+
+def _fit_family(
+    table: Table, response: Response, unit: float, offset: Floats, p: float,
+    allowed: Collection[str],
+) -> Fitted:  # fmt: skip
+    """The response holds y divided by `unit`."""
+    flags = gross_rows(table, response, offset)
+    sound = np.flatnonzero(~flags)
+    table, response, offset = table.take(sound), response.take(sound), offset[sound]
+    units = Units.of(table)._replace(level=0.0, size=1.0)
+    scoring = Scoring.of(_points(table, units), response, offset)
+    model = choose(scoring.search(allowed), p)
+    law, noise = scoring.law(model, unit)
+    # Only a binary y has a variance that follows from its mean for certain.
+    groups = np.arange(len(sound)) if table.groups is None and not response.binary else table.groups
+    mean = Mean(response.link, scoring.limits, unit)
+    return Fitted(model, units, mean, flags, law, noise, False, groups)
 
 
 def _warn_if_too_fine(model: Model, names: Any) -> None:

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rhofast._data.frames import column_names, is_frame
-from rhofast._data.rows import read_column, require_aligned, usable_rows
 from rhofast._data.validation import SEED, TINY, Floats
 from rhofast._engine.generalised import Dispersion
 from rhofast._engine.generalised_estimate import GeneralisedEstimate
 from rhofast._results.common import read_level
+from rhofast._results.offsets import new_column, new_offsets
 from rhofast._results.parametric import ParametricResult
 from rhofast._results.regression_plot import Picture
 from rhofast.families._laws import special
@@ -96,21 +95,10 @@ class GeneralisedRegression(ParametricResult):
         return self._unit * self._means, self._observed - self._unit * self._means
 
     def _extra(self, values: ArrayLike, name: str, X: Any, n_rows: int) -> Floats:
-        require_aligned(X=X, **{name: values})
-        column = read_column(values, name, X, n_rows)
-        usable_rows({name: column}, None, n_rows, self._omit)
-        return column
+        return new_column(values, name, X, n_rows, self._omit)
 
     def _offsets(self, offset: ArrayLike | None, X: Any, n_rows: int) -> Floats:
-        name = self._offset_name
-        if offset is None and name is not None:
-            if not (is_frame(X) or isinstance(X, dict)) or name not in column_names(X, "X"):
-                raise ValueError(
-                    f"X has no column {name!r}, the offset of the fit; add it, or pass offset=0 "
-                    "for a rate."
-                )
-            offset = name
-        return self._extra(0.0 if offset is None else offset, "offset", X, n_rows)
+        return new_offsets(offset, self._offset_name, X, n_rows, self._omit)
 
     def _rate(self, eta: Floats) -> Floats:
         """Return the mean of one trial, for a predictor in the caller's units."""

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 lazy from matplotlib.figure import Figure
 
 from rhofast._data import Encoder, Table
@@ -15,12 +16,14 @@ from rhofast._results.common import Frozen, by_input_row, outlier_line, read_lev
 from rhofast._results.multi_index_effects import Effect, effects
 from rhofast._results.multi_index_plot import Cloud, draw
 from rhofast._results.multi_index_summary import Component, components_by_term, index_name, tables
+from rhofast._results.offsets import new_offsets
 from rhofast._results.text import Text
-from rhofast._smoothers.scattered.model import Model
+from rhofast._smoothers.scattered.bands import Band
+from rhofast._smoothers.scattered.fitted import Fitted, Mean
 from rhofast._smoothers.scattered.surface import Surface
 from rhofast._smoothers.scattered.units import Units
-from rhofast._smoothers.scattered.weighting import Weighting
 from rhofast.families import ErrorLaw
+from rhofast.families._responses import ResponseLaw
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +32,8 @@ class MultiIndex(Frozen):
 
     Attributes
     ----------
+    family : str
+        "gaussian", or that of `rhofast.glm`.
     structure : str
         The chosen structure. It is an estimate, not a test.
     names : tuple of str
@@ -40,25 +45,28 @@ class MultiIndex(Frozen):
     bandwidths : ndarray, shape (indices,)
         For each direction, h such that a wave of length 2πh is about halved; inf for a polynomial.
     noise : float
-        The scale of the error of a typical row of unit weight: for Gaussian errors, its deviation.
-    errors : rhofast.families.ErrorLaw
-        The chosen law of the errors.
+        The deviation of the error of a typical row of unit weight. With a family, the root of
+        Pearson's dispersion.
+    errors : rhofast.families.ErrorLaw or ResponseLaw
+        The law whose likelihood was used. The fit is the mean even if it is wrong.
     estimate, residuals, outliers : ndarray
         One for each input row. Omitted rows, and those of weight zero, are NaN and False.
     components : tuple of ndarray
         Each block's function at each input row.
     remainder : ndarray
         What forests add at each input row: all 0 unless they predict better than the components
-        alone. With it and the estimate's mean, the components sum to the estimate.
+        alone. With it and the estimate's mean, the components sum to the estimate:
+        with a family, to its link, less the offset.
     """
 
+    family: str
     structure: str
     names: tuple[str, ...]
     directions: Floats
     partition: tuple[tuple[int, ...], ...]
     bandwidths: Floats
     noise: float
-    errors: ErrorLaw
+    errors: ErrorLaw | ResponseLaw
     estimate: Floats = field(repr=False)
     residuals: Floats = field(repr=False)
     outliers: Flags = field(repr=False)
@@ -68,17 +76,20 @@ class MultiIndex(Frozen):
     _units: Units = field(repr=False)
     _encoder: Encoder = field(repr=False)
     _omit: bool = field(repr=False)
-    _deviation: float = field(repr=False)
-    _spare: float = field(repr=False)
+    _band: Band = field(repr=False)
+    _mean: Mean = field(repr=False)
+    _offset_name: str | None = field(repr=False)
+    _working_residuals: Floats = field(repr=False)  # on the scale of the components
     _varying: bool = field(repr=False)
     _response_name: str = field(repr=False)
 
     @classmethod
     def build(
-        cls, model: Model, structure: str, weighting: Weighting, table: Table, units: Units,
-        places: Indices, omit: bool, surface: Surface,
+        cls, fitted: Fitted, surface: Surface, family: str, structure: str, table: Table,
+        places: Indices, offset: Floats, offset_name: str | None, omit: bool,
     ) -> MultiIndex:  # fmt: skip
-        """`places` gives each row of the table its point in the model."""
+        """`places` gives each row of the table its place among those that were fitted."""
+        model, units, mean = fitted.model, fitted.units, fitted.mean
         columns, kept = units.columns(table.X), table.kept
         parts = []
         for piece, coefficients in surface.live:
@@ -95,20 +106,21 @@ class MultiIndex(Frozen):
         directions = np.zeros((len(rows), len(units.varies)))
         directions[:, units.varies] = np.reshape(rows, (len(rows), len(units.spreads)))
         stops = np.cumsum([0, *(len(piece.sizes) for piece, _ in parts)]).tolist()
-        estimate = units.level + units.size * surface.values(columns)
-        flags = weighting.flags[places]
+        predictor = (units.level + units.size * surface.values(columns)).clip(*mean.limits)
+        estimate, flags = mean(predictor, offset), fitted.flags[places]
         with np.errstate(over="ignore", invalid="ignore"):
             residuals = table.y - estimate
+            working = residuals / (mean.unit * mean.link.slope(predictor + offset))
         return cls(
-            structure, table.encoder.names, frozen(directions),
+            family, structure, table.encoder.names, frozen(directions),
             tuple(tuple(range(*pair)) for pair in pairwise(stops)), frozen(np.array(bandwidths)),
-            float(weighting.noise * units.size * units.weight**0.5), weighting.law,
+            fitted.noise, fitted.law,
             by_input_row(estimate, kept, np.nan), by_input_row(residuals, kept, np.nan),
             by_input_row(flags, kept, False),
             tuple(by_input_row(values, kept, np.nan) for _, values in parts),
             np.array(table.X), surface, units, table.encoder, omit,
-            units.size * (model.variance * weighting.inflation) ** 0.5,
-            max(model.points.n_sound - model.freedom, 2.0), weighting.varying, table.response_name,
+            Band.of(model, fitted.groups), mean, offset_name, by_input_row(working, kept, np.nan),
+            fitted.varying, table.response_name,
         )  # fmt: skip
 
     @property
@@ -129,19 +141,28 @@ class MultiIndex(Frozen):
             result[usable] = function(self._units.columns(matrix[usable]))
         return result
 
-    def predict(self, X: Any) -> Floats:
-        """Return the fit at each row of X.
+    def _predictor(self, X: Any, offset: ArrayLike | None) -> tuple[Floats, Floats]:
+        predictor = self._units.level + self._units.size * self._apply(self._surface.values, X)
+        offsets = new_offsets(offset, self._offset_name, X, len(predictor), self._omit)
+        return predictor.clip(*self._mean.limits), offsets
+
+    def predict(self, X: Any, *, offset: ArrayLike | None = None) -> Floats:
+        """Return the mean at each row of X: for "binomial", the chance of success.
 
         Past the range of an index in the data, its function goes on for about an eighth of
-        that range, and then stays level.
+        that range, and then stays level. By default the offset is the column of X that the fit
+        named or, if it named none, 0.
         """
-        return self._units.level + self._units.size * self._apply(self._surface.values, X)
+        return self._mean(*self._predictor(X, offset))
 
-    def mean_interval(self, X: Any, level: float = 0.95) -> Floats:
+    def mean_interval(
+        self, X: Any, level: float = 0.95, *, offset: ArrayLike | None = None
+    ) -> Floats:
         """Return a pointwise band for `predict(X)`, with shape (rows, 2)."""
-        factor = t_quantile(self._spare, read_level(level)) * self._deviation
-        halves = factor * np.sqrt(self._apply(self._surface.variances, X))
-        return self.predict(X)[:, None] + np.outer(halves, [-1, 1])
+        factor = t_quantile(self._band.freedom, read_level(level)) * self._units.size
+        halves = factor * self._apply(self._band.deviations, X)
+        predictor, offsets = self._predictor(X, offset)
+        return np.column_stack([self._mean(predictor, offsets + side * halves) for side in (-1, 1)])
 
     def summary(self) -> str:
         """Return the structure, the errors, the flagged rows, and a table of the indices."""

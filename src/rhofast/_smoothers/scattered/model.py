@@ -26,6 +26,7 @@ class Points(NamedTuple):
     least_variance: float
     least_scale: float  # the size of residual that rounding, or the levels of y, can explain
     factors: tuple[Term, ...] = ()  # each stands for its dummies
+    known_variance: bool = False  # whether the weights are the precisions themselves
 
     def head(self, count: int) -> Points:
         share = min(count / len(self.y), 1)
@@ -156,6 +157,8 @@ class Model:
 
     @property
     def variance(self) -> float:
+        if self.points.known_variance:
+            return 1.0
         turned = sum(np.count_nonzero(piece.term.free) for piece in self.pieces)
         spare = max(self.points.n_sound - 1 - turned, 0.1 * self.points.n_sound)
         return max(self.misfit / spare, self.points.least_variance)
@@ -164,6 +167,8 @@ class Model:
     def score(self) -> float:
         """Minus twice the log evidence, plus Mallows's price for what was searched."""
         count, searched = self.points.n_sound, self.searched
+        if self.points.known_variance:
+            return self.misfit + self.complexity + CP_COST * searched
         fit = (count - 1) * log(self.misfit + count * self.points.least_variance) + self.complexity
         return fit + CP_COST * searched * count / max(count - searched - self.freedom, 0.1 * count)
 

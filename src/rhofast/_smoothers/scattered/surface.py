@@ -1,5 +1,6 @@
 """A fitted model apart from its data: its values, its components and their variance."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -51,12 +52,14 @@ class Surface(NamedTuple):
         smooth = self.share * self.smooth_values(columns)
         return sum((forest.values(columns) for forest in self.forests), smooth)
 
-    def variances(self, columns: Floats) -> Floats:
-        """Return the variance of the fit at some points, over that of the noise."""
+    def factors(self, columns: Floats) -> Iterator[tuple[slice, Floats]]:
+        """Yield blocks of points, with the fit's response there to independent unit errors."""
         table, size = np.hstack([self.root, self.response @ self.turn_root]), self.root.shape[1]
-        result = np.empty(columns.shape[1])
-        for span in spans(len(result), _BLOCK):
+        for span in spans(columns.shape[1], _BLOCK):
             parts = splines_at(self.pieces, columns[:, span]).expand(table)
             parts[:, size:] -= loading_slopes(self.live, columns[:, span]).T @ self.turn_root
-            result[span] = np.einsum("ij,ij->i", parts, parts)
-        return result
+            yield span, parts
+
+    def variances(self, columns: Floats) -> Floats:
+        """Return the variance of the fit at some points, over that of the noise."""
+        return np.concatenate([np.vecdot(parts, parts) for _, parts in self.factors(columns)])

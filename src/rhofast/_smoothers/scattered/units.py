@@ -54,39 +54,36 @@ class Units(NamedTuple):
         return np.ascontiguousarray(standard.clip(-self.limits, self.limits).T)
 
 
-def _distinct(columns: Floats, y: Floats) -> tuple[Indices, Indices]:
-    """Return the rows to fit, and each row's place among them.
+def arranged(table: Table, offset: Floats) -> tuple[Indices, Indices]:
+    """Return the rows to fit, and each row's place among them. Their order looks random, and
+    follows from their values alone.
 
     If rows that share their x nearly always share their y, far more than by chance, they are
     copies, as in a bootstrap sample. Counting them twice would make their noise look like signal.
     """
-    keys = np.zeros(len(y))
-    for column, factor in zip(columns, np.random.default_rng(0).random(len(columns)), strict=True):
-        keys += (1 + factor) * column
-    visits = np.unique(keys, return_counts=True)[1]
-    if 8 < len(visits) < len(y):
-        _, first, places = np.unique(keys + 1j * y, return_index=True, return_inverse=True)
-        alike = np.sum((np.unique(y, return_counts=True)[1] / len(y)) ** 2)
-        by_chance = (1 - alike) * np.count_nonzero(visits > 1)  # sites that would have several y
-        if len(first) - len(visits) < 0.1 * by_chance - 0.5:
-            return first, places
-    return np.arange(len(y)), np.arange(len(y))
+    rng, y, keys = np.random.default_rng(SEED), table.y, np.zeros(len(offset))
+    for column in (*table.X.T, offset):
+        keys += (1 + rng.random()) * np.unique(column, return_inverse=True)[1]
+    rows = np.lexsort((y, keys) if table.weights is None else (table.weights, y, keys))
+    new_site = np.append(True, np.diff(keys[rows]) != 0)
+    new = new_site | np.append(True, y[rows][1:] != y[rows][:-1])
+    visits = np.diff(np.flatnonzero(new_site), append=len(y))
+    alike = np.sum((np.unique(y, return_counts=True)[1] / len(y)) ** 2)
+    by_chance = (1 - alike) * np.count_nonzero(visits > 1)  # sites that would have several y
+    if len(visits) <= 8 or new.sum() - len(visits) >= 0.1 * by_chance - 0.5:
+        new[:] = True
+    order, places = rng.permutation(np.count_nonzero(new)), np.empty(len(y), np.intp)
+    places[rows] = order.argsort()[new.cumsum() - 1]
+    return rows[new][order], places
 
 
-def points_of(table: Table, units: Units) -> tuple[Points, Indices]:
-    """Return the points, and each row's place among them."""
-    columns, y = units.columns(table.X), ((table.y - units.level) / units.size).clip(-1e60, 1e60)
-    rows, places = _distinct(columns, y)
-    order = np.random.default_rng(SEED).permutation(len(rows))
-    rows, y = rows[order], y[rows[order]]
-    weights = np.ones(len(y)) if table.weights is None else table.weights[rows] / units.weight
+def points_of(table: Table, units: Units) -> Points:
+    y = ((table.y - units.level) / units.size).clip(-1e60, 1e60)
+    weights = np.ones(len(y)) if table.weights is None else table.weights / units.weight
     least_scale, (mode, count, _) = _LEAST_NOISE, count_ties(y)
     # A robust fit would sit on a common value, and call every other level outliers.
     if 0.3 * len(y) <= count < len(y) and abs(mode) < 5:
         near, middle = np.quantile(np.abs(y[y != mode] - mode), [0.25, 0.5])
         least_scale = max(least_scale, 0.7 * min(middle, 3 * near))
-    points = Points(
-        np.ascontiguousarray(columns[:, rows]), y, weights.clip(1e-9, 1e9), float(len(y)),
-        _LEAST_NOISE**2, least_scale,
-    )  # fmt: skip
-    return points, order.argsort()[places]
+    columns, weights = units.columns(table.X), weights.clip(1e-9, 1e9)
+    return Points(columns, y, weights, float(len(y)), _LEAST_NOISE**2, least_scale)

@@ -1,34 +1,28 @@
-"""Row weights from the residuals: a scale that may vary, and the outlier component of `regress`."""
+"""Row weights from the residuals: none for gross errors, and less where the noise is larger.
+
+No row is weighed by its own residual, so the fit is the mean of those that are kept.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from rhofast._data import Encoder, Table
 from rhofast._data.validation import Flags, Floats
-from rhofast._engine.estimate import Options, estimate
+from rhofast._engine.gaps import Gap
+from rhofast._engine.tuning import LINEAR_CROWDING
 from rhofast._smoothers.scattered import tuning
 from rhofast._smoothers.scattered.model import Model, Points
 from rhofast._smoothers.scattered.pursuit import Pursuit
 from rhofast._smoothers.scattered.surface import Surface
 from rhofast._smoothers.scattered.terms import Term
-from rhofast.families._laws import GAUSSIAN, ErrorLaw, Student
 from rhofast.families._reference import GAUSSIAN_MAD
-
-_LAWS = (GAUSSIAN, Student(4), Student(2), Student(1))
 
 
 class Weighting(NamedTuple):
     points: Points
     flags: Flags
-    law: ErrorLaw
     varying: bool
-    noise: float  # the deviation of a typical row's error, or its like for a heavy tail
-
-    @property
-    def inflation(self) -> float:
-        """The variance of a fit under the law, over what its weights make it seem."""
-        return (self.law.df + 3) / (self.law.df + 1) if isinstance(self.law, Student) else 1.0
+    noise: float  # the deviation of a typical row's error
 
 
 def _scales(model: Model, z: Floats) -> Floats | None:
@@ -53,11 +47,6 @@ def _scales(model: Model, z: Floats) -> Floats | None:
         logs, terms = working - fit.residuals, fit.terms
         scales = np.exp(np.maximum(logs, np.quantile(logs, 0.6) + np.log(tuning.LEAST_SCALE)))
     return scales / np.median(scales) if terms else None
-
-
-def _keeping(base: Points, kept: Flags, z: Floats) -> Weighting:
-    points = base._replace(weights=base.weights * kept, n_sound=float(kept.sum()))
-    return Weighting(points, ~kept, GAUSSIAN, False, float(np.sqrt(np.mean(z[kept] ** 2))))
 
 
 def feature_size(base: Points, model: Model, weighting: Weighting) -> float:
@@ -85,21 +74,13 @@ def reweigh(base: Points, model: Model) -> Weighting:
     spoiled = np.mean(model.residuals**2 * base.weights > size * model.variance) > share
     doubts = np.minimum(base.weights * variances / free, tuning.MOST_DOUBT[bool(spoiled)])
     z = model.residuals / free * np.sqrt(base.weights / (1 + doubts))
-    typical = float(np.median(np.abs(z))) / GAUSSIAN_MAD
-    if typical < base.least_scale or base.least_scale**2 > base.least_variance:  # y is on levels
-        return _keeping(base, np.abs(z) <= 16 * max(base.least_scale, typical / 2), z)
-    scales = _scales(model, z)
-    weights = base.weights if scales is None else base.weights / scales**2
-    z = z if scales is None else z / scales
-    table = Table(np.empty((len(z), 0)), z, None, None, Encoder(()), True, "y")
-    found = estimate(table, Options("median", _LAWS))
-    if found.solution.exact:
-        return _keeping(base, ~found.flags(), z)
-    law, unit = found.solution.law, found.unit / found.fit.precision
-    shares = found.fit.terms(2, slice(0, len(z)))[1]
-    weights, noise = weights * shares, unit * 0.5**0.5
-    if isinstance(law, Student):
-        weights *= (law.df + 1) / (law.df + np.minimum((z / unit) ** 2, 1e100))
-        noise = unit * float(law.ppf(0.75)) / GAUSSIAN_MAD
-    points = base._replace(weights=weights, n_sound=float(shares.sum()))
-    return Weighting(points, shares < 0.5, law, scales is not None, noise)
+    typical = max(float(np.median(np.abs(z))) / GAUSSIAN_MAD, base.least_scale)
+    gap = Gap.usual()._replace(crowding=LINEAR_CROWDING)
+    flags = gap.detached_misfits(z / typical, 1.0, None)
+    on_levels = typical == base.least_scale or base.least_scale**2 > base.least_variance
+    scales = None if on_levels else _scales(model, z)
+    weights = base.weights * ~flags
+    if scales is not None:
+        weights, z = weights / scales**2, z / scales
+    points = base._replace(weights=weights, n_sound=float(np.count_nonzero(~flags)))
+    return Weighting(points, flags, scales is not None, float(np.sqrt(np.mean(z[~flags] ** 2))))
