@@ -115,7 +115,8 @@ def fit_table(
                 table.take(rows), response.take(rows), unit, offset[rows], p, allowed
             )
         name = str(label(fitted.model, allowed))
-        if allowed == NAMES:
+        # Where classes are separated, the residuals are as smooth as the fit.
+        if allowed == NAMES and family != "binomial":
             _warn_if_too_fine(fitted.model, np.array(table.encoder.names)[fitted.units.varies])
         surface = blended(fitted.model) if allowed == NAMES else Surface.of(fitted.model)
         return MultiIndex.build(

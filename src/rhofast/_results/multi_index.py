@@ -141,7 +141,7 @@ class MultiIndex(Frozen):
             result[usable] = function(self._units.columns(matrix[usable]))
         return result
 
-    def _predictor(self, X: Any, offset: ArrayLike | None) -> tuple[Floats, Floats]:
+    def _sum_and_offsets(self, X: Any, offset: ArrayLike | None) -> tuple[Floats, Floats]:
         predictor = self._units.level + self._units.size * self._apply(self._surface.values, X)
         offsets = new_offsets(offset, self._offset_name, X, len(predictor), self._omit)
         return predictor.clip(*self._mean.limits), offsets
@@ -153,7 +153,7 @@ class MultiIndex(Frozen):
         that range, and then stays level. By default the offset is the column of X that the fit
         named or, if it named none, 0.
         """
-        return self._mean(*self._predictor(X, offset))
+        return self._mean(*self._sum_and_offsets(X, offset))
 
     def mean_interval(
         self, X: Any, level: float = 0.95, *, offset: ArrayLike | None = None
@@ -161,7 +161,7 @@ class MultiIndex(Frozen):
         """Return a pointwise band for `predict(X)`, with shape (rows, 2)."""
         factor = t_quantile(self._band.freedom, read_level(level)) * self._units.size
         halves = factor * self._apply(self._band.deviations, X)
-        predictor, offsets = self._predictor(X, offset)
+        predictor, offsets = self._sum_and_offsets(X, offset)
         return np.column_stack([self._mean(predictor, offsets + side * halves) for side in (-1, 1)])
 
     def summary(self) -> str:
@@ -202,7 +202,7 @@ class MultiIndex(Frozen):
         firsts = {str(name): str(one.levels[0]) for name, one in sources.items() if one.levels}
         return draw(
             self._by_term, self._effects,
-            Cloud(self._X, self.residuals[fitted], self.outliers[fitted]), self.names,
+            Cloud(self._X, self._working_residuals[fitted], self.outliers[fitted]), self.names,
             lambda direction: index_name(direction, self.names, self._encoder.terms, 3),
             self._response_name, firsts,
         )  # fmt: skip
