@@ -97,6 +97,13 @@ def r_table(X, y, new, terms):
     return out[1:].reshape(4, -1), out[0]
 
 
+def r_additive(X, y, new, family):
+    """Return the linear predictor of mgcv's generalised additive model, and its time."""
+    table = np.column_stack([np.append(y, np.zeros(len(new))), np.vstack([X, new])])
+    out = run_r("additive.R", [table.T], len(y), len(table), X.shape[1], family)
+    return out[1:], out[0]
+
+
 def numba_pairwise():
     """Compile the plain loop over half the pairs, with fastmath."""
     import numba

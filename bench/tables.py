@@ -1,6 +1,7 @@
 """`multi_index` beside R's ppr, mgcv's additive model and gradient boosting."""
 
 import itertools
+import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import command
 import numpy as np
 import pandas as pd
 import peers
+from scipy.special import expit
 from sklearn.datasets import load_diabetes, make_friedman1
 from sklearn.ensemble import HistGradientBoostingRegressor
 from speed import race
@@ -93,6 +95,28 @@ def simulated(options):
     )
 
 
+def family_case(seed, n, family):
+    """Return our error over mgcv's on an additive model, and its time over ours."""
+    rng = np.random.default_rng([seed, n])
+    X, inverse = rng.uniform(-2, 2, (n + 4000, 5)), expit if family == "binomial" else np.exp
+    eta = sum(LINKS[k](X[:, j]) for j, k in enumerate(rng.permutation(len(LINKS))[:3]))
+    mean = inverse((eta - eta.mean()) * (1 if family == "binomial" else 0.5))
+    y = 1.0 * (rng.binomial(1, mean[:n]) if family == "binomial" else rng.poisson(mean[:n]))
+    theirs, seconds = peers.r_additive(X[:n], y, X[n:], family)
+    start = time.perf_counter()
+    fit = rhofast.multi_index(X[:n], y, family=family)
+    speedup = seconds / (time.perf_counter() - start)
+    return rmse(fit.predict(X[n:]), mean[n:]) / rmse(inverse(theirs), mean[n:]), speedup
+
+
+def families(options):
+    print("Geometric means\n| family | n | error / mgcv's | speed / mgcv's |")
+    for n, family in itertools.product((500, 2500, 20_000), ("binomial", "poisson")):
+        ratios = [family_case(options.seed + run, n, family) for run in range(options.runs)]
+        error, speedup = np.exp(np.log(ratios).mean(axis=0))
+        print(f"| {family} | {n:,} | {error:.2f} | {speedup:.1f}x |", flush=True)
+
+
 def real(options):
     nox, cycle = (pd.read_csv(options.data / f"{name}.csv") for name in ("NOxEmissions", "mcycle"))
     tables = {
@@ -140,7 +164,7 @@ def speed(options):
 if __name__ == "__main__":
     command.run(
         __doc__,
-        (simulated, real, speed),
+        (simulated, families, real, speed),
         runs={"type": int, "default": 2},
         data={
             "type": Path,
