@@ -11,7 +11,7 @@ from rhofast._data.validation import Floats, require_choice, require_memory
 from rhofast._estimators.glm_arguments import read_family, read_rows
 from rhofast._estimators.smoother_arguments import read_norm, read_structures
 from rhofast._results.multi_index import MultiIndex
-from rhofast._smoothers.scattered.blend import blended
+from rhofast._smoothers.scattered.blend import blended, misfits
 from rhofast._smoothers.scattered.factors import with_factors
 from rhofast._smoothers.scattered.finalists import finalists
 from rhofast._smoothers.scattered.fitted import Fitted, Mean
@@ -118,7 +118,9 @@ def fit_table(
         # Where classes are separated, the residuals are as smooth as the fit.
         if allowed == NAMES and family != "binomial":
             _warn_if_too_fine(fitted.model, np.array(table.encoder.names)[fitted.units.varies])
-        surface = blended(fitted.model) if allowed == NAMES else Surface.of(fitted.model)
+        surface = (
+            blended(fitted.model, fitted.weights) if allowed == NAMES else Surface.of(fitted.model)
+        )
         return MultiIndex.build(
             fitted, surface, family, name, table, places, offset, offset_name, omit
         )
@@ -130,14 +132,18 @@ def _points(table: Table, units: Units) -> Points:
 
 def _fit_gaussian(table: Table, p: float, allowed: Collection[str]) -> Fitted:
     units = Units.of(table)
-    model, weighting = _estimate(_points(table, units), p, allowed)
+    base = _points(table, units)
+    model, weighting = _estimate(base, p, allowed)
+    if allowed == NAMES:  # the forests will take these rows
+        weighting = weighting._replace(flags=weighting.flags & ~misfits(model, weighting.flags))
     sound = table.y[~weighting.flags]
     margin = _OVERSHOOT * np.ptp(sound)
     mean = Mean(LINKS["identity"], (sound.min() - margin, sound.max() + margin))
     noise = float(weighting.noise * units.size * units.weight**0.5)
     return Fitted(
-        model, units, mean, weighting.flags, GAUSSIAN, noise, weighting.varying, table.groups
-    )
+        model, units, mean, weighting.flags, GAUSSIAN, noise, weighting.varying, table.groups,
+        base.weights * ~weighting.flags,
+    )  # fmt: skip
 
 
 def _fit_family(
@@ -155,7 +161,7 @@ def _fit_family(
     # Only a binary y has a variance that follows from its mean for certain.
     groups = np.arange(len(sound)) if table.groups is None and not response.binary else table.groups
     mean = Mean(response.link, scoring.limits, unit)
-    return Fitted(model, units, mean, flags, law, noise, False, groups)
+    return Fitted(model, units, mean, flags, law, noise, False, groups, model.points.weights)
 
 
 def _warn_if_too_fine(model: Model, names: Any) -> None:

@@ -8,7 +8,7 @@ right they gain nothing there, and are left out.
 import numpy as np
 lazy from scipy.optimize import lsq_linear
 
-from rhofast._data.validation import Floats
+from rhofast._data.validation import Flags, Floats
 from rhofast._smoothers.scattered import tuning
 from rhofast._smoothers.scattered.forest import Grower
 from rhofast._smoothers.scattered.model import Model
@@ -23,15 +23,37 @@ def _shares(moves: Floats, errors: Floats) -> tuple[Floats, float]:
     return found.x, len(errors) * (1 - 2 * found.cost)
 
 
-def blended(model: Model) -> Surface:
-    """Return the model's surface, with forests if they predict better together."""
+def misfits(model: Model, flags: Flags) -> Flags:
+    """Return the flagged rows that only the smooth terms miss, and so are no gross errors.
+
+    Their y is in the range of the sound rows', and trees that have not seen them predict it.
+    """
+    points, sound = model.points, model.points.y[~flags]
+    found = flags & (sound.min() <= points.y) & (points.y <= sound.max())
+    found[tuning.FOREST_ROWS :] = False
+    rows = np.flatnonzero(found | ~flags)[: tuning.FOREST_ROWS]
+    if found.any():
+        grower = Grower(points.columns.take(rows, 1), points.y[rows], np.ones(len(rows)))
+        grower.grow(tuning.ROUNDS[0])
+        left = np.abs(points.y[rows] - grower.held_out)
+        found[rows] &= left < tuning.UNEXPLAINED * np.abs(model.residuals[rows])
+    return found
+
+
+def blended(model: Model, weights: Floats) -> Surface:
+    """Return the model's surface, with forests if they predict better together.
+
+    The weights should not hold a fitted variance, which takes the model's misfit for noise.
+    """
     surface, points = Surface.of(model), model.points
-    rows = np.flatnonzero(points.weights > 1e-3 * points.weights.mean())[: tuning.FOREST_ROWS]
-    if len(rows) < tuning.LEAST_FOREST_ROWS or model.variance <= points.least_variance:
+    rows = np.flatnonzero(weights)[: tuning.FOREST_ROWS]
+    if len(rows) < tuning.LEAST_FOREST_ROWS:
         return surface
-    columns, y, weights = points.columns.take(rows, 1), points.y[rows], points.weights[rows]
-    leverages = np.minimum(weights * surface.variances(columns), tuning.MOST_LEVERAGE)
+    columns, y, weights = points.columns.take(rows, 1), points.y[rows], weights[rows]
+    leverages = np.minimum(points.weights[rows] * surface.variances(columns), tuning.MOST_LEVERAGE)
     errors, roots = model.residuals[rows] / (1 - leverages), np.sqrt(weights)
+    if np.average(errors**2, weights=weights) <= points.least_variance:
+        return surface
     whole, rest = Grower(columns, y, weights), Grower(columns, errors, weights)
     for n_rounds in tuning.ROUNDS:
         whole.grow(n_rounds)

@@ -30,3 +30,4 @@ class Fitted(NamedTuple):
     noise: float
     varying: bool  # whether the noise was found to vary with X
     groups: Indices | None  # of the model's points, if the bands are to take a sandwich
+    weights: Floats  # of the model's points in the loss of a prediction: 0 for gross errors

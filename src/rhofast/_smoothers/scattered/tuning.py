@@ -48,3 +48,4 @@ FOREST_ROWS = 50_000  # that the trees are grown on
 BLEND_EVIDENCE = 2.0  # in score, that the forests must gain on held-out rows
 LEAST_FOREST_ROWS = 30  # under which held-out rows cannot tell a gain from luck
 MOST_LEVERAGE = 0.8  # so that a row which is fitted on its own does not decide the shares
+UNEXPLAINED = 0.5  # a flagged row is cleared if trees leave less than this share of its residual
