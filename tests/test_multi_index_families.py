@@ -86,3 +86,11 @@ def test_a_response_outside_its_family_is_refused():
         multi_index(x, x - 5, family="poisson")
     with pytest.raises(ValueError, match="'gaussian'"):
         multi_index(x, x, family="normal")
+
+
+def test_a_crowd_on_another_scale_is_no_set_of_outliers(rng):
+    large = rng.random(600) < 0.45
+    x = np.where(large, rng.lognormal(15, 1, 600), rng.normal(size=600))
+    y = x * rng.normal(1.2, 0.05, 600) + rng.normal(size=600)
+    fit = multi_index(np.column_stack([x, large]), y)
+    assert fit.outliers.mean() < 0.05 and np.std(fit.residuals) < 0.7 * np.std(y)

@@ -187,6 +187,7 @@ def _estimate(base: Points, p: float, allowed: Collection[str]) -> tuple[Model, 
     size = feature_size(base, best, weighting)
     if size:  # search again with those rows as ordinary ones, then go on from there
         lenient = gather(base._replace(least_scale=size), allowed)[0]
+        base = base._replace(least_scale=size) if weighting.crowded else base
         best, pool = gather(base, allowed, lenient)
         weighting, best = _settle(base, best, True)
     models = finalists(weighting.points, best, pool, allowed)

@@ -35,6 +35,7 @@ LONGEST_TURN = 0.6  # of a Gauss-Newton step, in the loadings
 VARYING = 12.0  # the gain in score from which the scale is taken to vary
 LEAST_SCALE = 0.2  # of a row, over the typical one's
 TALLEST = 300.0  # deviations past which a stretch of outliers is no feature
+CROWD = 0.2  # of the rows: so many, if X tells them from the rest, are a part of the population
 LEAST_FEATURE = 10  # rows
 SPOILED = (30.0, 0.005)  # a table has outliers if squares of so many variances have this share
 MOST_DOUBT = (100.0, 5.0)  # in variances, that excuse a far row in a clean table and a spoiled one

@@ -24,6 +24,10 @@ class Weighting(NamedTuple):
     varying: bool
     noise: float  # the deviation of a typical row's error
 
+    @property
+    def crowded(self) -> bool:
+        return bool(self.flags.mean() > tuning.CROWD)
+
 
 def _scales(model: Model, z: Floats) -> Floats | None:
     """Smooth the residuals' sizes on the model's own indices, if they depend on them."""
@@ -52,10 +56,13 @@ def _scales(model: Model, z: Floats) -> Floats | None:
 def feature_size(base: Points, model: Model, weighting: Weighting) -> float:
     """Return the size of the flagged residuals if they fill a stretch of some index, else 0.
 
-    Such rows are a tall step or peak. Past a few hundred deviations they are taken for a fault.
+    Such rows are a tall step or peak. Past a few hundred deviations they are taken for a fault,
+    unless they are a crowd.
     """
     residuals = model.residuals
-    flags = weighting.flags & (np.abs(residuals) < tuning.TALLEST * weighting.noise)
+    flags = weighting.flags & (
+        (np.abs(residuals) < tuning.TALLEST * weighting.noise) | weighting.crowded
+    )
     if flags.sum() < tuning.LEAST_FEATURE:
         return 0.0
     rows = slice(5000)
