@@ -67,6 +67,8 @@ def feature_size(base: Points, model: Model, weighting: Weighting) -> float:
         return 0.0
     rows = slice(5000)
     sides = (np.sign(residuals) * flags)[rows]
+    if weighting.crowded:  # which may lie on both sides of the fit
+        sides = (flags[rows] - flags.mean()) / flags.std()
     found = Pursuit(base.columns[:, rows]).directions(sides, np.ones(len(sides)), 1)
     explained = found[0][1] / len(sides) if found else 0.0
     return float(np.median(np.abs(residuals[flags]))) * (explained > 0.5)
