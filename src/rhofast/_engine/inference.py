@@ -112,7 +112,8 @@ def _parts(rows: core.Rows, design: Design, gross: Flags) -> Iterator[Indices]:
 def at_least(covariance: Floats, floor: Floats) -> Floats:
     """Raise a covariance in the directions in which it is under another."""
     root = covariance_root(floor)
-    sizes = np.maximum(lengths(root), TINY)[:, None]
+    # In units of the larger of the two, so that a floor of zero is a direction to leave alone.
+    sizes = np.sqrt(np.maximum(floor.diagonal(), covariance.diagonal()) + TINY)[:, None]
     inverse = np.linalg.pinv(root / sizes) / sizes.T
     ratios, directions = np.linalg.eigh(inverse @ covariance @ inverse.T)
     extra = root @ directions * np.sqrt(1 - ratios.clip(0, 1))
