@@ -19,6 +19,7 @@ from rhofast._threads import spans
 
 _MEAN_SIZE = 0.797  # of a Gaussian, under tuning.CLIP
 _MOST_TERMS = 12
+_WIDEST = 36.0  # in the log scale: a double cannot tell a row with less weight from one with none
 
 
 class ScaleModel(NamedTuple):
@@ -35,7 +36,8 @@ class ScaleModel(NamedTuple):
         features = core.scale_features(columns[used])[
             places + len(used) * (self.chosen >= len(columns))
         ]
-        return np.exp(self.slopes[0] + self.slopes[1:] @ features.clip(self.low, self.high))
+        logs = self.slopes[0] + self.slopes[1:] @ features.clip(self.low, self.high)
+        return np.exp(logs.clip(-_WIDEST, _WIDEST))
 
     def precisions(self, rows: core.Rows) -> Floats:
         blocks = spans(rows.n_rows, BLOCK_ROWS)
