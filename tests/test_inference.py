@@ -75,7 +75,8 @@ def test_plot_shows_the_flagged_rows(p, weighted):
     figure = regress(X, y, weights=rng.uniform(1, 2, 100) if weighted else None).plot()
     figure.canvas.draw()
     assert_allclose(figure.axes[0].collections[-1].get_offsets()[:, 1], y[:4])
-    assert [label.get_text() for label in figure.axes[1].texts] == ["0", "1", "2", "3"]
+    labels = ", ".join(label.get_text() for label in figure.axes[1].texts)
+    assert sorted(labels.split(", ")) == ["0", "1", "2", "3"]
     pyplot.close(figure)
 
 

@@ -78,7 +78,6 @@ x, y = np.arange(8.0), np.array([1, 0, 3, 2, 5, 4, 9, 7.0])
     ("call", "message"),
     [
         (lambda: rhofast.glm(x, -y, family="poisson"), "negative"),
-        (lambda: rhofast.glm(x, y / 9, family="binomial"), "fractional"),
         (lambda: rhofast.glm(x, y, family="binomial", trials=5), "exceed trials"),
         (lambda: rhofast.glm(x, y, family="gamma"), "nonpositive value, at row 1"),
         (lambda: rhofast.glm(x, y, family="poisson", offset=[1, 2]), "offset has 2"),

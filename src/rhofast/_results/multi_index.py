@@ -175,6 +175,8 @@ class MultiIndex(Frozen):
             f"Errors:    {self.errors}, scale {self.noise:.4g}{varying}",
             outlier_line(self.outliers),
         ]
+        if size := np.nanmean(np.abs(self.remainder)):
+            lines.append(f"Forests:   add detail of mean size {size:.3g} to the components")
         terms = self._encoder.terms
         return Text("\n".join(lines + tables(self._by_term, self._effects, self.names, terms)))
 
