@@ -39,3 +39,11 @@ def test_own_effects_are_apart_from_interactions(rng):
     rows = [line.split() for line in fit.summary().partition("in interactions")[2].splitlines()]
     sizes = {row[0]: [float(one) for one in row[1:]] for row in rows if len(row) == 3}
     np.testing.assert_allclose([sizes["a"], sizes["b"]], [[2 / 3**0.5, 1], [0, 1]], atol=0.25)
+
+
+def test_a_factor_is_kept_beside_a_curve(rng):
+    X = pd.DataFrame({"a": rng.normal(size=400), "f": rng.choice(list("uvw"), 400)})
+    y = rng.poisson(np.exp(np.sin(2 * X.a) + 0.7 * (X.f == "v")))
+    fit = rhofast.multi_index(X, y, family="poisson", structure="additive")
+    low, high = fit.predict(pd.DataFrame({"a": 0.0, "f": ["u", "v"]}))
+    assert 1.4 < high / low < 2.8

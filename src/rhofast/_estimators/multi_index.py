@@ -103,8 +103,10 @@ def fit_table(
     if n_rows < LEAST_ROWS:
         raise ValueError(f"X has too few rows: {n_rows}; pass at least {LEAST_ROWS}.")
     require_memory(n_rows * (400 + 100 * width), f"X of shape {table.X.shape}", "use fewer rows")
-    table = screened(table)
     offset = np.zeros(n_rows) if offset is None else offset
+    # Only the ranks of y count in the screen, so a rate stands in for its link.
+    rates = table.y - offset if family == "gaussian" else table.y * np.exp(offset.min() - offset)
+    table = screened(table._replace(y=rates))._replace(y=table.y)
     rows, places = arranged(table, offset)
     with np.errstate(over="ignore", under="ignore", invalid="ignore"):
         if family == "gaussian":

@@ -38,7 +38,7 @@ class Term(NamedTuple):
     power: float = 0.3  # of the waves, or 0 for a straight line
     smoothness: float = 3.0
     trend: tuple[float, ...] = ()  # the variances of the monomials; () to begin
-    levels: tuple[float, ...] = ()  # a factor's values of the index; their indicators are its trend
+    levels: tuple[float, ...] = ()  # a factor's values of the index; their contrasts are its trend
 
     @classmethod
     def on_axes(cls, columns: list[int], width: int, linear: bool = False) -> Term:
@@ -50,7 +50,7 @@ class Term(NamedTuple):
     def of_factor(cls, direction: Floats, levels: Floats) -> Term:
         return cls(
             direction, np.zeros(direction.shape, bool), (6.0,), (2.5,), 0.0,
-            trend=(1.0,) * len(levels), levels=tuple(levels.tolist()),
+            trend=(1.0,) * (len(levels) - 1), levels=tuple(levels.tolist()),
         )  # fmt: skip
 
     @classmethod
@@ -157,7 +157,7 @@ class Piece:
         self.warps, self.size = np.array(warps), self.sizes[0] * self.sizes[-1] ** (term.width - 1)
         if term.levels:
             splines = self.splines(np.array([term.levels])).expand(np.eye(self.size))
-            monomials = list(np.linalg.pinv(splines).astype(float).T)
+            monomials = list(_contrasts(term.levels, self.indices[0]) @ np.linalg.pinv(splines).T)
         elif term.width == 1:
             monomials = [places[0], places[0] ** 2 - 1]
         else:
@@ -226,6 +226,17 @@ class Piece:
             power=power, smoothness=order, corners=tuple(corners[k].tolist()),
             cutoffs=tuple((reach * corners[k]).tolist()),
         )  # fmt: skip
+
+
+def _contrasts(levels: tuple[float, ...], index: Floats) -> Floats:
+    """Return orthonormal contrasts of a factor's levels that the rows estimate independently.
+
+    The levels' common mean is left out: the constant has it, and would hide the evidence for them.
+    """
+    values, count = np.array(levels), len(levels)
+    rows = np.bincount((values[1:] / 2 + values[:-1] / 2).searchsorted(index), minlength=count)
+    information = np.diag(rows + 1.0) - np.outer(rows + 1.0, rows + 1.0) / (rows + 1.0).sum()
+    return np.asarray(np.linalg.eigh(information)[1].T[1:], float)
 
 
 def _shared_variance(squares: Floats, doubts: Floats) -> float:
