@@ -63,7 +63,9 @@ def arranged(table: Table, offset: Floats) -> tuple[Indices, Indices]:
     """
     rng, y, keys = np.random.default_rng(SEED), table.y, np.zeros(len(offset))
     for column in (*table.X.T, offset):
-        keys += (1 + rng.random()) * np.unique(column, return_inverse=True)[1]
+        ranks = np.unique(column, return_inverse=True)[1]
+        if ranks.any():  # a constant column must not use up a draw, and so change the order
+            keys += (1 + rng.random()) * ranks
     rows = np.lexsort((y, keys) if table.weights is None else (table.weights, y, keys))
     new_site = np.append(True, np.diff(keys[rows]) != 0)
     new = new_site | np.append(True, y[rows][1:] != y[rows][:-1])
