@@ -1,0 +1,1 @@
+# Sums by the level of a factor.

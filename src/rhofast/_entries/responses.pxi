@@ -1,0 +1,1 @@
+# Passes of a generalised linear model over a table's rows.
