@@ -9,7 +9,9 @@ once and everything else stays in the first-level cache.
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport fabs
 
-from rhofast._loops.vector cimport WIDTH, add_scaled, add_scaled_vectors, fill
+from rhofast._loops.vector cimport (
+    Register, add_scaled, add_scaled_vectors, fill, register_width, sum_lanes, zero_register,
+)
 
 cdef enum:
     BLOCK = 256
@@ -109,24 +111,18 @@ cdef inline void add_tile(
     const double** left, const double** right, Py_ssize_t count, double* out, Py_ssize_t stride
 ) noexcept nogil:
     """Add the products of 3 by 4 columns: the largest tile that 16 registers hold."""
-    cdef double[3][4][WIDTH] sums
-    cdef double result
-    cdef Py_ssize_t i, j, k, lane
+    cdef Register[3][4] sums
+    cdef Py_ssize_t i, j, k
     for j in range(3):
         for k in range(4):
-            for lane in range(WIDTH):
-                sums[j][k][lane] = 0.0
-    for i in range(count // WIDTH):
-        for lane in range(WIDTH):
-            for k in range(4):
-                for j in range(3):
-                    sums[j][k][lane] += left[j][i * WIDTH + lane] * right[k][i * WIDTH + lane]
+            sums[j][k] = zero_register()
+    for i in range(count // register_width()):
+        for k in range(4):
+            for j in range(3):
+                sums[j][k] += (<const Register*>left[j])[i] * (<const Register*>right[k])[i]
     for j in range(3):
         for k in range(4):
-            result = 0.0
-            for lane in range(WIDTH):
-                result += sums[j][k][lane]
-            out[j * stride + k] += result
+            out[j * stride + k] += sum_lanes(sums[j][k])
 
 
 cdef inline int add_tiles(

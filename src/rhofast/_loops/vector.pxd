@@ -6,11 +6,22 @@ Sums keep one partial sum per lane, which needs no reassociation and so no fast-
 """
 
 from libc.stdint cimport uint64_t, uintptr_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 cdef extern from *:
+    """
+    #if defined(__GNUC__) || defined(__clang__)
+    typedef double rhofast_register
+        __attribute__((vector_size(8 * RHOFAST_WIDTH), aligned(8), may_alias));
+    #else
+    typedef double rhofast_register;
+    #endif
+    """
     enum:
         WIDTH "RHOFAST_WIDTH"
+    # A register of doubles, with arithmetic lane by lane, or one double if the compiler has no
+    # such type. It is for loops with many running sums, which GCC does not vectorise reliably.
+    ctypedef double Register "rhofast_register"
 
 cdef enum:
     LANES = 16
@@ -92,6 +103,27 @@ cdef inline void fill(double* out, double value, Py_ssize_t count) noexcept nogi
     cdef Py_ssize_t i
     for i in range(count):
         out[i] = value
+
+
+cdef inline Py_ssize_t register_width() noexcept nogil:
+    return sizeof(Register) // sizeof(double)
+
+
+cdef inline Register zero_register() noexcept nogil:
+    cdef Register result
+    memset(&result, 0, sizeof(Register))
+    return result
+
+
+cdef inline double sum_lanes(Register sums) noexcept nogil:
+    cdef double[WIDTH] lanes
+    cdef Py_ssize_t lane, half = register_width() // 2
+    memcpy(lanes, &sums, sizeof(Register))
+    while half:
+        for lane in range(half):
+            lanes[lane] += lanes[lane + half]
+        half //= 2
+    return lanes[0]
 
 
 cdef inline double reduce(
