@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import tempfile
 import warnings
 from pathlib import Path
@@ -27,6 +28,20 @@ def run_r(script, arrays, *arguments):
         return np.fromfile(target)
 
 
+def in_other_python(job, X, y):
+    """Return the answer of glum or abess and its least time, from the Python in $PEER_PYTHON."""
+    python = os.environ.get("PEER_PYTHON", sys.executable)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "table.npz")
+        np.savez(path, X, y)
+        subprocess.run(
+            [python, Path(__file__).with_name("other_python.py"), job, path],
+            check=True, env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"},
+        )  # fmt: skip
+        answer, seconds = np.load(path).values()
+    return answer, float(seconds)
+
+
 def with_ones(X):
     return np.column_stack([np.ones(len(X)), X])
 
@@ -40,6 +55,19 @@ def sklearn_huber(X, y):
 
     with warnings.catch_warnings(action="ignore"):
         model = HuberRegressor().fit(X, y)
+    return np.append(model.intercept_, model.coef_)
+
+
+def sklearn_glm(X, y, family, solver):
+    from sklearn.linear_model import GammaRegressor, LogisticRegression, PoissonRegressor
+
+    if family == "binomial":
+        model = LogisticRegression(C=np.inf, solver=solver)
+    else:
+        model = {"poisson": PoissonRegressor, "gamma": GammaRegressor}[family](
+            alpha=0, solver=solver
+        )
+    model.fit(X, y)
     return np.append(model.intercept_, model.coef_)
 
 

@@ -13,6 +13,27 @@ LAWS = {
 CONTAMINATIONS = ("none", "gross", "near", "leverage10", "leverage30")
 
 
+def correlated(rng, n, p):
+    """Return normal columns, each correlated by 0.7 with the last."""
+    X = rng.normal(size=(p, n))
+    for j in range(1, p):
+        X[j] = 0.7 * X[j - 1] + 0.51**0.5 * X[j]
+    return np.ascontiguousarray(X.T)
+
+
+def generalised(rng, n, p, family):
+    """Return correlated X, a clean response of a family, and the true intercept and slopes."""
+    X, truth = correlated(rng, n, p), np.append(0.5, rng.normal(size=p) * 0.6 / p**0.5)
+    mean = np.exp(truth[0] + X @ truth[1:])
+    draws = {
+        "poisson": lambda: rng.poisson(mean),
+        "gamma": lambda: rng.gamma(3, mean / 3),
+        "binomial": lambda: rng.random(n) < mean / (1 + mean),
+        "tweedie": lambda: rng.gamma(rng.poisson(mean**0.5), mean**0.5),
+    }
+    return X, draws[family]().astype(float), truth
+
+
 def regression(rng, n, p, law="gaussian", contamination="none", heteroscedastic=False):
     """Return X (n by p), y, and the true intercept and slopes. Spoiled rows come first."""
     X = rng.normal(size=(n, p))

@@ -23,7 +23,7 @@ class Outline(NamedTuple):
 def order_statistics(x: Floats, ranks: Indices) -> Floats:
     """Return `np.sort(x)[ranks]`."""
     if len(x) < _LONG:
-        return core.sort(x)[ranks]
+        return np.sort(x)[ranks]
     low, centre, high = np.sort(x[:: len(x) // 256])[[64, 128, 192]].tolist()
     rising, places = np.unique(ranks, return_inverse=True)
     some, within = core.gather_ranks(x, centre, 1 / max(high - low, 1e-300), rising)
