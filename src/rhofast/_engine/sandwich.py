@@ -30,11 +30,19 @@ class Scores(NamedTuple):
     expected: Floats
 
 
-def corrected_scores(fit: Fit, edged: bool = False) -> Scores:
+def corrected_scores(
+    fit: Fit,
+    edged: bool = False,
+    leverages: Callable[[Floats], Floats] | None = None,
+    n_absorbed: int = 0,
+) -> Scores:
     """Return a fit's scores, with what the fit has taken out of them put back.
 
     A row that a coefficient leans on says little of its own variance or curvature: the fit has
     moved to it. The averages over all rows fill in.
+
+    If the model has `n_absorbed` more coefficients than the table has columns, `leverages` must
+    give the rows' leverages in that model, for some weights.
     """
     rows = fit.rows
     _, shares, scores, curvatures = fit.terms(4, slice(0, rows.n_rows))
@@ -43,9 +51,10 @@ def corrected_scores(fit: Fit, edged: bool = False) -> Scores:
     # What each row's curvature should be, up to a factor.
     usual = shares if rows.precisions is None else shares * rows.precisions**2
     usual = curvatures if responses and fit.kernel[0] != core.GAMMA else usual
-    hats = np.minimum(usual * core.leverages(rows.weighted(usual), rows), 1)
+    reach = leverages(usual) if leverages else core.leverages(rows.weighted(usual), rows)
+    hats, size = np.minimum(usual * reach, 1), rows.n_params + n_absorbed
     total = usual.sum() + TINY
-    spare = max(1 - rows.n_params / int(np.count_nonzero(shares)), 1 / rows.n_rows)
+    spare = max(1 - size / int(np.count_nonzero(shares)), 1 / rows.n_rows)
     expected = usual * (scores @ scores / total / spare)
     average = usual * (max(curvatures.sum(), 1e-3 * np.abs(curvatures).sum()) / total)
     if edged:  # a handful of rows on the edges say nothing of their own
