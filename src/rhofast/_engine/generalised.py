@@ -6,6 +6,7 @@ they are more precise if the mean is modelled well, but on real tables they chas
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from math import exp, log
 from typing import NamedTuple
 
@@ -15,20 +16,23 @@ from rhofast._data.validation import TINY, Flags, Floats, Indices
 from rhofast._dispatch import core
 from rhofast._engine import tuning
 from rhofast._engine.contest import contest
-from rhofast._engine.design import Design, design_block
+from rhofast._engine.design import Design
 from rhofast._engine.gaps import Gap
 from rhofast._engine.inflation import Inflation, Mixture, fit_inflated
-from rhofast._engine.objective import CONVERGED, Fit, counts_of, predictor, residuals
+from rhofast._engine.objective import BLOCK_ROWS, CONVERGED, Fit, predictor, residuals
 from rhofast._engine.pilot import median_fit, sample_for
-from rhofast._engine.quasi_newton import finished
+from rhofast._engine.quasi_newton import Summit, summit, table_sums
 from rhofast._engine.remote import with_remote
 from rhofast._engine.screen import gross_errors
+from rhofast._threads import ordered_map, spans
 from rhofast.families import _tweedie
+from rhofast.families._laws import Kernel
 from rhofast.families._reference import GAUSSIAN_MAD
 from rhofast.families._responses import Costs, Response
 
 _PADDING = 0.03  # of an observation for each coefficient, which holds back a fit that never ends
 LEAST_DISPERSION = 1e-9
+_GUIDE_TOLERANCE = 0.5  # in log-likelihood: what chance costs a sample's fit for each coefficient
 _POWER_ROWS = 1000  # positive ones, which give a Tweedie power to about 0.015
 
 
@@ -52,26 +56,52 @@ class Likelihood(NamedTuple):
     def take(self, index: Indices) -> Likelihood:
         return self._replace(rows=self.rows.take(index), response=self.response.take(index))
 
-    def objective(self, kept: Flags, dispersion: float = 0.0, padded: float = False) -> Fit:
-        """Return the objective on some rows, at the best fit with no slopes.
+    def under_default_link(self) -> Likelihood:
+        """Return it with no offset, which belongs to the scale of its own link."""
+        response = replace(self.response, link=self.response.default_link())
+        return Likelihood(self.rows.with_response(np.zeros(self.rows.n_rows)), response)
+
+    def loss(
+        self, kept: Flags, dispersion: float = 0.0, padded: float = False
+    ) -> tuple[core.Rows, Kernel]:
+        """Return the table and the kernel of the passes over some rows.
 
         `padded` is a multiple of the usual padding.
         """
-        rows, response = self.rows, self.response
-        kernel, outcomes, counts = response.loss(
+        rows = self.rows
+        kernel, outcomes, counts = self.response.loss(
             dispersion, padded * _PADDING * rows.n_params / rows.n_rows
         )
+        if not kept.all():
+            counts = kept.astype(float) if counts is None else counts * kept
+        return rows.with_outcomes(outcomes).weighted(counts), kernel
+
+    def _level(self, kept: Flags) -> Floats:
+        """Return about the best coefficients with no slopes."""
+        rows, response = self.rows, self.response
         start = np.zeros(rows.n_params)
         if rows.n_implicit:
-            rate = (response.y.sum(where=kept) + _PADDING) / (response.trials.sum(where=kept) + 1)
-            start[0] = response.link(np.array(rate)) + rows.response.mean(where=kept)
-        return Fit.at(
-            rows.with_outcomes(outcomes).weighted(
-                counts_of(kept) if counts is None else counts * kept
-            ),
-            kernel,
-            start,
-        )
+            counts = kept.astype(float)
+            rate = (response.y @ counts + _PADDING) / (response.trials @ counts + 1)
+            start[0] = response.link(rate) + rows.response @ counts / counts.sum()
+        return start
+
+    def objective(self, kept: Flags, dispersion: float = 0.0, padded: float = False) -> Fit:
+        """Return a `loss`, at the best fit with no slopes."""
+        return Fit.at(*self.loss(kept, dispersion, padded), self._level(kept))
+
+    def guide(self, kept: Flags, start: Floats | None = None) -> Summit | None:
+        """Return a rough fit with its curvature, for a longer table to start from."""
+        sums = partial(table_sums, *self.loss(kept, padded=True))
+        start = self._level(kept) if start is None else start
+        return summit(sums, start, None, _GUIDE_TOLERANCE)
+
+    def maximum(self, kept: Flags, start: Floats | None, guess: Floats | None = None) -> Fit | None:
+        """Return maximum likelihood, or None if it may not exist. `guess` is a rough curvature."""
+        rows, kernel = self.loss(kept)
+        start = self._level(kept) if start is None else start
+        found = summit(partial(table_sums, rows, kernel), start, guess)
+        return None if found is None else Fit.at(rows, kernel, found.coefficients)
 
     def fit(self, kept: Flags) -> Fit:
         tolerance = tuning.TOLERANCE * min(self.spread, 1) ** 2
@@ -87,8 +117,27 @@ class Likelihood(NamedTuple):
     def misfits(self, eta: Floats) -> Floats:
         return self.response.misfits(eta - self.rows.response, self.spread)
 
+    def clipped_misfits(self, coefficients: Floats, low: float, high: float) -> Floats:
+        """Return the misfits from a linear predictor that is held within limits."""
+        out = np.empty(self.rows.n_rows)
+
+        def fill(span: slice) -> None:
+            eta = out[span]
+            self.rows.residuals(-coefficients, 0.0, span.start, eta)
+            eta.clip(low, high, out=eta)
+            eta -= self.rows.response[span]
+            eta[:] = self.response.take(span).misfits(eta, self.spread)
+
+        list(ordered_map(fill, spans(len(out), BLOCK_ROWS), self.rows.workers))
+        return out
+
     def mean(self, coefficients: Floats) -> Floats:
         return self.response.mean(-residuals(self.rows, coefficients))
+
+
+class Subsample(NamedTuple):
+    places: Indices  # in the whole table
+    model: Likelihood
 
 
 class Dispersion(NamedTuple):
@@ -108,6 +157,12 @@ class Solution(NamedTuple):
     @property
     def coefficients(self) -> Floats:
         return self.fit.coefficients
+
+
+def _median(values: Floats) -> float:
+    """As `np.median`, whose checks cost more than sorting a sample."""
+    ranked = np.sort(values)
+    return float(ranked[(len(ranked) - 1) // 2] + ranked[len(ranked) // 2]) / 2
 
 
 def _likeliest(log_likelihood: Callable[[float], float], start: float, most: float) -> float:
@@ -153,61 +208,72 @@ class Generalised(NamedTuple):
         design = self.design.thinned(len(index) / self.model.rows.n_rows)
         return self._replace(design=design, model=self.model.take(index), y=y)
 
-    def _piloted(self, sample: Indices) -> tuple[Likelihood, Floats]:
-        """Return the model with its spread, and the misfits of a robust fit."""
-        model, response = self.model, self.model.response
-        if response.link.name == "identity":  # a robust line would leave the range of the mean
-            rows = model.rows.with_response(np.zeros(model.rows.n_rows))
-            model = Likelihood(rows, replace(response, link=response.default_link()))
-        part = model.take(sample)
+    def sample(self) -> Subsample:
+        """Return the rows on which the pilot and the first fit are made."""
+        index = sample_for(self.model.rows, self.design, tuning.PILOT_ROWS)
+        return Subsample(index, self.model.take(index))
+
+    def _piloted(self, part: Likelihood) -> tuple[Likelihood, Floats]:
+        """Return the model with its spread, and the misfits of a robust fit to a part of it."""
+        model = self.model
+        if model.response.link.name == "identity":  # a robust line would leave the mean's range
+            model, part = model.under_default_link(), part.under_default_link()
         links = part.response.linked() + part.rows.response
-        level = np.median(links) * model.rows.n_implicit
+        level = _median(links) * model.rows.n_implicit
         table = part.rows.with_response(links - level)
         pilot = median_fit(table)
-        spread = float(np.median(np.abs(residuals(table, pilot)))) / GAUSSIAN_MAD
+        spread = max(_median(np.abs(residuals(table, pilot))) / GAUSSIAN_MAD, 1e-9)
+        pilot[0] += level
         # A pilot's line runs wild at remote rows, so it is held within the range of y.
-        eta = (predictor(model.rows, pilot) + level).clip(links.min(), links.max())
-        spread = max(spread, 1e-9)
-        return self.model._replace(spread=spread), model._replace(spread=spread).misfits(eta)
+        misfits = model._replace(spread=spread).clipped_misfits(pilot, links.min(), links.max())
+        return self.model._replace(spread=spread), misfits
 
-    def screen(self) -> Flags:
+    def screen(self, drawn: Subsample | None = None) -> Flags:
+        """Return the gross rows. `drawn` is the `sample`, if that is at hand."""
         model, gap, none = self.model, Gap.usual(), np.zeros(self.model.rows.n_rows, bool)
         if not self.screened:
             return none
         if model.response.binary:
             return with_remote(model, none, None, gap)
-        sample = sample_for(model.rows, self.design, tuning.PILOT_ROWS)
-        model, misfits = self._piloted(sample)
+        sample, part = drawn or self.sample()
+        model, misfits = self._piloted(part)
         gross = gross_errors(model, misfits, sample, self.y, gap)
         if not gross.any() or model.heap is None:
             return gross
         # The less the plain law describes even the other rows, the wider a gap must be to count.
-        dispersion = model.take(sample).fit(~gross[sample]).totals().dispersion
+        dispersion = part._replace(spread=model.spread).fit(~gross[sample]).totals().dispersion
         if dispersion < 1:
             return gross
         gap = gap._replace(least=min(gap.least + log(dispersion), tuning.WIDEST_GAP))
         return gross_errors(model, misfits, sample, self.y, gap)
 
-    def classical(self, gross: Flags) -> tuple[Fit, Floats | None]:
+    def _maximum(self, kept: Flags, drawn: Subsample | None, start: Floats | None) -> Fit | None:
+        """On a long table, the first steps are taken on the sample."""
+        sample, part = drawn or self.sample()
+        if 2 * len(sample) >= len(kept):
+            return self.model.maximum(kept, start)
+        if (guide := part.guide(kept[sample], start)) is None:
+            return None
+        return self.model.maximum(kept, *guide.grown(len(kept) / len(sample)))
+
+    def classical(
+        self, gross: Flags, drawn: Subsample | None = None, start: Floats | None = None
+    ) -> tuple[Fit, Floats | None]:
         """Return maximum likelihood. If it goes on for ever, hold it back and give its
         direction."""
-        response = self.model.response
+        response, kept = self.model.response, ~gross
         if response.confined:
-            return self.model.fit(~gross).solved(CONVERGED), None
-        rough = self.model.objective(~gross)
-        sample = sample_for(self.model.rows, self.design, tuning.PILOT_ROWS)
-        if 2 * len(sample) < len(gross):
-            guide = self.model.take(sample).fit(~gross[sample])
-            if (fit := finished(rough, guide)) is not None:
-                return fit, None
-        rough = rough.solved()
+            return self.model.fit(kept).solved(CONVERGED), None
+        if (fit := self._maximum(kept, drawn, start)) is not None:
+            return fit, None
+        rough = self.model.objective(kept).solved()
         fit = rough.solved(CONVERGED)
         change = fit.coefficients - rough.coefficients
         if np.abs(change).max() < 2 or (response.heap is None and not response.bounded):
             return fit, None
-        return self.model.objective(~gross, padded=True).solved(CONVERGED), change
+        return self.model.objective(kept, padded=True).solved(CONVERGED), change
 
-    def _with_power(self, gross: Flags) -> Solution:
+    def _with_power(self, gross: Flags, drawn: Subsample) -> Solution:
         """Estimate a Tweedie law on a sample, and fit under it. The law is orthogonal to the
         coefficients, so once will do."""
         model, kept = self.model, ~gross
@@ -222,45 +288,43 @@ class Generalised(NamedTuple):
             replace(model.response, power=power),
             max(dispersion, LEAST_DISPERSION),
         )
-        fit, runaway = self._replace(model=model._replace(response=response)).classical(gross)
+        part = drawn.model._replace(response=replace(drawn.model.response, power=power))
+        fit, runaway = self._replace(model=model._replace(response=response)).classical(
+            gross, drawn._replace(model=part), start
+        )
         return Solution(fit, gross, Dispersion(dispersion, 0.0, (dispersion,)), runaway, response)
 
-    def _mixture(self, index: Indices, level: float) -> Mixture:
-        rows, response = self.model.rows, self.model.response
-        return Mixture(
-            design_block(rows, index), response.y[index], -rows.response[index],
-            response.row_weights[index], level, _PADDING * rows.n_params / rows.n_rows,
-        )  # fmt: skip
-
-    def _with_inflation(self, result: Solution) -> Solution:
+    def _with_inflation(self, gross: Flags, drawn: Subsample) -> Solution:
         """Fit the mixture. Its `fit` is the weighted Poisson one that has the same scores."""
-        rows, gross = self.model.rows, result.gross
-        sample = sample_for(rows, self.design, tuning.PILOT_ROWS)
-        part = self.model.take(sample := sample[~gross[sample]])
+        model, kept = self.model, ~gross
+        plain, runaway = self.classical(gross, drawn)
+        part = drawn.model.take(np.flatnonzero(kept[drawn.places]))
         start = part.fit(part.response.y > 0).coefficients
-        level, index = float(np.median(predictor(part.rows, start))), np.flatnonzero(~gross)
+        level = _median(predictor(part.rows, start))
+
+        def mixture_of(one: Likelihood) -> Mixture:
+            rows = one.rows.with_outcomes(one.response.y).weighted(one.response.weights)
+            return Mixture(rows, level, _PADDING * rows.n_params / len(kept))
+
         start = np.concatenate([start, np.zeros(len(start))])
-        if 4 * len(sample) < len(index):  # the first, long steps are cheaper on the sample
-            start = self._mixture(sample, level).climb(start)[0]
-        mixture = self._mixture(index, level)
-        found = fit_inflated(mixture, start)
-        at, counts = mixture.terms(found.theta), np.zeros(rows.n_rows)
-        counts[index] = mixture.weights * at.shares / (1 + found.dispersion * at.mean)
-        fit = result.fit._replace(rows=result.fit.rows.weighted(counts)).moved(found.counts)
-        return result._replace(
-            fit=fit, dispersion=Dispersion(found.dispersion, found.upsilon, found.net),
-            inflation=found,
-        )  # fmt: skip
+        if 4 * part.rows.n_rows < np.count_nonzero(kept):  # the first steps are cheaper there
+            start = mixture_of(part).climb(start)[0]
+        mixture = mixture_of(model.take(np.flatnonzero(kept)) if gross.any() else model)
+        (found, at), counts = fit_inflated(mixture, start), np.zeros(len(kept))
+        counts[kept] = mixture.weights * at.shares / (1 + found.dispersion * at.mean)
+        fit = plain._replace(rows=plain.rows.weighted(counts)).moved(found.counts)
+        dispersion = Dispersion(found.dispersion, found.upsilon, found.net)
+        return Solution(fit, gross, dispersion, runaway, model.response, found)
 
     def solve(self) -> Solution:
-        gross = self.screen()
-        if isinstance(self.model.response, Costs):
-            return self._with_power(gross)
-        fit, runaway = self.classical(gross)
-        response = self.model.response
-        result = Solution(fit, gross, None, runaway, response)
+        drawn, response = self.sample(), self.model.response
+        gross = self.screen(drawn)
+        if isinstance(response, Costs):
+            return self._with_power(gross, drawn)
         if self.inflated:
-            return self._with_inflation(result)
+            return self._with_inflation(gross, drawn)
+        fit, runaway = self.classical(gross, drawn)
+        result = Solution(fit, gross, None, runaway, response)
         if response.binary or not response.bounded:
             return result
         part, found = self._sound_sample(gross), self.dispersion(result)

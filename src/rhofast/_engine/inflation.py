@@ -5,26 +5,27 @@ excess zero. Overdispersed counts have a third, the log of the dispersion, which
 the negative binomial's likelihood has to be used in full, or its zeros would be taken for excess.
 """
 
-from itertools import combinations_with_replacement
 from math import exp, log
 from typing import NamedTuple
 
 import numpy as np
 
 from rhofast._data.validation import TINY, Floats, Indices
+from rhofast._dispatch import core
 from rhofast._engine import tuning
 from rhofast._engine.contest import contest
-from rhofast._engine.design import symmetric_inverse
+from rhofast._engine.design import design_block
 from rhofast._engine.inference import at_least
+from rhofast._engine.sandwich import group_sums, hc3_scores, leverage_corrected
 from rhofast.families._laws import special
-from rhofast.families._links import LOGIT
 
 _MOST_STEPS = 100
 _GAIN = 1e-4  # in log-likelihood, under which one more full step ends the climb
 _LONGEST_STEP = 3.0  # in any working coefficient; the likelihood is far from quadratic
+_PAIRS = ((0, 0), (0, 1), (1, 1), (0, 2), (1, 2), (2, 2))  # of predictors, in the compiled order
 
 
-class Terms(NamedTuple):
+class MixtureTerms(NamedTuple):
     """The likelihood at a point. Derivatives are in the predictors, row by row."""
 
     value: float
@@ -38,85 +39,68 @@ class Terms(NamedTuple):
 class Mixture(NamedTuple):
     """The rows that are not gross. `theta` lists the coefficients of each predictor in turn."""
 
-    columns: Floats
-    y: Floats
-    offsets: Floats
-    weights: Floats
+    rows: core.Rows  # with y as the outcomes, the weights as counts, and minus the offset
     level: float  # a typical log rate
     padding: float  # of an observation on each row, which keeps every predictor finite
 
-    def _blocks(self, theta: Floats) -> list[Floats]:
-        constant = [np.ones((1, len(self.y)))] * (len(theta) % 2)
-        return [self.columns, self.columns, *constant]
+    @property
+    def y(self) -> Floats:
+        assert self.rows.outcomes is not None
+        return self.rows.outcomes
 
-    def _counts(
-        self, eta: Floats, mean: Floats, dispersion: float
-    ) -> tuple[Floats, dict[int, Floats], dict[tuple[int, int], Floats]]:
-        """Return the counts' own log density, less log y!, with its scores and curvatures."""
-        y = self.y
-        if not dispersion:
-            return y * eta - mean, {0: y - mean}, {(0, 0): mean}
-        size, (values, index) = 1 / dispersion, np.unique(y, return_inverse=True)
+    @property
+    def weights(self) -> Floats:
+        return np.ones(self.rows.n_rows) if self.rows.counts is None else self.rows.counts
+
+    def _gammas(self, size: float) -> Floats:
+        """Return log Γ(y + size) - log Γ(size), its derivative in size, and its second."""
+        if self.y.max() < len(self.y):  # rows share their counts
+            values, index = np.arange(self.y.max() + 1), self.y.astype(np.intp)
+        else:
+            values, index = np.unique(self.y, return_inverse=True)
         functions = (special().gammaln, special().digamma, lambda x: special().zeta(2, x))
-        level, first, second = ((one(values + size) - one(size))[index] for one in functions)
-        logs, damping = np.log1p(dispersion * mean), 1 / (1 + dispersion * mean)
-        score, spare = (y - mean) * damping, size * (logs - first)
-        cross = score * (1 - damping)
-        curvatures = {
-            (0, 0): mean * (1 + dispersion * y) * damping**2,
-            (0, 2): cross,
-            (2, 2): spare - size**2 * second - mean * damping + cross,
-        }
-        density = level + y * (eta - log(size)) - (y + size) * logs
-        return density, {0: score, 2: spare + score}, curvatures
+        return np.array([one(values + size) - one(size) for one in functions]).take(index, axis=1)
 
-    def terms(self, theta: Floats) -> Terms:
-        size, weights, zero = len(self.columns), self.weights, np.flatnonzero(self.y == 0)
-        rates, odds = (theta[: 2 * size].reshape(2, size) @ self.columns).clip(-100, 100)
-        eta = (rates + self.offsets).clip(-100, 100)
-        mean, dispersion = np.exp(eta), _dispersion(theta)
-        densities, own, bends = self._counts(eta, mean, dispersion)
-        growth, shares = np.exp(odds), np.ones(len(eta))
-        either = growth[zero] + np.exp(densities[zero])
-        shares[zero], densities[zero] = 1 - growth[zero] / either, np.log(either)
-        normaliser, chance = np.log(1 + growth), growth / (1 + growth)
-        densities -= normaliser
-        counted = weights * shares
-        scores = [counted * own[0], weights * (1 - shares - chance)]
-        scores += [counted * own[2]] if dispersion else []
-        curvatures = {pair: counted * one for pair, one in bends.items()}
-        curvatures[1, 1] = (weights + 2 * self.padding) * chance * (1 - chance)
-        # Not knowing where a zero came from takes information away.
-        doubt, pulls = (counted * (1 - shares))[zero], {a: one[zero] for a, one in own.items()}
-        pulls[1] = -np.ones(len(zero))
-        for a, b in combinations_with_replacement(range(len(scores)), 2):
-            curvatures.setdefault((a, b), np.zeros(len(eta)))[zero] -= doubt * pulls[a] * pulls[b]
-        # The padding is a fraction of a success and of a failure, in both linear predictors.
-        high = LOGIT.inverse(rates - self.level)
-        scores[0] += self.padding * (1 - 2 * high)
-        scores[1] += self.padding * (1 - 2 * chance)
-        curvatures[0, 0] += 2 * self.padding * high * (1 - high)
-        padded = (odds - 2 * normaliser + np.log(high * (1 - high))).sum()
-        value = float(weights @ densities + self.padding * padded)
-        return Terms(value, densities, scores, curvatures, shares, mean)
-
-    def _bread(self, blocks: list[Floats], at: Terms) -> Floats:
-        """Return the inverse of the curvature, with any negative eigenvalue made positive."""
-        grams = {(a, b): blocks[a] * one @ blocks[b].T for (a, b), one in at.curvatures.items()}
-        order = range(len(blocks))
-        matrix = np.block(
-            [[grams[a, b] if a <= b else grams[b, a].T for b in order] for a in order]
+    def terms(self, theta: Floats) -> MixtureTerms:
+        dispersion = _dispersion(theta)
+        gammas = self._gammas(1 / dispersion) if dispersion else None
+        values, densities, shares, mean, *rest = core.inflated_terms(
+            self.rows, theta, dispersion, gammas, self.level, self.padding
         )
+        scores, curvatures = (
+            rest[:2] + rest[5:6],
+            dict(zip(_PAIRS, rest[2:5] + rest[6:], strict=False)),
+        )
+        return MixtureTerms(float(values.sum()), densities, scores, curvatures, shares, mean)
+
+    def _along(self, values: Floats) -> Floats:
+        """Return the sum of the design's rows, each times its value."""
+        return np.concatenate([[values.sum()] * self.rows.n_implicit, self.rows.data @ values])
+
+    def _gradient(self, at: MixtureTerms) -> Floats:
+        return np.hstack([*map(self._along, at.scores[:2]), *map(np.sum, at.scores[2:])])
+
+    def _bread(self, at: MixtureTerms) -> Floats:
+        """Return the inverse of the curvature, with any negative eigenvalue made positive."""
+        size = self.rows.n_params
+        matrix = np.empty((2 * size + len(at.scores) - 2,) * 2)
+        places = (slice(size), slice(size, 2 * size), 2 * size)
+        for (a, b), one in at.curvatures.items():
+            if b < 2:
+                block = core.weighted_gram(self.rows, one)
+            else:
+                block = self._along(one) if a < 2 else one.sum()
+            matrix[places[a], places[b]] = matrix[places[b], places[a]] = block
         sizes = np.sqrt(np.abs(matrix.diagonal()) + TINY)
         values, vectors = np.linalg.eigh(matrix / sizes / sizes[:, None])
-        vectors *= sizes[:, None]
-        return symmetric_inverse(vectors * np.abs(values) @ vectors.T)
+        vectors /= sizes[:, None]
+        return vectors / (np.abs(values) + 1e-13) @ vectors.T
 
-    def climb(self, theta: Floats) -> tuple[Floats, Terms]:
-        blocks, at = self._blocks(theta), self.terms(theta)
+    def climb(self, theta: Floats) -> tuple[Floats, MixtureTerms]:
+        at = self.terms(theta)
         for _ in range(_MOST_STEPS):
-            gradient = np.concatenate([a @ b for a, b in zip(blocks, at.scores, strict=True)])
-            step = self._bread(blocks, at) @ gradient
+            gradient = self._gradient(at)
+            step = self._bread(at) @ gradient
             gain = step @ gradient / 2
             step /= max(1.0, np.abs(step).max() / _LONGEST_STEP)
             while not (trial := self.terms(theta + step)).value >= at.value:
@@ -130,17 +114,31 @@ class Mixture(NamedTuple):
 
     def covariance(self, theta: Floats, groups: Indices | None) -> Floats:
         """Return the sandwich, with each predictor's scores corrected for leverage as in HC3."""
-        blocks, at = self._blocks(theta), self.terms(theta)
-        bread, parts, start = self._bread(blocks, at), [], 0
+        at, columns = self.terms(theta), design_block(self.rows, slice(None))
+        blocks = [columns, columns, np.ones((1, len(self.y)))][: len(at.scores)]
+        bread, parts, start = self._bread(at), [], 0
         for a, block in enumerate(blocks):
             span = slice(start, start := start + len(block))
             hats = (bread[span, span] @ block * block).sum(axis=0) * at.curvatures[a, a]
-            parts.append(block * (at.scores[a] / (1 - hats.clip(0, 0.75))))
+            parts.append(block * hc3_scores(at.scores[a], hats))
         influence = bread @ np.vstack(parts)
         if groups is not None:
-            count = max(len(np.unique(groups)), 2)
-            influence = np.array([np.bincount(groups, one) for one in influence])
-            influence *= count / (count - 1)
+            count = int(groups.max()) + 1
+
+            def pull(moves: Floats) -> Floats:
+                """Return each group's curvature times its own move."""
+                each = np.split(moves[:, groups], np.cumsum([len(one) for one in blocks])[:-1])
+                changes = [(a * b).sum(axis=0) for a, b in zip(blocks, each, strict=True)]
+                pulls = [
+                    block
+                    * sum(
+                        at.curvatures[min(a, b), max(a, b)] * one for b, one in enumerate(changes)
+                    )
+                    for a, block in enumerate(blocks)
+                ]
+                return group_sums(np.vstack(pulls), groups, count)
+
+            influence = leverage_corrected(group_sums(influence, groups, count), bread, pull)
         # Few events can give tiny scores by chance, and the law itself then says more.
         return at_least(influence @ influence.T, bread)
 
@@ -157,7 +155,7 @@ class Inflation(NamedTuple):
 
     @property
     def counts(self) -> Floats:
-        return self.theta[: len(self.mixture.columns)]
+        return self.theta[: self.mixture.rows.n_params]
 
     @property
     def odds(self) -> Floats:
@@ -168,19 +166,19 @@ class Inflation(NamedTuple):
         return _dispersion(self.theta)
 
 
-def fit_inflated(mixture: Mixture, start: Floats) -> Inflation:
+def fit_inflated(mixture: Mixture, start: Floats) -> tuple[Inflation, MixtureTerms]:
     """Fit the Poisson mixture from a start, and let it meet the overdispersed."""
     theta, plain = mixture.climb(start)
     weights = mixture.weights * plain.shares
     excess = weights @ ((mixture.y - plain.mean) ** 2 - mixture.y)
     # A score under one standard error cannot pay the dispersion's penalty.
     if not excess > np.sqrt(2 * weights**2 @ plain.mean**2):
-        return Inflation(mixture, theta, 0.0, (0.0,))
+        return Inflation(mixture, theta, 0.0, (0.0,)), plain
     wider, dispersed = mixture.climb(np.append(theta, log(excess / (weights @ plain.mean**2))))
     densities = np.array([plain.log_densities, dispersed.log_densities])
     penalties = np.array([0.0, tuning.DISPERSION_PENALTY])
     upsilons = contest(
         lambda span: np.ascontiguousarray(densities[:, span]), penalties, len(mixture.y)
     )
-    best = theta if upsilons[0] <= upsilons[1] else wider
-    return Inflation(mixture, best, float(upsilons.min()), (0.0, _dispersion(wider)))
+    best, at = (theta, plain) if upsilons[0] <= upsilons[1] else (wider, dispersed)
+    return Inflation(mixture, best, float(upsilons.min()), (0.0, _dispersion(wider))), at

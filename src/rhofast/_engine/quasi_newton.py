@@ -1,41 +1,88 @@
-"""Finish a sample's fit on a long table, with passes that cost p products a row in place of p².
+"""Maximise the likelihood of a response in few passes over its table.
 
-The sample gives the start and the curvature. Broyden, Fletcher, Goldfarb and Shanno's update then
-corrects that curvature from the gradients.
+A gradient costs p products a row, and a curvature p². So a curvature is used for as long as it
+serves, be it a sample's or an earlier pass's, and the update of Broyden, Fletcher, Goldfarb and
+Shanno corrects it from the gradients. It is summed afresh when that is the quicker way to the top.
 """
+
+from collections.abc import Callable
+from functools import partial, reduce
+from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
-from rhofast._engine.design import symmetric_inverse
-from rhofast._engine.objective import CONVERGED, Fit
-from rhofast._engine.sandwich import weighted_gram
+from rhofast._data.validation import Floats
+from rhofast._dispatch import core
+from rhofast._engine import tuning
+from rhofast._engine.objective import BLOCK_ROWS
+from rhofast._threads import ordered_map, spans
+from rhofast.families._laws import Kernel
 
-_MOST_PASSES = 25  # a sound table needs under 10
+# Given coefficients and whether the curvature is wanted, it returns `core.response_sums`.
+type Sums = Callable[[Floats, bool], Floats]
+
+EXACT = 1e-12  # in log-likelihood, which is about a millionth of a standard error
+_MOST_PASSES = 40  # a sound table needs under 10
+_LEAST_DISPERSION = 1e-9  # under which rounding would hide the gains
+_SAMPLE_RATE = 2 / tuning.ROWS_EACH  # the share of a gain that a sample's curvature leaves
+_COLUMNS_A_PASS = 20  # a curvature costs as much as one more gradient for every so many columns
+_LONGEST_DRIFT = 1.0  # of a working coefficient, for a gain that means nothing
 
 
-def finished(whole: Fit, sample: Fit) -> Fit | None:
-    """Return the maximum of a convex objective, or None if the sample is a poor guide to it."""
-    curvatures = sample.terms(4, slice(0, sample.rows.n_rows))[3]
-    growth = whole.rows.n_rows / sample.rows.n_rows
-    inverse = symmetric_inverse(weighted_gram(sample.rows, curvatures * growth))
-    fit = whole.moved(sample.coefficients)
-    value, gradient = fit.rows.gradient(fit.kernel, fit.theta)
-    length, tolerance = 1.0, 10 * CONVERGED * min(sample.totals().dispersion, 1.0)
+class Summit(NamedTuple):
+    coefficients: Floats
+    curvature: Floats  # the last that was summed, which is from nearby
+
+    def grown(self, factor: float) -> Summit:
+        """Return what a sample's summit says of a table that is so many times as long."""
+        return self._replace(curvature=self.curvature * factor)
+
+
+def table_sums(rows: core.Rows, kernel: Kernel, coefficients: Floats, curved: bool) -> Floats:
+    one = partial(core.response_sums, rows, kernel, coefficients, curved)
+    return reduce(np.add, ordered_map(one, spans(rows.n_rows, BLOCK_ROWS), rows.workers))
+
+
+def summit(
+    sums: Sums, start: Floats, guess: Floats | None = None, tolerance: float = EXACT
+) -> Summit | None:
+    """Return the maximum of a concave objective, or None if it seems to have none.
+
+    `guess` is a rough curvature. The climb ends when what is left to gain, in units of any
+    dispersion under 1, is expected to be under `tolerance`.
+    """
+    size = len(start)
+    # A fresh curvature still needs two more passes. A rough climb is made for the sake of its own.
+    price = 2 + size / _COLUMNS_A_PASS if tolerance < tuning.TOLERANCE else 0.0
+    point, step, gradient, flat = start, np.zeros(size), np.zeros(size), None
+    best, gain, fresh = -inf, inf, guess is None
+    if guess is not None:
+        matrix, curvature = guess, core.Curvature(guess)
     for _ in range(_MOST_PASSES):
-        step = inverse @ gradient
-        if not (gain := step @ gradient / 2) >= 0:
-            return None
-        trial = fit.moved(fit.coefficients + length * step)
-        if gain < tolerance:  # what the step leaves is a small share of that
-            return trial
-        new, slope = trial.rows.gradient(trial.kernel, trial.theta)
-        if not new >= value - 1e-13 * abs(value):
-            length /= 4
+        found = sums(point + step, fresh)
+        value, squares, weight = found[:3].tolist()
+        if not value >= best - 1e-13 * abs(best):
+            step, fresh = step / 4, True
             continue
-        step, change = length * step, gradient - slope
-        if (bend := step @ change) > 0:
-            pull = inverse @ change
-            cross = np.outer(step, pull - (bend + change @ pull) / (2 * bend) * step) / bend
-            inverse = inverse - cross - cross.T
-        fit, value, gradient, length = trial, new, slope, 1.0
+        if fresh:
+            matrix = found[3 + size :].reshape(size, size)
+            curvature = core.Curvature(matrix)
+        else:
+            curvature.learn(step, gradient - found[3 : 3 + size])
+        point, best, gradient, last = point + step, value, found[3 : 3 + size], gain
+        step = curvature.step(gradient)
+        gain = float(step @ gradient) / 2
+        if curvature.singular or not (gain >= 0 and weight > 0):
+            return None
+        # The share of this gain that the step will leave. Newton's is the square of its length.
+        rate = min(float(step @ step) if fresh else gain / last or _SAMPLE_RATE, 1.0)
+        if flat is None and gain < tuning.TOLERANCE:
+            flat = point + step
+        elif flat is not None and np.abs(point - flat).max() > _LONGEST_DRIFT:
+            return None
+        enough = tolerance * min(max(squares / weight, _LEAST_DISPERSION), 1.0)
+        if gain * rate < enough and step @ step < _LONGEST_DRIFT**2 / 4:
+            return Summit(point + step, matrix)
+        fresh = gain * rate ** (1 + price) > enough
     return None

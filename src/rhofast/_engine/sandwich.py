@@ -2,7 +2,7 @@
 leverage."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +15,16 @@ from rhofast._engine.objective import BLOCK_ROWS, Fit
 from rhofast._threads import spans
 
 _SERIES_TERMS = 5
+_MOST_LEVERAGE = 0.75  # past which a row's own score says too little to be scaled up further
 
 
 def weighted_gram(rows: core.Rows, weights: Floats) -> Floats:
-    blocks = ((design_block(rows, span), weights[span]) for span in spans(rows.n_rows, BLOCK_ROWS))
-    return reduce(np.add, (block * part @ block.T for block, part in blocks))
+    return core.weighted_gram(rows, np.asarray(weights, float))
+
+
+def hc3_scores(scores: Floats, hats: Floats) -> Floats:
+    """Return scores with the fit's pull towards each row undone, as far as its leverage allows."""
+    return scores / (1 - hats.clip(0, _MOST_LEVERAGE))
 
 
 class Scores(NamedTuple):
@@ -62,7 +67,7 @@ def corrected_scores(
     # Where the curvature is in a narrow peak of the law, a coefficient rests on fewer rows.
     peakedness = (curvatures @ curvatures) / (average @ average + TINY)
     own = np.maximum(1 - 2 * peakedness * hats, 0)
-    variances = (scores / (1 - np.minimum(hats, 0.75))) ** 2 + hats**2 * expected  # much like HC3
+    variances = hc3_scores(scores, hats) ** 2 + hats**2 * expected
     pooled = own * curvatures + (1 - own) * average
     return Scores(np.copysign(np.sqrt(variances), scores), pooled, expected)
 
@@ -74,27 +79,32 @@ class Sandwich(NamedTuple):
     linear: Callable[[Indices], Floats] | None  # the move that it predicts of a refit on some rows
 
 
-def _group_sums(values: Floats, groups: Indices, count: int) -> Floats:
+def group_sums(values: Floats, groups: Indices, count: int) -> Floats:
     return np.array([np.bincount(groups, row, count) for row in values])
 
 
-def _leverage_corrected(
-    sums: Floats, rows: core.Rows, groups: Indices, weights: Floats, bread: Floats
-) -> Floats:
+def leverage_corrected(sums: Floats, bread: Floats, pull: Callable[[Floats], Floats]) -> Floats:
     """Undo the fit's pull towards each group, as Bell and McCaffrey (2002) do.
 
-    That multiplies a group's influence by (1 - H)^(-1/2), for its share H of the information. The
-    first terms of the binomial series need no matrix for each group, and stay finite at H = 1.
+    `sums` has a column for each group's influence. `pull` multiplies each such column by the
+    curvature of that group's rows.
+
+    The correction is (1 - H)^(-1/2), for a group's share H of the information. The first terms of
+    the binomial series need no matrix for each group, and stay finite at H = 1.
     """
     result, term = sums.copy(), sums
     for order in range(1, _SERIES_TERMS):
-        pulled = np.zeros_like(sums)
-        for span in spans(rows.n_rows, BLOCK_ROWS):
-            block = design_block(rows, span)
-            moves = np.einsum("ji,ji->i", block, term[:, groups[span]]) * weights[span]
-            pulled += _group_sums(block * moves, groups[span], sums.shape[1])
-        term = bread @ pulled * (1 - 0.5 / order)
+        term = bread @ pull(term) * (1 - 0.5 / order)
         result += term
+    return result
+
+
+def _group_pulls(rows: core.Rows, groups: Indices, curvatures: Floats, moves: Floats) -> Floats:
+    result = np.zeros_like(moves)
+    for span in spans(rows.n_rows, BLOCK_ROWS):
+        block = design_block(rows, span)
+        pulls = np.einsum("ji,ji->i", block, moves[:, groups[span]]) * curvatures[span]
+        result += group_sums(block * pulls, groups[span], moves.shape[1])
     return result
 
 
@@ -133,13 +143,13 @@ def sandwich(
             )
         else:
             for total, values in ((sums, influence), (apart, sizes**2), (together, sizes)):
-                total += _group_sums(values, groups[span], n_groups)
+                total += group_sums(values, groups[span], n_groups)
     spare = max(int(np.count_nonzero(own.expected)) - rows.n_params, 1.0)
     least = min(spare, 3.0)
     if groups is not None:
         weights = np.maximum(own.curvatures, 0)
         inverse = symmetric_inverse(weighted_gram(rows, weights))
-        sums = _leverage_corrected(sums, rows, groups, weights, inverse)
+        sums = leverage_corrected(sums, inverse, partial(_group_pulls, rows, groups, weights))
         # A group's variance is between that of independent rows and that of rows that move as one.
         parts, covariance = apart + together**2, sums @ sums.T
         squares, fourths = parts.sum(axis=1), (parts**2).sum(axis=1)

@@ -15,7 +15,7 @@ from rhofast._data.validation import Flags, Floats, Indices
 from rhofast._dispatch import core
 from rhofast.families import _tweedie
 from rhofast.families._laws import Kernel, special
-from rhofast.families._links import LINKS, LOG, LOGIT, Link
+from rhofast.families._links import LINKS, LOGIT, Link
 
 _EDGE = 2e-16  # the nearest that a chance comes to 0 or 1, or an identity link's mean to 0
 _SQUEEZE = 0.01  # how far the screen draws a proportion in from 0 and 1
@@ -56,6 +56,7 @@ class Response(ABC):
 
     names: ClassVar[tuple[str, str]]  # of the plain law, and of the dispersed one
     kinds: ClassVar[dict[str, int]]  # the compiled loss under each link; the first is the default
+    misfit: ClassVar[int]  # the compiled law whose misfits the screen takes
     always_dispersed: ClassVar[bool] = False
     unitless: ClassVar[bool] = True  # if not, y is to be divided by a typical value
     quasi: ClassVar[bool] = False  # whether the law is only a mean and a variance
@@ -74,10 +75,10 @@ class Response(ABC):
         return np.ones(len(self.y)) if self.weights is None else self.weights
 
     @property
-    def trust(self) -> Floats | float:
+    def trust(self) -> Floats | None:
         """The weights for the screen. A light row may be noisy, but a heavy one need not be
         precise: its weight may come from a survey's design."""
-        return 1.0 if self.weights is None else np.minimum(self.weights, 1)
+        return None if self.weights is None else np.minimum(self.weights, 1)
 
     @property
     def variance_power(self) -> float:
@@ -144,10 +145,13 @@ class Response(ABC):
     @abstractmethod
     def variance(self, mean: Floats, dispersion: float) -> Floats: ...
 
-    @abstractmethod
     def misfits(self, eta: Floats, spread: float) -> Floats:
         """Return signed residuals for the screen. `spread` is their typical size on the link's
-        scale."""
+        scale. `_loops/misfits.pxd` has the formulas."""
+        linked = self.link.name == self.default_link().name
+        centres = eta if linked else self.rate(eta)
+        centres, y, trials = (np.ascontiguousarray(one) for one in (centres, self.y, self.trials))
+        return core.response_misfits(self.misfit, centres, linked, y, trials, self.trust, spread)
 
     def log_density(self, mean: Floats, dispersion: float) -> Floats:
         """Return each row's log density, up to a term that depends on y alone."""
@@ -161,7 +165,7 @@ class Response(ABC):
 class Counts(Response):
     """Poisson or, with the variance mean + dispersion * mean², negative binomial."""
 
-    names = ("poisson", "negative binomial")
+    names, misfit = ("poisson", "negative binomial"), core.POISSON
     kinds: ClassVar = {"log": core.POISSON, "identity": core.POWER_IDENTITY}
 
     @property
@@ -177,12 +181,6 @@ class Counts(Response):
 
     def variance(self, mean: Floats, dispersion: float) -> Floats:
         return mean * (1 + dispersion * mean)
-
-    def misfits(self, eta: Floats, spread: float) -> Floats:
-        y, mean = self.trust * self.y, self.trust * self.mean(eta)
-        # A count has little room to be too low, but its log has room.
-        gap = np.where(y > mean, y - mean, (mean + 0.5) * np.log((y + 0.5) / (mean + 0.5)))
-        return gap / np.sqrt(1 + mean * (1 + spread**2 * mean))  # the 1 excuses a lone event
 
     def log_density(self, mean: Floats, dispersion: float) -> Floats:
         y = self.y
@@ -204,7 +202,7 @@ class Proportions(Response):
     The pass climbs the beta-binomial's quasi-likelihood, with the weights of Williams (1982).
     """
 
-    names = ("binomial", "overdispersed binomial")
+    names, misfit = ("binomial", "overdispersed binomial"), core.BINOMIAL
     kinds: ClassVar = {
         "logit": core.BINOMIAL, "probit": core.BINOMIAL_PROBIT, "cloglog": core.BINOMIAL_CLOGLOG,
         "log": core.BINOMIAL_LOG, "identity": core.BINOMIAL_IDENTITY,
@@ -226,24 +224,23 @@ class Proportions(Response):
     def linked(self) -> Floats:
         return self.link((self.y + 0.5) / (self.trials + 1))
 
-    def loss(self, dispersion: float, padding: float) -> tuple[Kernel, Floats, Floats]:
+    def loss(self, dispersion: float, padding: float) -> tuple[Kernel, Floats, Floats | None]:
+        kernel = (self.kinds[self.link.name], 0.0, 0.0, 0.0)
+        if self.binary and not padding:
+            return kernel, self.y, self.weights
         trials = self.trials + 2 * padding
         counts = trials / (1 + dispersion * (self.trials - 1)) if dispersion else trials
         counts = counts if self.weights is None else counts * self.weights
-        return (self.kinds[self.link.name], 0.0, 0.0, 0.0), (self.y + padding) / trials, counts
+        return kernel, (self.y + padding) / trials, counts
 
     def variance(self, mean: Floats, dispersion: float) -> Floats:
         return mean * (1 - mean / self.trials) * (1 + dispersion * (self.trials - 1))
 
     def misfits(self, eta: Floats, spread: float) -> Floats:
+        if not self.binary:
+            return super().misfits(eta, spread)
         mean = self.mean(eta)
-        variance, gap = mean * (1 - mean / self.trials), self.y - mean
-        if self.binary:
-            return gap / np.sqrt(variance + 1e-9)
-        # Near a bound there is little room for y to be wrong, but the link has room.
-        odds = LOGIT((self.y + 0.5) / (self.trials + 1)) - LOGIT(mean / self.trials)
-        sizes = np.maximum(np.abs(gap) / np.sqrt(1 + variance), np.abs(odds) * np.sqrt(variance))
-        return np.copysign(sizes * np.sqrt(self.trust), gap)
+        return (self.y - mean) / np.sqrt(mean * (1 - mean) + 1e-9)
 
     def _shapes(self, chance: Floats, dispersion: float) -> tuple[Floats, Floats]:
         return (1 / dispersion - 1) * chance, (1 / dispersion - 1) * (1 - chance)
@@ -265,6 +262,7 @@ class Amounts(Response):
     """Gamma, with the variance dispersion * mean². Its coefficients need no dispersion."""
 
     names, always_dispersed, unitless = ("gamma", "gamma"), True, False
+    misfit = core.GAMMA
     kinds: ClassVar = {"log": core.GAMMA, "identity": core.POWER_IDENTITY}
 
     @property
@@ -279,10 +277,6 @@ class Amounts(Response):
 
     def variance(self, mean: Floats, dispersion: float) -> Floats:
         return dispersion * mean**2
-
-    def misfits(self, eta: Floats, spread: float) -> Floats:
-        logs = (LOG(self.y) - (LOG(self.rate(eta)) if self.confined else eta)).clip(-700, 200)
-        return np.where(logs > 0, np.expm1(logs) * np.sqrt(self.trust), logs * self.trust) / spread
 
     def log_density(self, mean: Floats, dispersion: float) -> Floats:
         shape, ratios = (1.0 if self.weights is None else self.weights) / dispersion, self.y / mean
@@ -355,7 +349,8 @@ class Shares(Proportions):
         sizes = np.maximum(
             np.abs(share - rate) / deviation, np.abs(LOGIT(share) - LOGIT(rate)) * deviation
         )
-        return np.copysign(sizes, share - rate) * np.sqrt(self.trials * self.trust) / min(spread, 1)
+        trusted = self.trials if self.trust is None else self.trials * self.trust
+        return np.copysign(sizes, share - rate) * np.sqrt(trusted) / min(spread, 1)
 
     def linked(self) -> Floats:
         return self.link(_squeezed(self.y / self.trials))

@@ -1,7 +1,6 @@
 """Tweedie's law for a power between 1 and 2: a Poisson number of gamma amounts, added up.
 
-The density is the series of Dunn and Smyth (2005) over that number. Its terms form one smooth
-bump, so a wide bump is summed at a stride, and every row costs the same.
+`_loops/tweedie.pxd` sums the series of its density.
 """
 
 from math import exp, log
@@ -11,11 +10,11 @@ import numpy as np
 lazy from scipy.optimize import elementwise
 
 from rhofast._data.validation import TINY, Floats
+from rhofast._dispatch import core
 from rhofast.families._laws import special
 
 POWERS = (1.05, 1.99)  # nearer to 1, the density is a comb and the likelihood has many peaks
-_ARM = 8  # terms on each side of the density's largest, at most a deviation apart
-_CDF_ARM = 24  # the same for the distribution function, whose terms have a step in them
+_CDF_ARM = 24  # terms on each side of the likeliest number, at most a third of a deviation apart
 _MOST_EVENTS = 1e9  # past which rounding in the log-gamma function swamps the terms
 _GAIN = 0.02  # in log-likelihood, under which the next step is the last
 _LONGEST_STEP = np.array([0.2, 1.0])  # in the power, and in the log of the dispersion
@@ -24,34 +23,9 @@ _LONGEST_STEP = np.array([0.2, 1.0])  # in the power, and in the log of the disp
 def likelihood(y: Floats, mean: Floats, dispersion: Floats, power: float) -> tuple[Floats, Floats]:
     """Return the log of each row's density or, at 0, of its mass, and the derivatives of that in
     the power and in the log of the dispersion."""
-    above, below, positive = power - 1, 2 - power, y > 0
-    levels = np.log(mean)
-    common = np.exp(-above * levels) / dispersion
-    seen, expected = common * y / above, common * mean / below
-    result = -seen - expected
-    scores = np.array([seen * (levels + 1 / above) + expected * (levels - 1 / below), -result])
-    shape, logs, scales = below / above, np.log(y[positive]), np.log(dispersion[positive])
-    peak = np.minimum(np.exp(below * logs - scales) / below, _MOST_EVENTS)
-    stride = np.maximum(np.sqrt(peak * above), 1).astype(int)
-    first = np.maximum(np.rint(peak).astype(int) - _ARM * stride, 1)
-    events = first + stride * np.arange(2 * _ARM + 1)[:, None]
-    # Rows share their numbers of events, so the log-gamma function is taken once for each.
-    if (most := events.max(initial=0)) < events.size:
-        values, index = np.arange(1, most + 1), events - 1
-    else:
-        values, index = np.unique(events, return_inverse=True)
-    terms = events * (shape * (logs - log(above)) - (1 + shape) * scales - log(below))
-    terms -= (special().gammaln(values + 1) + special().gammaln(values * shape))[index]
-    largest = terms.max(axis=0)
-    total = np.exp(terms - largest, out=terms).sum(axis=0)
-    result[positive] += largest + np.log(stride * total) - logs
-    # A score is the mean of the terms' own, each weighted by its share of the sum.
-    count = (terms * events).sum(axis=0) / total
-    growth = (terms * (values * special().digamma(values * shape))[index]).sum(axis=0) / total
-    scores[0, positive] += (growth - count * (logs - log(above) - scales)) / above**2
-    scores[0, positive] += count * (1 / below - shape / above)
-    scores[1, positive] -= count * (1 + shape)
-    return result, scores
+    y, mean, dispersion = (np.ascontiguousarray(one, float) for one in (y, mean, dispersion))
+    terms = core.tweedie_likelihood(y, mean, dispersion, power, _MOST_EVENTS)
+    return terms[0], terms[1:]
 
 
 def likeliest(y: Floats, mean: Floats, weights: Floats, power: float) -> tuple[float, float]:
@@ -72,7 +46,7 @@ def likeliest(y: Floats, mean: Floats, weights: Floats, power: float) -> tuple[f
             continue
         # The scores' covariance stands in for the curvature: Berndt, Hall, Hall and Hausman's step.
         best, last, gradient = densities.sum(), point, scores.sum(axis=1)
-        information = len(y) * np.cov(scores) + np.eye(2)
+        information = scores @ scores.T - gradient * gradient[:, None] / len(y) + np.eye(2)
         step = np.linalg.solve(information, gradient)
         step[0] = np.clip(point[0] + step[0], *POWERS) - point[0]
         step[1] = (gradient[1] - information[1, 0] * step[0]) / information[1, 1]

@@ -1,0 +1,30 @@
+# cython: cdivision=True, wraparound=False
+"""How far a response is from its mean, for the screen of `glm`. A typical misfit is about 1.
+
+`trust` is a row's weight in the screen, and `spread` a typical residual on the link's scale.
+"""
+
+from libc.math cimport copysign, fabs, sqrt
+
+from rhofast._loops.vector cimport fast_exp, fast_log, greater, lesser
+
+
+cdef inline double count_misfit(double y, double mean, double spread) noexcept nogil:
+    # A count has little room to be too low, but its log has room.
+    cdef double shortfall = (mean + 0.5) * fast_log((y + 0.5) / (mean + 0.5))
+    cdef double gap = y - mean if y > mean else shortfall
+    return gap / sqrt(1.0 + mean * (1.0 + spread * spread * mean))  # the 1 excuses a lone event
+
+
+cdef inline double amount_misfit(double log_ratio, double trust) noexcept nogil:
+    """Return y over its mean, less 1, or the log of that ratio if y is the smaller."""
+    log_ratio = lesser(greater(log_ratio, -700.0), 200.0)
+    cdef double excess = (fast_exp(greater(log_ratio, 0.0)) - 1.0) * sqrt(trust)
+    return excess if log_ratio > 0.0 else log_ratio * trust
+
+
+cdef inline double proportion_misfit(double y, double trials, double chance) noexcept nogil:
+    cdef double variance = trials * chance * (1.0 - chance), gap = y - trials * chance
+    # Near a bound there is little room for y to be wrong, but the log odds have room.
+    cdef double odds = fast_log((y + 0.5) * (1.0 - chance) / ((trials - y + 0.5) * chance))
+    return copysign(greater(fabs(gap) / sqrt(1.0 + variance), fabs(odds) * sqrt(variance)), gap)
