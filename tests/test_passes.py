@@ -110,11 +110,12 @@ def test_sparse_hessian_of_a_sharp_law(rng):
     assert_allclose(Z.T @ scores, 0, atol=1e-5 * np.abs(scores).sum())
 
 
-def test_the_s_scale_solves_its_equation(rng):
+@pytest.mark.parametrize("lazy", [False, True])
+def test_the_s_scale_solves_its_equation(rng, lazy):
     rows, Z, r, _ = table(rng, 150, 3)
-    fits = np.zeros((1, 5))
-    rows.refine(fits, np.ones(150), 1e-15, False, 200, 1e-9)
-    u = np.clip((r - Z @ fits[0, :-1]) / (1.5476 * fits[0, -1]), -1, 1)
+    fit = np.zeros(5)
+    core.refine_fit(rows, fit, np.zeros(150), False, 200, 1e-9, lazy)
+    u = np.clip((r - Z @ fit[:-1]) / (1.5476 * fit[-1]), -1, 1)
     assert (1 - (1 - u * u) ** 3).sum() == pytest.approx((150 - 4) / 2, abs=1e-4)
     assert_allclose(Z.T @ (u * (1 - u * u) ** 2), 0, atol=1e-3)
 

@@ -4,7 +4,12 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from numbers import Integral
+from typing import Any
 lazy from concurrent.futures import Future, ThreadPoolExecutor
+
+from numpy.typing import NDArray
+
+_LONG_SORT = 2**17  # values, which take about a millisecond
 
 
 def count_workers(workers: int) -> int:
@@ -37,3 +42,14 @@ def ordered_map[Task, Result](
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+
+
+def sort_on_threads(values: NDArray[Any], workers: int) -> None:
+    """Sort a vector in place. A long one is split at its median, and the halves sorted at once."""
+    if workers == 1 or len(values) < _LONG_SORT:
+        values.sort()
+        return
+    middle = len(values) // 2
+    values.partition(middle)
+    halves = values[:middle], values[middle:]
+    list(ordered_map(lambda half: sort_on_threads(half, workers // 2), halves, 2))

@@ -6,8 +6,8 @@ from functools import reduce
 import numpy as np
 
 from rhofast._data.validation import Floats
+from rhofast._dispatch import core
 from rhofast._rho.minimax import criterion
-from rhofast._rho.statistic import Net
 from rhofast._threads import ordered_map, spans
 
 _ROWS = 8192  # whose log densities are held at a time
@@ -28,7 +28,10 @@ def contest(
         return np.zeros(1)
 
     def statistic(span: slice) -> Floats:
-        return Net(log_densities(span), weights=None if votes is None else votes[span]).matrix()
+        logs, lower = log_densities(span), np.zeros((len(penalties), len(penalties)))
+        weights = None if votes is None else votes[span]
+        core.pair_sums(logs, weights, True, 0, 0, logs.shape[1], lower)
+        return lower - lower.T
 
     parts = ordered_map(statistic, spans(n_rows, _ROWS), workers)
     return criterion(reduce(np.add, parts), penalties)

@@ -84,6 +84,7 @@ def make_design(
     weights: Floats | None,
     streamed: bool = False,
     extras: tuple[Floats, ...] = (),
+    workers: int = 1,
 ) -> tuple[Design, core.Rows]:
     """Put checked data, with positive weights, in working coordinates.
 
@@ -102,6 +103,7 @@ def make_design(
         root_weights = np.minimum(np.sqrt(weights) / np.sqrt(unit_weight), 1e20)
     implicit = intercept and weights is None
     rows = core.Rows(width + intercept - implicit, n_rows, implicit, streamed)
+    rows.workers = workers
     units = rows.load(
         X, y, intercept, root_weights, extras if root_weights is None else (*extras, root_weights)
     )
@@ -114,7 +116,7 @@ def make_design(
     )
     pivots = upper.diagonal()
     weakest = ratios.min()
-    correlated = bool(weakest < 0.5 and np.delete(ratios, sparse).min(initial=1) < 0.5)
+    correlated = bool((np.delete(ratios, sparse).min(initial=1) if len(sparse) else weakest) < 0.5)
     if weakest <= _WEAK_PIVOT:
         rows = rows.with_columns(rows.columns(slice(None))) if streamed else rows
         offsets = np.concatenate([[0.0] * intercept, np.abs(units[0, :-1]) / units[1, :-1]])

@@ -31,7 +31,7 @@ class Gap(NamedTuple):
         return cls(tuning.LEAST_GAP, tuning.CROWDING, tuning.GAP_EVIDENCE)
 
     def uncrowded(self) -> Gap:
-        return self._replace(crowding=0.0)
+        return Gap(self.least, 0.0, self.evidence)
 
     @property
     def rule(self) -> tuple[float, ...]:

@@ -6,7 +6,9 @@ import numpy as np
 
 from rhofast._data.ties import merge_near_ties
 from rhofast._data.validation import Flags, Floats, Indices
+from rhofast._dispatch import core
 
+_APART = 1e-7  # of the range: no rounding error parts two values by so much
 FEWEST_OFF = 2  # so few rows off a heap have no law of their own to be judged by
 
 
@@ -19,7 +21,10 @@ class Ties(NamedTuple):
 
 
 def count_ties(y: Floats) -> Ties:
-    ordered = merge_near_ties(np.sort(y))
+    ordered = np.sort(y)
+    if core.least_gap(ordered) > _APART:
+        return Ties(float(ordered[0]), 1, 0.0)
+    ordered = merge_near_ties(ordered)
     rises = ordered[1:] != ordered[:-1]
     if np.count_nonzero(rises) > 0.9 * len(y):  # the few ties are chance, or copies of rows
         return Ties(float(ordered[0]), 1, 0.0)

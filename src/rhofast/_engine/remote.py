@@ -49,8 +49,8 @@ def _is_wild(model: Model, gross: Flags, members: Flags) -> bool:
     if np.count_nonzero(others) <= model.rows.n_params:
         return False
     sizes = np.abs(model.misfits(predictor(model.rows, model.fit(others).coefficients)))
-    low, high = np.quantile(sizes[members], [0.25, 0.75])
-    return bool(low > tuning.WILD * max(np.median(sizes[others]), (high - low) / 2))
+    low, high = (core.quantile(sizes[members], share) for share in (0.25, 0.75))
+    return low > tuning.WILD * max(core.quantile(sizes[others], 0.5), (high - low) / 2)
 
 
 def _bands(values: Floats, way: Way, gap: Gap, is_wild: Callable[[Flags], bool]) -> Iterator[Group]:
@@ -66,7 +66,7 @@ def _bands(values: Floats, way: Way, gap: Gap, is_wild: Callable[[Flags], bool])
         members = (sizes >= inner) & (sizes < outer)
         if members.any():
             reach = sizes.max(where=sizes < inner, initial=TINY)
-            yield Group(members, way, float(np.median(sizes[members])), float(reach))
+            yield Group(members, way, core.quantile(sizes[members], 0.5), float(reach))
 
 
 def _groups(model: Model, gross: Flags, y: Floats | None, gap: Gap) -> list[Group]:
@@ -81,11 +81,8 @@ def _groups(model: Model, gross: Flags, y: Floats | None, gap: Gap) -> list[Grou
     index = rows.spread(tuning.PILOT_ROWS)
     index = index if found is None else index[~found[index]]
     if 1 < width < len(index) / 5:
-        sample = rows.take(index).data
-        direction = core.lopsided_direction(sample)
-        along = direction @ sample
-        middle = np.partition(along, len(along) // 2)[len(along) // 2]
-        if gap.uncrowded().cut(core.tally_sizes(along - middle)) < inf:
+        direction, middle, along = core.lopsided_direction(rows.take(index))
+        if gap.uncrowded().cut(core.tally_sizes(along)) < inf:
             along = _projection(rows, direction) - middle
             groups += _bands(along if found is None else along * ~found, "jointly", gap, is_wild)
     return groups if y is None else [*groups, *_bands(y, "response", gap, is_wild)]
@@ -126,7 +123,9 @@ def _is_vouched_for(model: Model, base: Fit, others: Flags, group: Group) -> boo
         (own.misfits(one) * np.sign(slopes @ edge) / typical).clip(-tuning.CLIP, tuning.CLIP)
         for one in (drawn_in, eta)
     )
-    return bool(near.sum() > tuning.CONFIRMATION * sqrt(len(near)) and np.median(far) < tuning.CLIP)
+    return bool(
+        near.sum() > tuning.CONFIRMATION * sqrt(len(near)) and core.quantile(far, 0.5) < tuning.CLIP
+    )
 
 
 def _disagrees(model: Model, others: Flags, group: Group) -> bool:

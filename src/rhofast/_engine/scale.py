@@ -52,21 +52,23 @@ def fit_scale(sample: core.Rows, heap: Flags | None) -> ScaleModel | None:
     """
     if not len(sample.data):
         return None
-    features, sizes = core.scale_features(sample.data), np.abs(sample.response)
-    signs = np.sign(sample.response)
+    errors = sample.response
     if heap is not None:
-        signs[heap], sizes[heap] = 0, 0.25  # small, but not so as to drag the whole model down
+        errors = np.where(heap, 0.0, errors)
     # Far rows count only if they are on both sides, as those of a very noisy group are.
-    far = signs[sizes > tuning.FAR]
-    reach = np.inf if 3 * abs(far.sum()) < len(far) else tuning.FAR
+    above, below = np.count_nonzero(errors > tuning.FAR), np.count_nonzero(errors < -tuning.FAR)
+    reach = np.inf if 3 * abs(above - below) < above + below else tuning.FAR
     # Both sides pass by chance about once in 3,000 tries, and a wide table has many tries.
     bar = sqrt(tuning.SCALE_EVIDENCE**2 + log(len(sample.data)))
+    evidence = core.scale_evidence(sample.data, errors, tuning.CLIP, reach, True)
+    if not evidence.max() > bar:
+        return None
+    features, sizes, signs = core.scale_features(sample.data), np.abs(errors), np.sign(errors)
+    if heap is not None:
+        sizes[heap] = 0.25  # small, but not so as to drag the whole model down
     chosen: list[int] = []
-    relative, others, slopes = sizes, features, np.zeros(1)
-    while len(chosen) < _MOST_TERMS:
-        evidence = core.scale_evidence(others, relative * signs, tuning.CLIP, reach)
-        if not evidence.max() > bar:
-            break
+    relative, slopes = sizes, np.zeros(1)
+    while len(chosen) < _MOST_TERMS and evidence.max() > bar:
         chosen.append(int(evidence.argmax()))
         seen = features[chosen][:, relative < reach]
         low, high = seen.min(axis=1, keepdims=True), seen.max(axis=1, keepdims=True)
@@ -79,7 +81,6 @@ def fit_scale(sample: core.Rows, heap: Flags | None) -> ScaleModel | None:
             slopes += change / max(1.0, np.abs(change @ basis).max() / 2)
             relative = sizes / np.exp(slopes @ basis)
         others = features - (features @ solver.T) @ basis
-    if not chosen:
-        return None
+        evidence = core.scale_evidence(others, relative * signs, tuning.CLIP, reach)
     slopes[0] -= np.median(slopes @ basis)
     return ScaleModel(np.array(chosen), low, high, slopes)

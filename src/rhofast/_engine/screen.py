@@ -4,11 +4,9 @@ A row is gross if its residual from a robust pilot is detached from the others, 
 a detached group of remote rows that disagree with the rest: see `remote`.
 """
 
-from math import inf, log
-
 import numpy as np
 
-from rhofast._data.validation import TINY, Flags, Floats, Indices
+from rhofast._data.validation import Flags, Floats, Indices
 from rhofast._dispatch import core
 from rhofast._engine import tuning
 from rhofast._engine.gaps import Gap
@@ -16,22 +14,6 @@ from rhofast._engine.model import Model
 from rhofast._engine.objective import BLOCK_ROWS, predictor
 from rhofast._engine.remote import with_remote
 from rhofast._threads import spans
-
-
-def _beyond_chance(distances: Floats, squares: float, n_rows: int, n_params: int) -> Flags:
-    """Return the suspects that are far off for more reason than that they were the worst rows.
-
-    With few rows to spare, some choice of suspects always leaves a near-perfect fit. So the k
-    furthest must pass an F test, with Bonferroni's correction for the ways to pick k rows.
-    `squares` is the sum of the squared misfits of the rows that are not suspects.
-    """
-    ranked, k = np.sort(distances)[::-1] ** 2, np.arange(1, len(distances) + 1)
-    rest = squares + np.append(ranked[:0:-1].cumsum()[::-1], 0.0)
-    evidence = (
-        (n_rows - k - n_params) / 2 * (np.log(rest + k * ranked + TINY) - np.log(rest + TINY))
-    )
-    passed = evidence > np.log((n_rows + 1 - k) / k).cumsum() - log(tuning.FALSE_ALARM)
-    return distances**2 >= ranked.min(where=passed, initial=inf)
 
 
 def gross_responses(
@@ -62,9 +44,10 @@ def gross_responses(
     for span in spans(len(suspects), BLOCK_ROWS):
         leverages = core.leverages(fit.rows.weighted(kept), model.rows.take(suspects[span]))
         distances[span] /= np.sqrt(1 + leverages)
-    gross[suspects] = (distances > max(sizes.max(), model.floor)) & _beyond_chance(
-        distances, float(sizes @ sizes), len(sizes), model.rows.n_params
+    least = core.least_beyond_chance(
+        np.sort(distances), sizes @ sizes, len(sizes), model.rows.n_params, tuning.FALSE_ALARM
     )
+    gross[suspects] = (distances > max(sizes.max(), model.floor)) & (distances >= least)
     return gross
 
 

@@ -29,6 +29,7 @@ PILOT_ROWS = 1500  # on which the best of them are refined
 LAW_ROWS = 10_000  # on which a law is chosen
 ROWS_EACH = 40  # at least, for each coefficient and of each level
 CURVE_ROWS = 45  # spare rows, under which a curve's misfit cannot be told from heavy tails
+WIDE_PILOT = 24  # coefficients, past which the pilot tries no subsets and reuses a factorisation
 
 # The adaptive fit. Penalties are in units of T, about a quarter of the log-likelihood.
 HEAVY_PENALTY = 0.25

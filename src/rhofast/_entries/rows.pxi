@@ -1,5 +1,15 @@
 # A regression's table, and the passes over it.
 
+cimport cython
+
+cimport rhofast._loops.ranks as ranks
+from rhofast._loops.table cimport add_products, block_leverages, solve, strip_size
+
+from functools import partial, reduce
+from operator import iadd
+
+from rhofast._threads import sort_on_threads
+
 POWER, STUDENT, LOG_GAMMA, TILTED = laws.POWER, laws.STUDENT, laws.LOG_GAMMA, laws.TILTED
 POISSON, BINOMIAL, GAMMA = laws.POISSON, laws.BINOMIAL, laws.GAMMA
 TWEEDIE, POWER_IDENTITY = laws.TWEEDIE, laws.POWER_IDENTITY
@@ -9,6 +19,9 @@ MIXTURE, PLAIN, DUEL = likelihood.MIXTURE, likelihood.PLAIN, likelihood.DUEL
 
 cdef double FAR = 16.0  # a row's mean square, in squared MADs, from which it is shrunk
 FAR_ROW, OUTLIER_WIDTH = FAR, likelihood.OUTLIER_WIDTH
+
+# Smaller samples are drawn from one of this size, so whoever holds only that can draw them too.
+SAMPLE_ROWS = 32768
 
 cdef double[BLOCK] ONES
 fill(ONES, 1.0, BLOCK)
@@ -159,13 +172,12 @@ cdef class Rows:
         Return five rows: each one's centre and spread, whether it is sparse, and its least and
         greatest value. `extras` are further vectors that tell the rows apart, for `order`.
         """
-        cdef Py_ssize_t width = X.shape[1], n_rows = self.n_rows, i, j, count, start = 0
+        cdef Py_ssize_t width = X.shape[1], n_rows = self.n_rows, i, j, count
         cdef Py_ssize_t skip = self.n_params - self.n_implicit - width
         require(X.shape[0] == y.shape[0] == n_rows)
         require(skip == 0 or (skip == 1 and root_weights is not None))
         result = np.empty((5, width + 1))
         cdef double[:, ::1] units = result
-        cdef double* response = <double*>self.table.response
         cdef const void* first = &X[0, 0] if width else NULL
         self.source = Source(
             <const char*>first, X.strides[0], X.strides[1], width, floating is float,
@@ -174,95 +186,35 @@ cdef class Rows:
         if self.streamed:
             self.held = X, root_weights, result, np.full(n_rows // BLOCK + 1, NAN)
             self.source.checksums = first_of(self.held[3])
-        cdef double[BLOCK] buffer, shares
-        cdef double[::1] means = np.zeros(width + 1)
-        cdef const double* block
-        with nogil:
-            fill(shares, 1.0 / n_rows, BLOCK)
-            fill(&units[3, 0], INFINITY, width + 1)
-            fill(&units[4, 0], -INFINITY, width + 1)
-            while start < n_rows:
-                count = block_size(start, n_rows)
-                for i in range(start, start + count):
-                    response[i] = y[i]
-                for j in range(width + 1):
-                    block = self.raw_block(j, start, buffer, True)
-                    loading.widen_range(block, count, &units[3, j], &units[4, j])
-                    means[j] += dot(block, shares, count)
-                breathe(start // BLOCK, 20 * BLOCK * (width + 1))
-                start += BLOCK
-        self.find_order(units[3], units[4], means, extras)
+        cdef Loading task = Loading(self, y)
+        ranges = over_segments(self, n_rows, task.read, _join_ranges)
+        result[3:] = ranges[:2]
+        self.order = task.ordered(ranges, extras)
         cdef const Py_ssize_t[::1] order = self.order
         cdef Py_ssize_t[loading.PROBES] picked
+        cdef double[loading.PROBES] probes
         with nogil:
             count = min((n_rows - 1) | 1, <Py_ssize_t>loading.PROBES)  # odd, for a median
             for i in range(count):
                 picked[i] = order[loading.spread_row(i, count, n_rows)]
             for j in range(width + 1):
                 for i in range(count):
-                    buffer[i] = X[picked[i], j] if j < width else y[picked[i]]
+                    probes[i] = X[picked[i], j] if j < width else y[picked[i]]
                 units[2, j] = loading.measure(
-                    buffer, count, units[3, j], units[4, j], centred, &units[0, j], &units[1, j]
+                    probes, count, units[3, j], units[4, j], centred, &units[0, j], &units[1, j]
                 )
-            loading.standardise(&self.source, width, 0, n_rows, response)
-            for j in range(0 if self.streamed else width):
-                loading.standardise(&self.source, j, 0, n_rows, self.stored(skip + j))
-                breathe(j, 20 * n_rows)
-            if skip and not self.streamed:
-                memcpy(self.stored(0), &root_weights[0], 8 * n_rows)
+        over_segments(self, n_rows, task.standardise)
         return result
-
-    cdef const double* raw_block(
-        self, Py_ssize_t j, Py_ssize_t start, double* buffer, bint first_time
-    ) noexcept nogil:
-        """While loading, return a block of column j of X, or of y after the last."""
-        if j == self.source.width:
-            return self.table.response + start
-        cdef double* out = buffer if self.streamed else self.stored(self.source.skip + j) + start
-        if first_time or self.streamed:
-            loading.read_column(&self.source, j, start, block_size(start, self.n_rows), out)
-        return out
-
-    cdef int find_order(
-        self, const double[::1] lows, const double[::1] highs, const double[::1] means, tuple extras
-    ) except -1:
-        """Sort the rows by a mixture of their values. A row's number rides in the key's low bits,
-        since sorting integers is several times as fast as an argsort."""
-        cdef Py_ssize_t n_rows = self.n_rows, n_own = lows.shape[0], i, j, start = 0
-        cdef Py_ssize_t n_columns = n_own + len(extras)
-        cdef uint64_t mask = (1 << (<object>n_rows).bit_length()) - 1
-        cdef double[BLOCK] buffer
-        cdef double low, high
-        cdef const double[::1] extra
-        memory = np.zeros(n_rows)
-        cdef double* keys = first_of(memory)
-        for j, extra in enumerate(extras, n_own):
-            require(extra.shape[0] == n_rows)
-            low, high = INFINITY, -INFINITY
-            loading.widen_range(&extra[0], n_rows, &low, &high)
-            loading.add_to_keys(&extra[0], n_rows, j, n_columns, low, high, low, keys)
-        with nogil:
-            while start < n_rows:
-                for j in range(n_own):
-                    loading.add_to_keys(
-                        self.raw_block(j, start, buffer, False), block_size(start, n_rows), j,
-                        n_columns, lows[j], highs[j], means[j], keys + start,
-                    )
-                for i in range(start, start + block_size(start, n_rows)):
-                    keys[i] = from_bits(to_bits(1.0 + keys[i]) << 12 & ~mask | <uint64_t>i)
-                breathe(start // BLOCK, 20 * BLOCK * n_own)
-                start += BLOCK
-        packed = memory.view(np.uint64)
-        packed.sort()
-        packed &= mask
-        self.order = packed.view(np.int64).astype(np.intp, copy=False)
-        return 0
 
     def spread(self, count):
         """Return the numbers of at most `count` rows that are spread over the canonical order."""
         if count >= self.n_rows:
             return np.arange(self.n_rows) if self.order is None else self.order
-        places = spread_rows(int(count), self.n_rows)
+        if count <= SAMPLE_ROWS < self.n_rows:
+            places = spread_rows(int(count), SAMPLE_ROWS)
+            places = spread_rows(SAMPLE_ROWS, self.n_rows).take(places)
+        else:
+            places = spread_rows(int(count), self.n_rows)
         return places if self.order is None else self.order.take(places)
 
     def sample(self, count):
@@ -360,63 +312,15 @@ cdef class Rows:
         reader.close()
         return result
 
-    def elemental_fits(self, Py_ssize_t[::1] pool, uint64_t seed, double[:, ::1] fits):
-        """Fill each row of `fits` with an exact fit through random rows of the pool."""
-        cdef Py_ssize_t i
-        require(fits.shape[1] == self.n_params + 1 and pool.shape[0] > 0 and not self.streamed)
-        for i in range(pool.shape[0]):
-            require(0 <= pool[i] < self.n_rows)
-        cdef double[::1] space = np.zeros(moment_size(&self.table) + 8)
-        cdef Py_ssize_t[::1] leads = np.empty(self.n_params, np.intp)
-        with nogil:
-            for i in range(fits.shape[0]):
-                pilot.elemental_fit(
-                    &self.table, &pool[0], pool.shape[0], &leads[0], &seed, aligned(&space[0]),
-                    &fits[i, 0],
-                )
-                fits[i, self.n_params] = 0.0
-
-    def refine(
-        self, double[:, ::1] fits, const double[::1] trust, double floor, bint absolute,
-        int n_steps, double tolerance,
-    ):
-        """Improve fits in place. Each is its coefficients and then its scale, or 0 if unknown."""
-        require(fits.shape[1] == self.n_params + 1 and self.n_rows > self.n_params)
-        cdef Py_ssize_t size = moment_size(&self.table) + moment_stride(&self.table), i
-        cdef double[::1] memory = np.empty(size + self.n_rows + 8)
-        cdef BlockSpace space
-        cdef pilot.Pilot state = pilot.Pilot(
-            &self.table, <Block*>aligned(&space), aligned(&memory[0]), aligned(&memory[size]),
-            optional(trust, self.n_rows), floor,
-        )
-        require(state.trust != NULL and not self.streamed)
-        cdef double scale = 1.0
-        with nogil:
-            for i in range(fits.shape[0]):
-                scale = pilot.refine(
-                    &state, &fits[i, 0], fits[i, self.n_params] or scale, absolute, n_steps,
-                    tolerance,
-                )
-                fits[i, self.n_params] = scale
-
     def residuals(
         self, const double[::1] coefficients, double precision, Py_ssize_t start, double[::1] out
     ):
         """Write precision * y - x . coefficients from row `start` on. `out` may be y itself."""
         require(coefficients.shape[0] >= self.n_params and 0 <= start <= self.n_rows - out.shape[0])
-        cdef double[BLOCK] buffer
-        cdef Py_ssize_t i, count, done = 0
-        cdef Reader reader = Reader(self, start)
-        with nogil:
-            while done < out.shape[0]:
-                count = block_size(done, out.shape[0])
-                loading.fetch(&reader.table, start + done)
-                residuals(&reader.table, start + done, count, &coefficients[0], precision, buffer)
-                for i in range(count):
-                    out[done + i] = clip(buffer[i], 1e100)
-                done += count
-                breathe(done // BLOCK, BLOCK * (10 * self.n_params + 100))
-        reader.close()
+        cdef ResidualPass task = ResidualPass.__new__(ResidualPass)
+        task.rows, task.coefficients, task.precision = self, &coefficients[0], precision
+        task.first, task.out = start, first_of(out)
+        over_segments(self, out.shape[0], task)
 
     cdef likelihood.Objective objective(self, tuple law, int link, const double[::1] theta):
         require(theta.shape[0] == self.n_params + 2)
@@ -424,7 +328,7 @@ cdef class Rows:
         result.table, result.link = &self.table, link
         result.law = laws.Law(law[0], law[1], law[2], law[3])
         result.theta, result.reference, result.cautious = &theta[0], NULL, False
-        result.gradient_only = False
+        result.gradient_only = result.border_only = False
         result.outcomes = optional(self.outcomes, self.n_rows)
         require(result.law.kind < laws.POISSON or result.outcomes != NULL)
         return result
@@ -464,30 +368,19 @@ cdef class Rows:
 
         The suspicion is the sum of (1 - share)^2 over the rows that count.
         """
-        cdef likelihood.Objective objective = self.objective(law, likelihood.MIXTURE, theta)
-        cdef double[6] sums
-        cdef BlockSpace space
-        cdef Block* block = <Block*>aligned(&space)
-        cdef Reader reader = Reader(self)
-        objective.table = &reader.table
-        with nogil:
-            likelihood.power_sums(&objective, block, sums)
-        reader.close()
+        cdef Pass sweeper = Pass(self)
+        sweeper.objective = self.objective(law, likelihood.MIXTURE, theta)
+        sums = over_segments(self, self.n_rows, sweeper.power_sums, _add_tuples)
         cdef double count = sums[0] + 1e-100
         return count, sums[2] / count + 1e-100, sums[3] / count, sums[4] / count, sums[5]
 
     def totals(self, tuple law, int link, const double[::1] theta):
         """Return the objective, the sums of the shares, squared scores and curvatures, and the
         score test of the first coefficient."""
-        cdef likelihood.Objective objective = self.objective(law, link, theta)
         require(link == likelihood.PLAIN)
-        cdef double[6] sums
-        cdef BlockSpace space
-        cdef Reader reader = Reader(self)
-        objective.table = &reader.table
-        with nogil:
-            likelihood.score_sums(&objective, <Block*>aligned(&space), sums)
-        reader.close()
+        cdef Pass sweeper = Pass(self)
+        sweeper.objective = self.objective(law, link, theta)
+        sums = over_segments(self, self.n_rows, sweeper.score_sums, _add_tuples)
         return sums[0], sums[1], sums[2], sums[3], sums[4] * sums[4] / (sums[5] + 1e-300)
 
     def gradient(self, tuple law, const double[::1] theta):
@@ -499,13 +392,25 @@ cdef class Rows:
         sweeper.run(first_of(sums))
         return sums[moment_size(&self.table) + likelihood.VALUE], sums[:self.n_params]
 
+    def sums(self, tuple law, int link, const double[::1] theta, bint cautious, bint border_only):
+        """Return the sums that a step of `climb` needs. Those of a table's parts add up."""
+        require(link != likelihood.DUEL)
+        cdef Pass sweeper = Pass(self)
+        sweeper.objective = self.objective(law, link, theta)
+        sweeper.objective.cautious, sweeper.objective.border_only = cautious, border_only
+        result = np.empty(sweeper.size)
+        sweeper.run(first_of(result))
+        return result
+
     def climb(
         self, tuple law, int link, double[::1] theta, tuple limits, double tolerance,
-        double bar=-INFINITY, const double[::1] reference=None,
+        double bar=-INFINITY, const double[::1] reference=None, total=None,
     ):
         """Maximise the objective in place by damped Newton steps. Return it and the last gain.
 
-        Stop at a predicted gain under `tolerance`, or once `bar` is out of reach.
+        Stop at a predicted gain under `tolerance`, or once `bar` is out of reach. A wide table
+        keeps its first Hessian for as long as the steps make headway. If the rows are elsewhere,
+        `total` takes a function of a table, and returns its sum over the parts.
         """
         cdef Pass sweeper = Pass(self)
         cdef likelihood.Objective* objective = &sweeper.objective
@@ -514,30 +419,44 @@ cdef class Rows:
         require(link != likelihood.DUEL or reference is not None)
         cdef newton.Limits bounds = newton.Limits(limits[0], limits[1], limits[2], limits[3])
         cdef Py_ssize_t tau = self.n_params, stride = moment_stride(&self.table)
-        cdef double[::1] memory = np.zeros(sweeper.size + 4 * stride + 8)
+        cdef bint keeping = tau >= newton.WIDE and link != likelihood.DUEL
+        cdef double[::1] memory = np.zeros(
+            sweeper.size + 4 * stride + 8 + keeping * tau * tau
+        )
         cdef double* moments = aligned(&memory[4 * stride])
         cdef double* origin = &memory[0]
         cdef double* step = origin + stride
         cdef double* gradient = step + stride
-        cdef double value, best = -INFINITY, gain = 0.0, length = 0.0
+        cdef double value, best = -INFINITY, gain = 0.0, length = 0.0, last_gain
         cdef int _
         memcpy(origin, &theta[0], 8 * (tau + 2))
         for _ in range(newton.MAX_PASSES):
             newton.move(origin, step, length, tau, &bounds, &theta[0])
-            sweeper.run(moments)
+            if total is None:
+                sweeper.run(moments)
+            else:
+                flags = objective.cautious, objective.border_only
+                sums = total(methodcaller("sums", law, link, np.array(theta), *flags))
+                memcpy(moments, optional(sums, sweeper.size), 8 * sweeper.size)
             value = newton.objective_value(objective, &bounds, moments)
             if not value >= best - 1e-13 * fabs(best):
+                keeping = objective.border_only = False
                 length = newton.shorten(length, gain, value - best)
                 if not length * gain > 0.01 * tolerance:
                     break
                 continue
             best = value
             memcpy(origin, &theta[0], 8 * (tau + 2))
+            if keeping:
+                newton.share_curvature(objective, moments, moments + sweeper.size)
+            last_gain = gain if objective.border_only else INFINITY
             newton.assemble(objective, &bounds, moments, gradient)
             with nogil:
                 gain = newton.newton_step(objective, moments, gradient, step, gradient + stride)
             if gain < 0.0:
-                objective.cautious, length = True, 0.0
+                objective.cautious, length = not objective.border_only, 0.0
+                keeping = keeping and not objective.border_only
+                objective.border_only = False
                 continue
             length = lesser(1.0, 4.0 * length) if length else 1.0
             if best + 4.0 * gain + 10.0 < bar:
@@ -547,6 +466,8 @@ cdef class Rows:
                 return best + gain, gain
             if gain < 0.03 * tolerance:
                 break
+            keeping = keeping and newton.HEADWAY * gain < last_gain
+            objective.border_only = keeping and not objective.cautious
             objective.cautious = False
         memcpy(&theta[0], origin, 8 * (tau + 2))
         return best, greater(gain, 0.0)

@@ -1,5 +1,31 @@
 # Entry points of the screen: gaps in sizes, leverage, and what predicts a scale.
 
+include "loading.pxi"
+include "pilot.pxi"
+
+
+def quantile(const double[::1] values, double share):
+    """Return a quantile of some values, interpolated as by NumPy."""
+    cdef Py_ssize_t count = values.shape[0], rank = <Py_ssize_t>(share * (count - 1)), i
+    require(count > 0 and 0.0 <= share <= 1.0)
+    cdef double[::1] copy = np.empty(count)
+    cdef double low, high = INFINITY, part = share * (count - 1) - rank
+    with nogil:
+        memcpy(&copy[0], &values[0], 8 * count)
+        low = ranks.select_rank(&copy[0], count, rank)
+        for i in range(rank + 1, count):
+            high = lesser(high, copy[i])
+    return (1.0 - part) * low + part * high if part else low
+
+
+def least_gap(const double[::1] ordered):
+    """Return the least gap between rising values, over their range. It is 0 if they have none."""
+    cdef Py_ssize_t count = ordered.shape[0], i
+    cdef double least = INFINITY
+    for i in range(1, count):
+        least = lesser(least, 0.5 * ordered[i] - 0.5 * ordered[i - 1])
+    return least / (0.5 * ordered[count - 1] - 0.5 * ordered[0]) if 0.0 < least < INFINITY else 0.0
+
 
 def tally_sizes(const double[::1] values, double side=0.0, double floor=0.0):
     """Return the histogram of the sizes on one side of 0, or on both. Small ones count as floor.
@@ -20,25 +46,32 @@ cdef gaps.Rule read_rule(tuple rule):
     return gaps.Rule(rule[0], rule[1], rule[2], rule[3], rule[4])
 
 
-def gapped_columns(Rows rows not None, tuple rule):
-    """Return the stored columns whose sizes have a gap."""
-    cdef gaps.Rule own = read_rule(rule)
-    cdef int64_t[:, ::1] counts = np.zeros(
-        (rows.n_params - rows.n_implicit, gaps.N_BINS + 1), np.int64
-    )
-    cdef Reader reader = Reader(rows)
-    cdef Py_ssize_t j, start = 0
+def _tally_columns(Rows rows not None, span):
+    result = np.zeros((rows.n_params - rows.n_implicit, gaps.N_BINS + 1), np.int64)
+    cdef int64_t[:, ::1] counts = result
+    cdef Py_ssize_t j, start = span.start, stop = span.stop
+    cdef Reader reader = Reader(rows, start)
     with nogil:
-        while start < rows.n_rows:
+        while start < stop:
             loading.fetch(&reader.table, start)
             for j in range(counts.shape[0]):
                 gaps.tally(
-                    column(&reader.table, rows.n_implicit + j, start),
-                    block_size(start, rows.n_rows), 0.0, 0.0, &counts[j, 0],
+                    column(&reader.table, rows.n_implicit + j, start), block_size(start, stop),
+                    0.0, 0.0, &counts[j, 0],
                 )
             breathe(start // BLOCK, 50 * BLOCK * rows.n_params)
             start += BLOCK
     reader.close()
+    return result
+
+
+def gapped_columns(Rows rows not None, tuple rule):
+    """Return the stored columns whose sizes have a gap."""
+    cdef gaps.Rule own = read_rule(rule)
+    cdef int64_t[:, ::1] counts = over_segments(
+        rows, rows.n_rows, partial(_tally_columns, rows), iadd
+    )
+    cdef Py_ssize_t j
     return [
         j for j in range(counts.shape[0])
         if gaps.next_gap(&counts[j, 0], gaps.N_BINS, 0, rows.n_rows, &own)
@@ -62,18 +95,68 @@ def find_cuts(const int64_t[::1] counts, tuple rule):
     return result
 
 
-cdef void whiten_block(
-    const double* upper, Py_ssize_t size, Py_ssize_t stride, const double* inverse_pivots,
-    double* columns, Py_ssize_t step, Py_ssize_t count,
-) noexcept nogil:
-    """Replace each column by its residual on the earlier ones, given the output of factor()."""
-    cdef Py_ssize_t j, k
-    for j in range(size):
-        for k in range(j):
-            add_scaled(
-                columns + j * step, -upper[k * stride + j] * inverse_pivots[k], columns + k * step,
-                count,
+def least_beyond_chance(
+    const double[::1] ordered, double squares, Py_ssize_t n_rows, Py_ssize_t n_params, double level
+):
+    """Return the least of some rising distances that is far off for more reason than that those
+    were the worst rows, or infinity.
+
+    With few rows to spare, some choice of suspects always leaves a near-perfect fit. So the k
+    furthest must pass an F test, with Bonferroni's correction for the ways to pick k rows.
+    `squares` is the sum of the squared misfits of the rows that are not suspects.
+    """
+    cdef Py_ssize_t count = ordered.shape[0], k
+    cdef double square, evidence, ways = lgamma(n_rows + 1.0) - lgamma(count + 1.0)
+    require(count <= n_rows)
+    ways -= lgamma(n_rows - count + 1.0)
+    for k in range(count, 0, -1):
+        square = ordered[count - k] * ordered[count - k]
+        evidence = log(squares + k * square + 1e-300) - log(squares + 1e-300)
+        if 0.5 * (n_rows - k - n_params) * evidence > ways - log(level):
+            return ordered[count - k]
+        squares += square
+        ways -= log((n_rows + 1.0 - k) / k)
+    return INFINITY
+
+
+def _sum_gram(Rows rows not None, span):
+    """Return the moments of some rows by their counts, and a spare row."""
+    cdef Py_ssize_t stride = moment_stride(&rows.table), count, start = span.start, stop = span.stop
+    result = np.zeros((LINEAR + stride + 1) * stride)
+    cdef double* moments = first_of(result)
+    cdef BlockSpace space
+    cdef Block* block = <Block*>aligned(&space)
+    cdef Reader reader = Reader(rows, start)
+    cdef const double* counts = reader.table.counts
+    with nogil:
+        fill(block.first, 0.0, BLOCK)
+        fill(block.second, 0.0, BLOCK)
+        while start < stop:
+            count = block_size(start, stop)
+            loading.fetch(&reader.table, start)
+            memcpy(block.weight, counts + start if counts else reader.table.ones, 8 * count)
+            add_moments(&reader.table, start, count, rows.n_params, block, moments)
+            start += BLOCK
+    reader.close()
+    return result
+
+
+def _write_leverages(Rows rows not None, const double[::1] factored, double[::1] out, span):
+    """`factored` has the inverse pivots, and the factor in place of the second moments."""
+    cdef Py_ssize_t size = rows.n_params, start = span.start, stop = span.stop
+    cdef double[::1] strip = np.empty(strip_size(&rows.table))
+    cdef Reader reader = Reader(rows, start)
+    with nogil:
+        while start < stop:
+            loading.fetch(&reader.table, start)
+            block_leverages(
+                &reader.table, start, block_size(start, stop),
+                &factored[LINEAR * moment_stride(&rows.table)], &factored[0], aligned(&strip[0]),
+                &out[start],
             )
+            breathe(start // BLOCK, BLOCK * (2 * size * size + 100))
+            start += BLOCK
+    reader.close()
 
 
 def leverages(Rows fitted not None, Rows new not None):
@@ -82,156 +165,170 @@ def leverages(Rows fitted not None, Rows new not None):
     It is huge along any direction that the fitted rows say nothing of.
     """
     require(fitted.n_params == new.n_params and fitted.n_implicit == new.n_implicit)
-    cdef Py_ssize_t size = new.n_params, stride = moment_stride(&new.table), i, j, count, start = 0
-    cdef double[:, ::1] moments = np.zeros((LINEAR + stride + 1, stride))
-    cdef double[:, ::1] columns = np.empty((size, BLOCK))
-    result = np.zeros(new.n_rows)
-    cdef double[::1] out = result
-    cdef BlockSpace space
-    cdef Block* block = <Block*>aligned(&space)
-    cdef Reader old = Reader(fitted), reader = Reader(new)
-    cdef const double* counts = old.table.counts
+    cdef Py_ssize_t size = new.n_params, stride = moment_stride(&new.table), j
+    moments = over_segments(fitted, fitted.n_rows, partial(_sum_gram, fitted), iadd)
+    cdef double* pivots = first_of(moments)
+    cdef double* gram = pivots + LINEAR * stride
     with nogil:
-        fill(block.first, 0.0, BLOCK)
-        fill(block.second, 0.0, BLOCK)
-        while start < old.table.n_rows:
-            count = block_size(start, old.table.n_rows)
-            loading.fetch(&old.table, start)
-            memcpy(block.weight, counts + start if counts else old.table.ones, 8 * count)
-            add_moments(&old.table, start, count, size, block, &moments[0, 0])
-            start += BLOCK
         for j in range(size):
-            moments[LINEAR + j, j] += 1e-13 * moments[LINEAR + j, j] + 1e-20
-        factor(&moments[LINEAR, 0], size, stride, 0.0, &moments[0, 0])
-        start = 0
-        while start < new.n_rows:
-            count = block_size(start, new.n_rows)
-            loading.fetch(&reader.table, start)
-            for j in range(size):
-                memcpy(&columns[j, 0], column(&reader.table, j, start), 8 * count)
-            whiten_block(
-                &moments[LINEAR, 0], size, stride, &moments[0, 0], &columns[0, 0], BLOCK, count
-            )
-            for j in range(size):
-                for i in range(count):
-                    out[start + i] += columns[j, i] * columns[j, i] * moments[0, j]
-            breathe(start // BLOCK, BLOCK * (2 * size * size + 100))
-            start += BLOCK
-    old.close()
-    reader.close()
+            gram[j * stride + j] += 1e-13 * gram[j * stride + j] + 1e-20
+        factor(gram, size, stride, 0.0, pivots)
+    result = np.empty(new.n_rows)
+    over_segments(new, new.n_rows, partial(_write_leverages, new, moments, result))
     return result
 
 
-def lopsided_direction(const double[:, :] columns):
-    """Return weights on some columns, along which their rows have the longest tail.
+cdef void write_projections(const Table* table, const double* weights, double* out) noexcept nogil:
+    """Write x . weights for each row of a stored table."""
+    cdef Py_ssize_t i, start = 0
+    while start < table.n_rows:
+        residuals(table, start, block_size(start, table.n_rows), weights, 0.0, out + start)
+        start += BLOCK
+    for i in range(table.n_rows):
+        out[i] = -out[i]
+
+
+def lopsided_direction(Rows sample not None):
+    """Return weights on the stored columns along which the rows have the longest tail, the rows'
+    median along it, and their distances from that.
 
     A cluster lies that way whatever the correlation of the columns, after Peña and Prieto (2001).
     The search starts from the rows of high leverage, which find a small cluster, and from the
     means, which point to a large one since the medians are near 0. Columns with two values get no
     weight, or a rare level would be taken for the cluster.
     """
-    cdef Py_ssize_t size = columns.shape[0], count = columns.shape[1], i, j, k, n_inside, _
-    cdef Py_ssize_t stride = (size + 7) // 8 * 8
-    cdef double[:, ::1] z = np.empty((size + 2, count)), gram = np.zeros((size + 2, stride))
-    cdef double* along = &z[size, 0]
-    cdef double* pulls = &z[size + 1, 0]
-    cdef double* pivots = &gram[size, 0]
-    cdef double low, high, mean, first, second
-    result = np.zeros(size)
-    cdef double[::1] weights = result
+    cdef Py_ssize_t size = sample.n_params - sample.n_implicit, count = sample.n_rows
+    require(size > 0 and not sample.streamed)
+    cdef Rows centred = Rows(size, count, 0)
+    cdef Py_ssize_t stride = moment_stride(&centred.table), i, j, n_inside, _
+    cdef double low, high, mean, first, second, middle
+    cdef double* z
+    direction, distances, memory = np.empty(size), np.zeros(count), np.empty(count)
+    cdef double* weights = first_of(direction)
+    cdef double* along = first_of(distances)
+    cdef double* pulls = first_of(memory)
     with nogil:
-        fill(along, 0.0, 2 * count)
+        fill(<double*>centred.table.response, 0.0, count)
         for j in range(size):
+            z, low, high, n_inside = centred.stored(j), INFINITY, -INFINITY, 0
+            memcpy(z, sample.stored(j), 8 * count)
+            loading.widen_range(z, count, &low, &high)
             for i in range(count):
-                z[j, i] = columns[j, i]
-            low, high, n_inside = INFINITY, -INFINITY, 0
-            loading.widen_range(&z[j, 0], count, &low, &high)
+                n_inside += (z[i] > low) & (z[i] < high)
+            mean = total(z, count) / count
             for i in range(count):
-                n_inside += (z[j, i] > low) & (z[j, i] < high)
-            mean = total(&z[j, 0], count) / count
-            for i in range(count):
-                z[j, i] = z[j, i] - mean if n_inside else 0.0
-            add_scaled(along, mean, &z[j, 0], count)
-            for k in range(j + 1):
-                gram[k, j] = dot(&z[k, 0], &z[j, 0], count)
-            breathe(j, size * count)
-        factor(&gram[0, 0], size, stride, 1e-9, pivots)
-        for k in range((count + BLOCK - 1) // BLOCK):
-            i = k * BLOCK
-            whiten_block(&gram[0, 0], size, stride, pivots, &z[0, i], count, block_size(i, count))
-            breathe(k, BLOCK * size * size)
-        for j in range(size):
-            for i in range(count):
-                pulls[i] += z[j, i] * z[j, i] * pivots[j]
+                z[i] = z[i] - mean if n_inside else 0.0
+            add_scaled(along, mean, z, count)
+    moments = _sum_gram(centred, slice(0, count))
+    cdef double* pivots = first_of(moments)
+    with nogil:
+        factor(pivots + LINEAR * stride, size, stride, 1e-9, pivots)
+    _write_leverages(centred, moments, memory, slice(0, count))
+    with nogil:
         for i in range(count):
             along[i] = greater(along[i], 0.0) * greater(along[i], 0.0)
         add_scaled(pulls, total(pulls, count) / (total(along, count) + 1e-300), along, count)
         for _ in range(5):
-            fill(along, 0.0, count)
-            for j in range(size):
-                weights[j] = dot(&z[j, 0], pulls, count) * pivots[j]
-                add_scaled(along, weights[j], &z[j, 0], count)
+            fill(weights, 0.0, size)
+            add_products(&centred.table, 0, count, size, pulls, weights)
+            solve(pivots + LINEAR * stride, size, stride, pivots, weights)
+            write_projections(&centred.table, weights, along)
             first = 1.0 / sqrt(dot(along, along, count) + 1e-300)
             for i in range(count):
                 pulls[i] = (first * along[i]) * (first * along[i])
             second = first if dot(pulls, along, count) > 0.0 else -first
             for i in range(count):
                 pulls[i] = pulls[i] if second * along[i] > 0.0 else 0.0
-        for j in range(size - 1, -1, -1):  # from the whitened columns back to the given ones
+        fill(along, 0.0, count)
+        for j in range(size):
             weights[j] *= first * sqrt(<double>count)
-            for k in range(j + 1, size):
-                weights[j] -= gram[j, k] * pivots[j] * weights[k]
-    return result
+            add_scaled(along, weights[j], sample.stored(j), count)
+        memcpy(pulls, along, 8 * count)
+        middle = ranks.select_rank(pulls, count, count // 2)
+        for i in range(count):
+            along[i] -= middle
+    return direction, middle, distances
+
+
+cdef void write_features(
+    const double[:, :] columns, Py_ssize_t j, double* compressed, double* roots
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(columns.shape[1]):
+        compressed[i] = columns[j, i]
+    for i in range(columns.shape[1]):
+        roots[i] = sqrt(fabs(compressed[i]))
+    for i in range(columns.shape[1]):
+        compressed[i] = fast_log(1.0 + fabs(compressed[i])) * (1.0 if compressed[i] > 0.0 else -1.0)
 
 
 def scale_features(const double[:, :] columns):
     """Return each column, compressed so that a skewed one is like its log, and then the roots of
     their sizes."""
-    cdef Py_ssize_t size = columns.shape[0], count = columns.shape[1], i, j
-    result = np.empty((2 * size, count))
+    cdef Py_ssize_t size = columns.shape[0], j
+    result = np.empty((2 * size, columns.shape[1]))
     cdef double[:, ::1] out = result
     with nogil:
         for j in range(size):
-            for i in range(count):
-                out[j, i] = columns[j, i]
-            for i in range(count):
-                out[size + j, i] = sqrt(fabs(out[j, i]))
-            for i in range(count):
-                out[j, i] = fast_log(1.0 + fabs(out[j, i])) * (1.0 if out[j, i] > 0.0 else -1.0)
+            write_features(columns, j, &out[j, 0], &out[size + j, 0])
     return result
 
 
+cdef struct Side:
+    # The errors on one side of a fit.
+    double* inside  # 1 for each of them, and 0 for the other rows
+    double* sizes  # less their mean
+    double count, variance
+
+
+cdef double weaker_score(
+    const Side* sides, const double* feature, Py_ssize_t count, double* squares
+) noexcept nogil:
+    cdef double[2] z
+    cdef double spread
+    cdef Py_ssize_t i, k
+    for i in range(count):
+        squares[i] = feature[i] * feature[i]
+    for k in range(2):
+        spread = dot(squares, sides[k].inside, count)
+        spread -= dot(feature, sides[k].inside, count) ** 2 / sides[k].count
+        z[k] = dot(feature, sides[k].sizes, count) / (sqrt(fabs(spread) * sides[k].variance) + 1e-6)
+    return lesser(fabs(z[0]), fabs(z[1])) * (z[0] * z[1] > 0.0)
+
+
 def scale_evidence(
-    const double[:, ::1] features, const double[::1] errors, double most, double far
+    const double[:, :] features, const double[::1] errors, double most, double far, bint raw=False
 ):
     """Return each feature's z-score against the errors' sizes, on the side where it is the weaker.
 
-    Sizes count up to `most`, and errors beyond `far` not at all. A zero is on both sides.
-    The two scores must agree in sign.
+    Sizes count up to `most`, and errors beyond `far` not at all. A zero is on both sides. The two
+    scores must agree in sign. `raw` columns stand for their `scale_features`, which are not kept.
     """
-    cdef Py_ssize_t count = errors.shape[0], i, j, side
-    require(features.shape[1] == count and count > 0)
-    result = np.empty(features.shape[0])
+    cdef Py_ssize_t count = errors.shape[0], width = features.shape[0], i, j, k
+    require(features.shape[1] == count and count > 0 and (raw or features.strides[1] == 8))
+    result = np.empty(width * (1 + raw))
     cdef double[::1] out = result
-    cdef double[:, ::1] space = np.empty((3, count))
-    cdef double* inside = &space[0, 0]
-    cdef double* sizes = &space[1, 0]
-    cdef double* values = &space[2, 0]
-    cdef double size, n_inside, mean, variance, z
+    cdef double[:, ::1] space = np.empty((7, count))
+    cdef Side[2] sides
+    cdef Side* side
+    cdef double size, mean
     with nogil:
-        for side in range(2):
+        for k in range(2):
+            side = &sides[k]
+            side.inside, side.sizes = &space[k, 0], &space[2 + k, 0]
             for i in range(count):
-                size = errors[i] if side else -errors[i]
-                inside[i], sizes[i] = (size >= 0.0) & (size < far), clip(size, most)
-            n_inside = total(inside, count) + 1e-300
-            mean = dot(sizes, inside, count) / n_inside
+                size = errors[i] if k else -errors[i]
+                side.inside[i], side.sizes[i] = (size >= 0.0) & (size < far), clip(size, most)
+            side.count = total(side.inside, count) + 1e-300
+            mean = dot(side.sizes, side.inside, count) / side.count
             for i in range(count):
-                sizes[i] = (sizes[i] - mean) * inside[i]
-            variance = dot(sizes, sizes, count) / n_inside
-            for j in range(features.shape[0]):
-                for i in range(count):
-                    values[i] = features[j, i] * inside[i]
-                z = dot(values, values, count) - total(values, count) ** 2 / n_inside
-                z = dot(values, sizes, count) / (sqrt(fabs(z) * variance) + 1e-6)
-                out[j] = lesser(fabs(z), fabs(out[j])) * (z * out[j] > 0.0) if side else z
+                side.sizes[i] = (side.sizes[i] - mean) * side.inside[i]
+            side.variance = dot(side.sizes, side.sizes, count) / side.count
+        for j in range(width):
+            if raw:
+                write_features(features, j, &space[5, 0], &space[6, 0])
+                out[width + j] = weaker_score(sides, &space[6, 0], count, &space[4, 0])
+            out[j] = weaker_score(
+                sides, &space[5, 0] if raw else &features[j, 0], count, &space[4, 0]
+            )
     return result

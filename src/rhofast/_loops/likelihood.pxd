@@ -21,7 +21,8 @@ from rhofast._loops.laws cimport POISSON, Law, law_terms
 from rhofast._loops.loading cimport fetch
 from rhofast._loops.responses cimport response_terms
 from rhofast._loops.table cimport (
-    BLOCK, Block, Table, add_edge_moments, block_size, breathe, column, moment_size, residuals,
+    BLOCK, Block, Table, add_border, add_edge_moments, block_size, breathe, column, moment_size,
+    residuals,
 )
 from rhofast._loops.vector cimport (
     LANES, add_scaled, clip, dot, fast_exp, fast_log, fill, greater, total,
@@ -48,6 +49,7 @@ cdef struct Objective:
     int link
     bint cautious  # use a Hessian that is never indefinite
     bint gradient_only  # leave the second moments out
+    bint border_only  # leave out those between two design columns
     const double* theta
     const double* reference
     const double* outcomes  # y, for the law of a response
@@ -186,17 +188,21 @@ cdef inline int sweep(
             for j in range(table.n_params):
                 out[j] += dot(block.first, column(table, j, start), count)
             breathe(start // BLOCK, BLOCK * (10 * table.n_params + 100))
+        elif objective.border_only:
+            add_border(table, start, count, block, out)
         else:
             add_edge_moments(table, start, count, table.n_params + 1, block, out)
         start += BLOCK
 
 
-cdef inline void power_sums(const Objective* objective, Block* block, double* sums) noexcept nogil:
+cdef inline void power_sums(
+    const Objective* objective, Py_ssize_t start, Py_ssize_t stop, Block* block, double* sums
+) noexcept nogil:
     """Write the sums of share * z^k, for k from 0 to 4, then of (1 - share)^2 where counted."""
-    cdef Py_ssize_t i, k, count, start = 0
+    cdef Py_ssize_t i, k, count
     fill(sums, 0.0, 6)
-    while start < objective.table.n_rows:
-        count = block_size(start, objective.table.n_rows)
+    while start < stop:
+        count = block_size(start, stop)
         link_terms(objective, start, count, block)
         add_scaled(block.first, -1.0, block.share, count)
         sums[5] += dot(block.first, block.first, count)
@@ -207,16 +213,18 @@ cdef inline void power_sums(const Objective* objective, Block* block, double* su
         start += BLOCK
 
 
-cdef inline void score_sums(const Objective* objective, Block* block, double* sums) noexcept nogil:
+cdef inline void score_sums(
+    const Objective* objective, Py_ssize_t start, Py_ssize_t stop, Block* block, double* sums
+) noexcept nogil:
     """Write a plain objective, and the sums of the shares, squared scores and curvatures.
 
     Then come the score in the first coefficient, and its variance.
     """
-    cdef Py_ssize_t i, count, start = 0
+    cdef Py_ssize_t i, count
     cdef const double* first_column
     fill(sums, 0.0, 6)
-    while start < objective.table.n_rows:
-        count = block_size(start, objective.table.n_rows)
+    while start < stop:
+        count = block_size(start, stop)
         link_terms(objective, start, count, block)
         sums[0] += total(block.weight, count)
         sums[1] += total(block.share, count)

@@ -7,6 +7,7 @@ relative: a becomes a (1 + step).
 """
 
 from libc.math cimport INFINITY, fabs, log
+from libc.string cimport memcpy
 
 from rhofast._loops.likelihood cimport DUEL, MIXTURE, N_COUNTED, SECONDS, SHARES, VALUE, Objective
 from rhofast._loops.table cimport LINEAR, factor, moment_size, moment_stride, solve
@@ -14,6 +15,8 @@ from rhofast._loops.vector cimport dot, fill, greater, lesser
 
 cdef enum:
     MAX_PASSES = 100
+    WIDE = 40  # coefficients, from which a pass for the whole Hessian costs several others
+    HEADWAY = 4  # the factor by which the gain must fall at each step, for a Hessian to be kept
 
 cdef struct Limits:
     double n_spent, min_precision, max_precision, max_chance
@@ -35,6 +38,20 @@ cdef inline void freeze(
     for k in range(size):
         hessian[j * stride + k] = hessian[k * stride + j] = 0.0
     hessian[j * stride + j], gradient[j] = 1.0, 0.0
+
+
+cdef inline void share_curvature(
+    const Objective* objective, double* moments, double* kept
+) noexcept nogil:
+    """Keep the second moments of the design, or put those kept in a pass that left them out."""
+    cdef Py_ssize_t size = objective.table.n_params, stride = moment_stride(objective.table), j
+    cdef double* own
+    for j in range(size):
+        own = moments + (LINEAR + j) * stride
+        if objective.border_only:
+            memcpy(own, kept + j * size, 8 * size)
+        else:
+            memcpy(kept + j * size, own, 8 * size)
 
 
 cdef inline void assemble(

@@ -8,20 +8,28 @@ from libc.math cimport INFINITY, exp, fabs, sqrt
 from libc.stdint cimport uint64_t
 
 from rhofast._loops.table cimport (
-    BLOCK, LINEAR, Block, Table, add_moments, block_size, breathe, column, factor, moment_size,
-    moment_stride, residuals, solve,
+    BLOCK, LINEAR, Block, Table, add_moments, add_products, block_size, breathe, column, factor,
+    moment_size, moment_stride, residuals, solve,
 )
 from rhofast._loops.vector cimport (
     add_scaled, add_scaled_vectors, clip, dot, fill, greater, lesser, to_bits, total,
 )
 
+cdef enum:
+    STALE = 16  # once the scale has fallen by this factor, the fit may be exact: factor afresh
+
 cdef struct Pilot:
     const Table* table
     Block* block
-    double* moments  # moment_size() + moment_stride() doubles
+    double* moments  # moment_size() + 2 * moment_stride() doubles
     double* residuals  # one for each row
     const double* trust  # one for each row: how much it counts in least-absolute steps
     double floor  # a scale this small is an exact fit
+    # Lazy steps keep an earlier factorisation, so that each costs n p instead of n p^2.
+    bint lazy
+    double factored_at  # the reach of the weights that were last factored; infinite if none were
+    double* change  # what the new direction, and the last lazy step, add to each fitted value
+    double* last_change
 
 
 cdef inline double s_reach(double scale) noexcept nogil:
@@ -141,21 +149,127 @@ cdef inline double reweight(
     return sqrt(greater(fall, 0.0) / table.n_rows) / reach
 
 
+cdef inline double reweight_lazily(
+    const Pilot* pilot, double* coefficients, double reach, bint absolute
+) except? -9 nogil:
+    """As reweight, but by conjugate gradients, with the last factorisation as preconditioner.
+
+    The weighted squares are minimised over the plane of the new direction and the last step, so
+    the objective falls however stale the factorisation is.
+    """
+    cdef const Table* table = pilot.table
+    cdef Block* block = pilot.block
+    cdef Py_ssize_t size = table.n_params, stride = moment_stride(table), i, count, start = 0
+    cdef double* direction = pilot.moments
+    cdef double* pivots = pilot.moments + moment_size(table)
+    cdef double* last_step = pivots + stride
+    cdef double* new
+    cdef double* old
+    cdef double new_new = 0.0, new_old = 0.0, old_old = 0.0, new_pull = 0.0, old_pull = 0.0
+    fill(direction, 0.0, size)
+    while start < table.n_rows:
+        count = block_size(start, table.n_rows)
+        weigh(pilot.residuals + start, pilot.trust + start, count, reach, absolute, block)
+        add_products(table, start, count, size, block.first, direction)
+        start += BLOCK
+    solve(pilot.moments + LINEAR * stride, size, stride, pivots, direction)
+    start = 0
+    while start < table.n_rows:
+        count = block_size(start, table.n_rows)
+        new, old = pilot.change + start, pilot.last_change + start
+        weigh(pilot.residuals + start, pilot.trust + start, count, reach, absolute, block)
+        residuals(table, start, count, direction, 0.0, new)
+        for i in range(count):
+            new[i] = -new[i]
+            block.second[i], block.z[i] = block.weight[i] * new[i], block.weight[i] * old[i]
+        new_new += dot(block.second, new, count)
+        new_old += dot(block.second, old, count)
+        old_old += dot(block.z, old, count)
+        new_pull += dot(block.first, new, count)
+        old_pull += dot(block.first, old, count)
+        breathe(start // BLOCK, 20 * BLOCK * size)
+        start += BLOCK
+    cdef double overlap = new_old / new_new, rest = old_old - overlap * new_old
+    cdef double keep = (old_pull - overlap * new_pull) / rest if rest > 1e-6 * old_old else 0.0
+    cdef double length = new_pull / new_new - overlap * keep
+    cdef double fall = length * new_pull + keep * old_pull
+    if not fabs(fall) < INFINITY:
+        return 0.0
+    for i in range(size):
+        last_step[i] = length * direction[i] + keep * last_step[i]
+        coefficients[i] += last_step[i]
+    for i in range(table.n_rows):
+        pilot.last_change[i] = length * pilot.change[i] + keep * pilot.last_change[i]
+        pilot.residuals[i] -= pilot.last_change[i]
+    return sqrt(greater(fall, 0.0) / table.n_rows) / reach
+
+
 cdef inline double refine(
-    const Pilot* pilot, double* coefficients, double scale, bint absolute, int n_steps,
+    Pilot* pilot, double* coefficients, double scale, bint absolute, int n_steps,
     double tolerance,
 ) except? -9 nogil:
     """Descend towards an S-estimate, or the least-absolute fit, and return its scale."""
     cdef int _
-    cdef double moved
+    cdef double moved, reach
+    cdef const Table* table = pilot.table
+    if pilot.lazy:
+        fill(pilot.last_change, 0.0, table.n_rows)
+        fill(pilot.moments + moment_size(table) + moment_stride(table), 0.0, table.n_params)
     update_residuals(pilot, coefficients)
     scale = m_scale(pilot, scale, 0.3)
     for _ in range(n_steps):
-        moved = reweight(pilot, coefficients, s_reach(greater(scale, pilot.floor)), absolute)
+        reach = s_reach(greater(scale, pilot.floor))
+        if pilot.lazy and STALE * reach > pilot.factored_at:
+            moved = reweight_lazily(pilot, coefficients, reach, absolute)
+        else:
+            moved, pilot.factored_at = reweight(pilot, coefficients, reach, absolute), reach
         scale = m_scale(pilot, scale, 0.1)
         if moved < tolerance:
             break
     return scale
+
+
+cdef inline void swap_fits(double* fits, Py_ssize_t size, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+    cdef double* first = fits + a * (size + 1)
+    cdef double* second = fits + b * (size + 1)
+    cdef Py_ssize_t j
+    for j in range(size + 1):
+        first[j], second[j] = second[j], first[j]
+
+
+cdef inline Py_ssize_t rank_fits(
+    double* fits, Py_ssize_t size, Py_ssize_t count, Py_ssize_t n_kept
+) noexcept nogil:
+    """Bring the fits of least scale to the front, in order, and return their number.
+
+    A fit is `size` coefficients and then its scale.
+    """
+    cdef Py_ssize_t i, k, best
+    for k in range(min(n_kept, count)):
+        best = k
+        for i in range(k + 1, count):
+            best = i if fits[i * (size + 1) + size] < fits[best * (size + 1) + size] else best
+        swap_fits(fits, size, k, best)
+    return min(n_kept, count)
+
+
+cdef inline Py_ssize_t keep_distinct(double* fits, Py_ssize_t size, Py_ssize_t count) noexcept nogil:
+    """Bring to the front the fits that have a chance and lie a scale apart. Return their number."""
+    rank_fits(fits, size, count, count)
+    cdef Py_ssize_t i, j, k, n_kept = 1
+    cdef double least = fits[size], nearest, gap, square
+    for i in range(1, count):
+        nearest = INFINITY
+        for k in range(n_kept):
+            square = 0.0
+            for j in range(size + 1):
+                gap = fits[i * (size + 1) + j] - fits[k * (size + 1) + j]
+                square += gap * gap
+            nearest = lesser(nearest, sqrt(square))
+        if fits[i * (size + 1) + size] < 1.5 * least and nearest > least:
+            swap_fits(fits, size, n_kept, i)
+            n_kept += 1
+    return n_kept
 
 
 cdef inline uint64_t next_random(uint64_t* state) noexcept nogil:

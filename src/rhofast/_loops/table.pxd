@@ -8,15 +8,18 @@ once and everything else stays in the first-level cache.
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport fabs
+from libc.string cimport memcpy
 
 from rhofast._loops.vector cimport (
-    Register, add_scaled, add_scaled_vectors, fill, register_width, sum_lanes, zero_register,
+    WIDTH, Register, add_scaled, add_scaled_vectors, dot, fill, register_width, sum_lanes,
+    zero_register,
 )
 
 cdef enum:
     BLOCK = 256
     SPARE = 4  # the response, and what a tile can write past it
     LINEAR = 2  # rows of first moments, which come before the second moments
+    STRIP = 8  # registers of rows whose leverages are found together
 
 cdef struct Source:
     # The caller's X, and what turns it into stored columns.
@@ -107,6 +110,16 @@ cdef inline void residuals(
         j += 1
 
 
+cdef inline void add_products(
+    const Table* table, Py_ssize_t start, Py_ssize_t count, Py_ssize_t n_columns,
+    const double* values, double* out,
+) noexcept nogil:
+    """Add the product of a block's values with each of the first n_columns columns."""
+    cdef Py_ssize_t j
+    for j in range(n_columns):
+        out[j] += dot(values, column(table, j, start), count)
+
+
 cdef inline void add_tile(
     const double** left, const double** right, Py_ssize_t count, double* out, Py_ssize_t stride
 ) noexcept nogil:
@@ -165,6 +178,34 @@ cdef inline int add_moments(
     add_tiles(table, start, count, n_columns, n_columns, block, out)
 
 
+cdef inline int add_border(
+    const Table* table, Py_ssize_t start, Py_ssize_t count, Block* block, double* out
+) except -1 nogil:
+    """As add_moments with the response, but of the second moments only the response's column."""
+    cdef const double* response = table.response + start
+    cdef const double* left[3]
+    cdef const double* right[4]
+    cdef double[3][4] sums
+    cdef Py_ssize_t stride = moment_stride(table), padded = (count + 7) // 8 * 8
+    cdef Py_ssize_t last = table.n_params, i, j, k = 0
+    for i in range(count, padded):
+        block.weight[i] = block.first[i] = block.second[i] = 0.0
+    for i in range(count):
+        block.weight[i] *= response[i]
+    left[0], left[1], left[2] = &block.first[0], &block.second[0], &block.weight[0]
+    breathe(start // BLOCK, BLOCK * (10 * last + 100))
+    while k <= last:
+        for j in range(4):
+            right[j] = column(table, min(k + j, last), start)
+        fill(&sums[0][0], 0.0, 12)
+        add_tile(left, right, padded, &sums[0][0], 4)
+        for j in range(min(4, last + 1 - k)):
+            out[k + j] += sums[0][j]
+            out[stride + k + j] += sums[1][j]
+            out[(LINEAR + k + j) * stride + last] += sums[2][j]
+        k += 4
+
+
 cdef inline int add_edge_moments(
     const Table* table, Py_ssize_t start, Py_ssize_t count, Py_ssize_t n_columns, Block* block,
     double* out,
@@ -219,18 +260,51 @@ cdef inline void solve(
     double* vector,
 ) noexcept nogil:
     """Solve in place with the output of factor(). Columns that it left out get zero."""
-    cdef Py_ssize_t j, k
+    cdef Py_ssize_t j
     cdef double value
     for j in range(size):
-        value = vector[j]
-        for k in range(j):
-            value -= upper[k * stride + j] * vector[k]
-        vector[j] = value * inverse_pivots[j]
+        vector[j] *= inverse_pivots[j]
+        add_scaled(vector + j + 1, -vector[j], upper + j * stride + j + 1, size - j - 1)
     for j in range(size - 1, -1, -1):
-        value = 0.0
-        for k in range(size - 1, j, -1):
-            value += upper[j * stride + k] * vector[k]
+        value = dot(upper + j * stride + j + 1, vector + j + 1, size - j - 1)
         vector[j] -= value * inverse_pivots[j]
+
+
+cdef inline Py_ssize_t strip_size(const Table* table) noexcept nogil:
+    """Return the room that block_leverages needs, with what aligning it takes."""
+    return table.n_params * STRIP * WIDTH + 8
+
+
+cdef inline void block_leverages(
+    const Table* table, Py_ssize_t start, Py_ssize_t count, const double* upper,
+    const double* inverse_pivots, double* strip, double* out,
+) noexcept nogil:
+    """Write x' G^-1 x for each row of a block, given the output of factor() for G.
+
+    Each column is replaced by its residual on the earlier ones, for a strip of rows at a time.
+    """
+    cdef Py_ssize_t stride = moment_stride(table), length = STRIP * register_width()
+    cdef Py_ssize_t i, j, k, taken, done = 0
+    cdef Register* scaled = <Register*>strip  # the residuals, over their pivots
+    cdef Register[STRIP] rest, sums
+    while done < count:
+        taken = min(length, count - done)
+        for i in range(STRIP):
+            sums[i] = zero_register()
+        for j in range(table.n_params):
+            memcpy(strip + j * length, column(table, j, start) + done, 8 * taken)
+            fill(strip + j * length + taken, 0.0, length - taken)
+        for j in range(table.n_params):
+            for i in range(STRIP):
+                rest[i] = scaled[j * STRIP + i]
+            for k in range(j):
+                for i in range(STRIP):
+                    rest[i] -= upper[k * stride + j] * scaled[k * STRIP + i]
+            for i in range(STRIP):
+                scaled[j * STRIP + i] = inverse_pivots[j] * rest[i]
+                sums[i] += rest[i] * scaled[j * STRIP + i]
+        memcpy(out + done, sums, 8 * taken)
+        done += length
 
 
 cdef inline void squared_norms(
