@@ -37,7 +37,9 @@ cdef class Reweighting:
         for i in range(self.state.table.n_rows):
             self.trust[i] = 1.0 / (1.0 + remoteness[i])
 
-    cdef int improve(self, double* fits, Py_ssize_t count, int n_steps, double still) except -1 nogil:
+    cdef int improve(
+        self, double* fits, Py_ssize_t count, int n_steps, double still
+    ) except -1 nogil:
         """Take bisquare steps from each fit. An unknown scale, 0, starts from the fit before."""
         cdef double scale = 1.0
         cdef Py_ssize_t _

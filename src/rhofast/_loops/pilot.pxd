@@ -229,7 +229,9 @@ cdef inline double refine(
     return scale
 
 
-cdef inline void swap_fits(double* fits, Py_ssize_t size, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+cdef inline void swap_fits(
+    double* fits, Py_ssize_t size, Py_ssize_t a, Py_ssize_t b
+) noexcept nogil:
     cdef double* first = fits + a * (size + 1)
     cdef double* second = fits + b * (size + 1)
     cdef Py_ssize_t j
@@ -253,7 +255,9 @@ cdef inline Py_ssize_t rank_fits(
     return min(n_kept, count)
 
 
-cdef inline Py_ssize_t keep_distinct(double* fits, Py_ssize_t size, Py_ssize_t count) noexcept nogil:
+cdef inline Py_ssize_t keep_distinct(
+    double* fits, Py_ssize_t size, Py_ssize_t count
+) noexcept nogil:
     """Bring to the front the fits that have a chance and lie a scale apart. Return their number."""
     rank_fits(fits, size, count, count)
     cdef Py_ssize_t i, j, k, n_kept = 1
