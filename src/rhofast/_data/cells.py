@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rhofast._data import times
-from rhofast._data.frames import EXACT, Cells, unpack
+from rhofast._data.frames import EXACT, Cells, distinct_labels, unpack
 
 Levels = list[Hashable] | None
 _NULLS = ("NoneType", "NAType", "NaTType", "MaskedConstant")
@@ -28,10 +28,32 @@ class Column(NamedTuple):
         values, exact = self.values[rows], None if self.exact is None else self.exact[rows]
         if self.levels is None:
             return self._replace(values=values, exact=exact)
-        present = ~np.isnan(values)
-        used, codes = np.unique(values[present].astype(int), return_inverse=True)
-        levels = [self.levels[code] for code in used]
-        return Column(_scatter(codes.astype(float), ~present), levels, self.kind)
+        column = Column(values, self.levels, self.kind)
+        used = np.flatnonzero(np.bincount(column.places())[: len(self.levels)])
+        if len(used) == len(self.levels):
+            return column
+        return column.among([self.levels[code] for code in used])
+
+    def places(self) -> NDArray[np.intp]:
+        """Return each row's position in `levels`. That of a missing value is after the last."""
+        return np.fmin(self.values, len(self.levels or ())).astype(np.intp)
+
+    def among(self, levels: list[Hashable]) -> Column:
+        """Express the column in other levels. A label that is none of them becomes missing."""
+        if self.levels is None:
+            return self.as_factor().among(levels)
+        codes = {level: code for code, level in enumerate(levels)}
+        lookup = np.array([*(codes.get(level, np.nan) for level in self.levels), np.nan])
+        return Column(lookup[self.places()], levels, self.kind)
+
+    def as_factor(self) -> Column:
+        """Return the column with a level for each of its numbers, if it has no levels yet."""
+        if self.levels is not None:
+            return self
+        missing = np.isnan(self.values)
+        numbers = (self.values if self.exact is None else self.exact)[~missing]
+        levels, codes = np.unique(numbers, return_inverse=True)
+        return Column(_scatter(codes.astype(float), missing), levels.tolist(), "categories")
 
     def labels(self) -> NDArray[np.object_]:
         """Return each row's level or exact number, or None."""
@@ -46,10 +68,12 @@ class Column(NamedTuple):
 
 def read_cells(values: Any, label: str) -> Column:
     """Read a series, a vector or a list, which errors call `label`."""
+    values, places = distinct_labels(values) or (values, None)
     cells = unpack(values)
     if cells.values.ndim != 1:
         raise ValueError(f"{label} has shape {cells.values.shape}; pass a 1-D array.")
-    return _spread(_interpret(cells, label), cells.missing)
+    column = _spread(_interpret(cells, label), cells.missing)
+    return column if places is None else column._replace(values=column.values[places])
 
 
 def _scatter(values: NDArray[Any], missing: NDArray[np.bool_]) -> NDArray[Any]:

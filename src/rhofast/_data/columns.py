@@ -13,6 +13,9 @@ from rhofast._data.validation import Floats, require_memory
 
 Columns = dict[Hashable, Column]
 _MANY_LEVELS = 100  # more than the states, weeks or industries that are often coded as numerals
+# Up to either of these, a factor's dummies cost little more than its codes would.
+FEW_LEVELS = 30
+DUMMY_WORK = 1e7  # rows times levels squared: the products in a Gram matrix of the dummies
 
 
 class Source(NamedTuple):
@@ -40,14 +43,13 @@ class Source(NamedTuple):
         self.require_like(column, name)
         if self.levels is None:
             return Column(column.values)
-        codes = {level: float(code) for code, level in enumerate(self.levels)}
-        try:
-            return Column(np.fromiter(map(codes.__getitem__, column.labels()), float), self.levels)
-        except KeyError as error:
+        result = column.among(self.levels)
+        if (unseen := np.isnan(result.values)).any():
             raise ValueError(
-                f"column {name!r} has the level {error.args[0]!r}, which the fit never saw; "
-                "drop those rows or fit again with it."
-            ) from None
+                f"column {name!r} has the level {column.labels()[unseen.argmax()]!r}, which the "
+                "fit never saw; drop those rows or fit again with it."
+            )
+        return result
 
 
 def read_columns(frame: Any, names: Iterable[Hashable]) -> tuple[Columns, int]:
@@ -101,28 +103,73 @@ def labelled(columns: Columns) -> dict[str, Floats]:
     return {f"column {name!r}": column.values for name, column in columns.items()}
 
 
+class Coded(NamedTuple):
+    """A factor that one column of a design holds as the codes of its levels, from 0."""
+
+    name: Hashable  # of the frame's column
+    position: int  # in the design, which is also that of its first dummy among the names
+    n_levels: int
+    full: bool  # whether the first level has a dummy too
+
+    @property
+    def n_dummies(self) -> int:
+        return self.n_levels - (not self.full)
+
+    def expanded(self, matrix: Floats) -> Floats:
+        """Return a design with the dummies in place of the codes."""
+        n_rows, width = len(matrix), matrix.shape[1] - 1 + self.n_dummies
+        _require_room(n_rows, width)
+        result, first = np.empty((width, n_rows)), self.position
+        result[:first] = matrix.T[:first]
+        for j in range(self.n_dummies):
+            result[first + j] = matrix[:, first] == j + (not self.full)
+        result[first + self.n_dummies :] = matrix.T[first + 1 :]
+        return result.T
+
+
 class Expansion(NamedTuple):
-    """A design, with the name and the term of each column."""
+    """A design, with the name and the term of each column, or of each dummy of a `coded` one."""
 
     matrix: Floats
     names: tuple[str, ...]
     owners: tuple[str, ...]
+    coded: Coded | None = None
 
 
-def expand(columns: Columns, n_rows: int, full_factor: bool) -> Expansion:
-    """Return the design, with a dummy for every level but a factor's first."""
-    width = sum(len(column.levels or "1") for column in columns.values())
+def widest_factor(columns: Columns, n_rows: int) -> Hashable | None:
+    """Return the factor with the most levels, if its dummies would cost far more than codes."""
+    counts = {name: len(column.levels) for name, column in columns.items() if column.levels}
+    name = max(counts, key=counts.__getitem__, default=None)
+    wide = name is not None and n_rows * counts[name] ** 2 > DUMMY_WORK
+    return name if wide and counts[name] > FEW_LEVELS else None
+
+
+def _require_room(n_rows: int, width: int) -> None:
     require_memory(8 * n_rows * width, f"X with {width} dummies", "drop columns of identifiers")
+
+
+def expand(
+    columns: Columns, n_rows: int, full_factor: bool, as_codes: Hashable | None = None
+) -> Expansion:
+    """Return the design, with a dummy for every level but a factor's first.
+
+    The factor `as_codes` keeps its one column.
+    """
+    width = sum(1 if name == as_codes else len(one.levels or "1") for name, one in columns.items())
+    _require_room(n_rows, width)
     matrix, names, owners = np.empty((width, n_rows)), list[str](), list[str]()
+    filled, coded = 0, None
     for name, (values, levels, *_) in columns.items():
-        if levels is None:
-            matrix[len(names)] = values
-            names.append(str(name))
-            owners.append(str(name))
-            continue
-        for code in range(0 if full_factor else 1, len(levels)):
-            matrix[len(names)] = values == code
-            names.append(f"{name}[{levels[code]}]")
-            owners.append(str(name))
-        full_factor = False
-    return Expansion(matrix[: len(names)].T, tuple(names), tuple(owners))
+        codes = range(0 if full_factor else 1, len(levels or ()))
+        if levels is None or name == as_codes:
+            matrix[filled] = values
+            coded = coded if levels is None else Coded(name, filled, len(levels), full_factor)
+            filled += 1
+        else:
+            np.equal(values, np.array(codes)[:, None], out=matrix[filled : filled + len(codes)])
+            filled += len(codes)
+        own = [str(name)] if levels is None else [f"{name}[{levels[code]}]" for code in codes]
+        names += own
+        owners += [str(name)] * len(own)
+        full_factor = full_factor and levels is None
+    return Expansion(matrix[:filled].T, tuple(names), tuple(owners), coded)

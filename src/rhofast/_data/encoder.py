@@ -9,7 +9,7 @@ import numpy as np
 
 from rhofast._data import formula
 from rhofast._data.cells import read_cells
-from rhofast._data.columns import Source, expand, labelled, read_columns
+from rhofast._data.columns import Coded, Source, expand, labelled, read_columns
 from rhofast._data.frames import column_names, computed, is_frame, is_numeric, is_series
 from rhofast._data.rows import usable_rows
 from rhofast._data.validation import Floats, real_array
@@ -41,6 +41,7 @@ class Encoder:
     spec: Any = None  # a formula's right-hand side
     subset: tuple[Encoder, list[int]] | None = None  # a wider design, and the columns taken
     owners: tuple[str, ...] = ()  # each column's term, if not every column is its own
+    coded: Coded | None = None  # a factor whose one column of codes stands for its dummies
 
     @cached_property
     def terms(self) -> dict[str, tuple[int, ...]]:
@@ -75,7 +76,7 @@ class Encoder:
             raise ValueError("X holds labels or times, but was fitted as numbers; convert it.")
         else:
             matrix = as_matrix(X)
-        if matrix.shape[1] != len(self.names):
+        if self.coded is None and matrix.shape[1] != len(self.names):
             raise ValueError(
                 f"X has {matrix.shape[1]} columns, but the fit has {len(self.names)}; "
                 f"pass shape (rows, {len(self.names)})."
@@ -90,12 +91,12 @@ class Encoder:
             raise ValueError(f"X lacks the columns {absent}; the fit used {list(sources)}.")
         read, n_rows = read_columns(frame, sources)
         if self.spec is not None:
-            rows, kept = formula.apply(self.spec, sources, read, n_rows, omit)
+            rows, kept = formula.apply(self.spec, sources, read, n_rows, omit, self.coded)
         else:
             kept, _ = usable_rows(labelled(read), None, n_rows, omit)
             columns = {key: sources[key].recode(one.keep(kept), key) for key, one in read.items()}
             count = n_rows if kept is None else int(kept.sum())
-            rows = expand(columns, count, self.full_factor).matrix
-        matrix = np.full((n_rows, len(self.names)), np.nan)
+            rows = expand(columns, count, self.full_factor, self.coded and self.coded.name).matrix
+        matrix = np.full((n_rows, rows.shape[1]), np.nan)
         matrix[slice(None) if kept is None else kept] = rows
         return matrix

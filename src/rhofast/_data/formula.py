@@ -10,7 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rhofast._data.cells import Column
-from rhofast._data.columns import Columns, Expansion, Source, require_factor, success
+from rhofast._data.columns import (
+    Coded,
+    Columns,
+    Expansion,
+    Source,
+    require_factor,
+    success,
+    widest_factor,
+)
 from rhofast._data.frames import EXACT
 from rhofast._data.rows import NAN_REMEDY
 from rhofast._data.validation import Flags, Floats, import_extra, refuse
@@ -18,6 +26,8 @@ from rhofast._warnings import filtered
 
 _ON_CODES = (ast.Mod, ast.FloorDiv)  # these take a code's digits apart
 _LEARNERS = ("center", "scale", "standardize")  # one NaN spoils all that these return
+_STAND_IN = ("first", "later")
+_NO_INFINITY = "drop or replace them"
 
 
 class Usage(NamedTuple):
@@ -65,12 +75,22 @@ def usage(*sides: Any) -> Usage:
     """Find the names, which formulaic misses inside some transforms."""
     found = Usage({name for side in sides for name in side.required_variables}, set(), set(), set())
     for factor in (factor for side in sides for term in side for factor in term.factors):
-        if factor.eval_method.name == "LOOKUP":
-            found.bare.add(factor.expr)
-        elif factor.eval_method.name == "PYTHON":
-            code = re.sub("`([^`]*)`", lambda quoted: f"Q({quoted[1]!r})", factor.expr)
-            _visit(ast.parse(code), found, False, False)
+        _note(factor, found)
     return found
+
+
+def _note(factor: Any, found: Usage) -> None:
+    if factor.eval_method.name == "LOOKUP":
+        found.bare.add(factor.expr)
+    elif factor.eval_method.name == "PYTHON":
+        code = re.sub("`([^`]*)`", lambda quoted: f"Q({quoted[1]!r})", factor.expr)
+        _visit(ast.parse(code), found, False, False)
+
+
+def _names_in(factor: Any) -> set[Hashable]:
+    found = Usage(set(factor.required_variables), set(), set(), set())
+    _note(factor, found)
+    return found.read | found.bare
 
 
 def _visit(node: ast.AST, found: Usage, coded: bool, compared: bool) -> None:
@@ -100,30 +120,91 @@ def _visit(node: ast.AST, found: Usage, coded: bool, compared: bool) -> None:
         _visit(child, found, coded, compared)
 
 
-def learn(parsed: Any, columns: Columns, n_rows: int, rows: Flags | None, omit: bool) -> Model:
-    """Evaluate a formula for a fit, which may use `rows` only."""
+def _plain_factors(parsed: Any, columns: Columns) -> dict[Hashable, str]:
+    """Return the columns whose only use is a term `g` or `C(g)`, with that term."""
+    found = {}
+    factors = [
+        factor for side in (parsed.lhs, parsed.rhs) for term in side for factor in term.factors
+    ]
+    for term in parsed.rhs:
+        text = term.factors[0].expr
+        for name, column in columns.items():
+            called = text in (f"C({name})", f"C(`{name}`)") and column.kind != "booleans"
+            if len(term.factors) == 1 and (called or (text == name and column.levels)):
+                uses = sum(name in _names_in(factor) for factor in factors)
+                found |= {name: text} if uses == 1 else {}
+    return found
+
+
+def _stand_in(column: Column) -> Column:
+    """Return a factor of two levels with the same gaps. Its dummies show formulaic's coding."""
+    return Column(np.where(np.isnan(column.values), np.nan, 0.0), list(_STAND_IN), "categories")
+
+
+def _with_codes(design: Expansion, name: Hashable, text: str, factor: Column) -> Expansion:
+    """Put a factor's codes, and the names of its dummies, in place of those of its stand-in."""
+    levels, full = factor.levels or [], f"{text}[{_STAND_IN[0]}]" in design.names
+    first = design.names.index(f"{text}[{_STAND_IN[0]}]" if full else f"{text}[T.{_STAND_IN[1]}]")
+    labels = [str(level) for level in levels[not full :]]
+    if all(isinstance(level, float) for level in levels):
+        labels = [label.removesuffix(".0") for label in labels]
+    names, owners, own = list(design.names), list(design.owners), slice(first, first + 1 + full)
+    names[own] = [f"{text}[{'' if full else 'T.'}{label}]" for label in labels]
+    owners[own] = [owners[first]] * len(labels)
+    coded = Coded(name, first, len(levels), full)
+    matrix = _put_codes(design.matrix, coded, factor)
+    return Expansion(matrix, tuple(names), tuple(owners), coded)
+
+
+def _put_codes(matrix: Floats, coded: Coded, factor: Column) -> Floats:
+    matrix = np.delete(matrix, coded.position, axis=1) if coded.full else matrix
+    matrix[:, coded.position] = factor.values
+    return matrix
+
+
+def learn(
+    parsed: Any, columns: Columns, n_rows: int, rows: Flags | None, omit: bool, codes: bool = False
+) -> Model:
+    """Evaluate a formula for a fit, which may use `rows` only.
+
+    With `codes`, a factor of many levels stays one column.
+    """
     used = usage(parsed.lhs, parsed.rhs)
     for name in columns:
         if name in used.bare:
             require_factor(columns[name], name)
+    texts = _plain_factors(parsed, columns) if codes else {}
+    factors = {name: columns[name].as_factor().keep(None) for name in texts}
+    given, widest = columns, widest_factor(factors, n_rows)
+    if widest is not None:
+        refuse(np.isinf(given[widest].values), f"column {widest!r}", "infinite", _NO_INFINITY)
+        columns = columns | {widest: _stand_in(factors[widest])}
     sources = {name: Source.of(column) for name, column in columns.items()}
     sides, kept = _evaluate(parsed, used, sources, columns, n_rows, rows, omit)
     # A declared level that no usable row has must get no dummy.
-    left = {key: Source.of(one.keep(kept)) for key, one in columns.items() if one.levels}
+    left = {
+        k: Source.of(one.keep(kept)) for k, one in columns.items() if one.levels and k != widest
+    }
     if any(one.kind == "categories" and one != sources[key] for key, one in left.items()):
         sides, kept = _evaluate(parsed, used, sources | left, columns, n_rows, kept, omit)
     y, y_name = _response(sides.lhs, sources)
     design, right = _without_intercept(sides.rhs), usage(parsed.rhs).read
     _refuse_infinite(y, "the formula's response", kept)
     _refuse_infinite(design.matrix, "the formula's design", kept)
-    sources = {name: one for name, one in (sources | left).items() if name in right}
     intercept = len(design.names) < sides.rhs.shape[1]
+    if widest is not None:
+        factor = factors[widest].keep(kept)
+        if widest_factor({widest: factor}, len(y)) is None:  # so many rows have gone
+            return learn(parsed, given, n_rows, rows, omit)
+        design, left[widest] = _with_codes(design, widest, texts[widest], factor), Source.of(factor)
+    sources = {name: one for name, one in (sources | left).items() if name in right}
     return Model(design, intercept, y, y_name, kept, sources, sides.rhs.model_spec)
 
 
 def apply(
-    spec: Any, sources: dict[Hashable, Source], columns: Columns, n_rows: int, omit: bool
-) -> tuple[Floats, Flags | None]:
+    spec: Any, sources: dict[Hashable, Source], columns: Columns, n_rows: int, omit: bool,
+    coded: Coded | None = None,
+) -> tuple[Floats, Flags | None]:  # fmt: skip
     """Return the design of those new rows that have one, and which they are."""
     used = usage(spec.formula)
     whole = ~np.any([np.isnan(column.values) for column in columns.values()], axis=0)
@@ -131,9 +212,15 @@ def apply(
         sources[name].require_like(column, name)
         if name in used.bare and sources[name].levels:
             sources[name].recode(column.keep(whole), name)  # names a level that is new
+    if coded is not None:
+        factor, source = columns[coded.name], sources[coded.name]
+        columns = columns | {coded.name: _stand_in(factor)}
+        sources = sources | {coded.name: Source.of(columns[coded.name])}
     matrix, kept = _evaluate(spec, used, sources, columns, n_rows, None, omit, fitted=True)
     design = _without_intercept(matrix).matrix
     _refuse_infinite(design, "the formula's design", kept)
+    if coded is not None:
+        design = _put_codes(design, coded, source.recode(factor.keep(kept), coded.name))
     return design, kept
 
 
@@ -145,7 +232,7 @@ def _evaluate(
     unwanted = np.zeros(n_rows, bool) if rows is None else ~rows
     gone, series = unwanted.copy(), {}
     for name, column in columns.items():
-        refuse(np.isinf(column.values), f"column {name!r}", "infinite", "drop or replace them")
+        refuse(np.isinf(column.values), f"column {name!r}", "infinite", _NO_INFINITY)
         series[name] = _series(column, sources[name], name, name in used.coded, fitted)
         if name in used.compared:
             gone |= np.isnan(column.values)
@@ -170,13 +257,12 @@ def _evaluate(
 def _series(column: Column, source: Source, name: Hashable, coded: bool, fitted: bool) -> Any:
     pandas, missing = import_extra("pandas", "formula"), np.isnan(column.values)
     if source.levels is not None:
-        labels = column.labels()
-        codes = {level: code for code, level in enumerate(source.levels)}
+        places = column.among(source.levels).values
         # A level that the fit never saw must reach formulaic, and not pass for a missing value.
-        if source.kind == "text" or (fitted and not codes.keys() >= set(labels[~missing])):
-            return pandas.Series(labels, dtype=object)
-        places = [codes.get(one, -1) for one in labels]
-        return pandas.Categorical.from_codes(places, source.levels, ordered=True)
+        if source.kind == "text" or (fitted and np.isnan(places[~missing]).any()):
+            return pandas.Series(column.labels(), dtype=object)
+        codes = np.nan_to_num(places, nan=-1).astype(int)
+        return pandas.Categorical.from_codes(codes, source.levels, ordered=True)
     if coded and source.exact:
         if column.exact is None and (np.abs(column.values) >= EXACT).any():
             raise ValueError(f"column {name!r} holds codes that were rounded; pass integers.")

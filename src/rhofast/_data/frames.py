@@ -72,6 +72,31 @@ def computed(values: Any) -> Any:
     return values.compute() if hasattr(type(values), "__dask_graph__") else values
 
 
+def distinct_labels(values: Any) -> tuple[Any, NDArray[np.integer]] | None:
+    """Return the distinct entries of a series of labels, and each row's place among them.
+
+    Only those few need then be read one by one. For any other input, return None.
+    """
+    library, dtype = _library(values), str(getattr(values, "dtype", "")).lower()
+    labels = dtype in ("str", "string") or dtype.startswith(("categor", "enum"))
+    if not (labels and is_series(values) and len(values)):
+        return None
+    if library == "pandas" and hasattr(values, "iloc"):
+        places, distinct = values.factorize(use_na_sentinel=False)
+        return distinct.to_series(), places
+    if library == "polars":
+        distinct = values.unique()
+        if dtype == "string":
+            places = values.replace_strict(distinct, range(len(distinct)))
+            return distinct, places.to_numpy()
+        # A null has no code, so it is given the 0 that the others make room for.
+        own, codes = (one.to_physical().cast(int) + 1 for one in (distinct, values))
+        lookup = np.zeros((own.max() or 0) + 1, np.intp)
+        lookup[own.fill_null(0).to_numpy()] = np.arange(len(distinct))
+        return distinct, lookup[codes.fill_null(0).to_numpy()]
+    return None
+
+
 def unpack(values: Any) -> Cells:
     """Return the entries of a series, an array or a list."""
     values = computed(values)

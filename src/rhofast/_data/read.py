@@ -1,5 +1,6 @@
 """From the arguments of a regression to finite arrays."""
 
+from dataclasses import replace
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -7,7 +8,15 @@ import numpy as np
 
 from rhofast._data import formula
 from rhofast._data.cells import read_cells
-from rhofast._data.columns import Source, expand, labelled, read_columns, require_factor, success
+from rhofast._data.columns import (
+    Source,
+    expand,
+    labelled,
+    read_columns,
+    require_factor,
+    success,
+    widest_factor,
+)
 from rhofast._data.encoder import Encoder, as_matrix, is_lone_column
 from rhofast._data.frames import all_numeric, column_names, computed, is_frame
 from rhofast._data.groups import numbered, read_groups
@@ -26,6 +35,17 @@ class Table(NamedTuple):
     intercept: bool
     response_name: str
     groups: Indices | None = None  # each row's, numbered from 0
+
+    @property
+    def n_params(self) -> int:
+        coded = self.encoder.coded
+        return self.X.shape[1] + self.intercept + (0 if coded is None else coded.n_dummies - 1)
+
+    def with_dummies(self) -> Table:
+        """Return the table with no factor left as codes."""
+        if (coded := self.encoder.coded) is None:
+            return self
+        return self._replace(X=coded.expanded(self.X), encoder=replace(self.encoder, coded=None))
 
     def take(self, rows: Indices | Flags) -> Table:
         """Return some rows as a table of their own, which forgets their places in the input."""
@@ -75,11 +95,13 @@ def read_table(
     nan_policy: str,
     in_place: bool = False,
     roles: tuple[Any, ...] = (),
+    codes: bool = False,
 ) -> Table:
     """Check and convert the input. With a formula for X, y is the frame that it refers to.
 
     If `in_place`, a float32 or memory-mapped X stays as it is, to be read in blocks. `roles` are
-    other arguments that may name a column, which a formula's dot then leaves out.
+    other arguments that may name a column, which a formula's dot then leaves out. With `codes`, a
+    factor of many levels stays one column: see `Encoder.coded`.
     """
     require_choice(nan_policy, "nan_policy", ("raise", "omit"))
     require_choice(intercept, "intercept", (True, False))
@@ -87,7 +109,7 @@ def read_table(
     if y is None:
         raise TypeError("y is missing; pass the response, or the frame that a formula refers to.")
     if isinstance(X, str):
-        return _read_formula(str(X), computed(y), weights, intercept, omit, roles)
+        return _read_formula(str(X), computed(y), weights, intercept, omit, roles, codes)
     if not (type(X) is type(y) is np.ndarray):
         X, y = computed(X), computed(y)
         require_aligned(X=X, y=y, weights=weights)
@@ -102,9 +124,10 @@ def read_table(
         kept, weights = usable_rows(labelled(read) | {"y": response}, weights, n_rows, omit)
         columns = {name: column.keep(kept) for name, column in read.items()}
         count = n_rows if kept is None else int(kept.sum())
-        matrix, labels, owners = expand(columns, count, not intercept)
+        widest = widest_factor(columns, count) if codes else None
+        matrix, labels, owners, coded = expand(columns, count, not intercept, widest)
         sources = {name: Source.of(column) for name, column in columns.items()}
-        encoder = Encoder(labels, sources, not intercept, owners=owners)
+        encoder = Encoder(labels, sources, not intercept, owners=owners, coded=coded)
     else:
         plain = in_place and type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.flags.aligned
         matrix = X if plain and X.dtype in (np.float32, np.float64) else as_matrix(X)
@@ -150,7 +173,13 @@ def _require_rows(n_design: int, n_response: int) -> None:
 
 
 def _read_formula(
-    text: str, data: Any, weights: Any, intercept: bool, omit: bool, roles: tuple[Any, ...]
+    text: str,
+    data: Any,
+    weights: Any,
+    intercept: bool,
+    omit: bool,
+    roles: tuple[Any, ...],
+    codes: bool,
 ) -> Table:
     if not (is_frame(data) or isinstance(data, dict)):
         raise TypeError("X is a formula, so the second argument must be a frame or a dict.")
@@ -164,9 +193,9 @@ def _read_formula(
     used = formula.usage(parsed.lhs, parsed.rhs).read
     columns, n_rows = read_columns(data, [name for name in available if name in used])
     weighted, weights = usable_rows({}, weights, n_rows, omit)
-    model = formula.learn(parsed, columns, n_rows, weighted, omit)
+    model = formula.learn(parsed, columns, n_rows, weighted, omit, codes)
     if weights is not None and model.kept is not None:
         weights = weights[model.kept if weighted is None else model.kept[weighted]]
-    matrix, labels, owners = model.design
-    encoder = Encoder(labels, model.sources, spec=model.spec, owners=owners)
+    matrix, labels, owners, coded = model.design
+    encoder = Encoder(labels, model.sources, spec=model.spec, owners=owners, coded=coded)
     return Table(matrix, model.y, weights, model.kept, encoder, model.intercept, model.y_name)
