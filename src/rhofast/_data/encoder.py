@@ -42,6 +42,7 @@ class Encoder:
     subset: tuple[Encoder, list[int]] | None = None  # a wider design, and the columns taken
     owners: tuple[str, ...] = ()  # each column's term, if not every column is its own
     coded: Coded | None = None  # a factor whose one column of codes stands for its dummies
+    expanded: Coded | None = None  # one that is read as codes, which then become dummies
 
     @cached_property
     def terms(self) -> dict[str, tuple[int, ...]]:
@@ -90,13 +91,15 @@ class Encoder:
         if absent:
             raise ValueError(f"X lacks the columns {absent}; the fit used {list(sources)}.")
         read, n_rows = read_columns(frame, sources)
+        coded = self.coded or self.expanded
         if self.spec is not None:
-            rows, kept = formula.apply(self.spec, sources, read, n_rows, omit, self.coded)
+            rows, kept = formula.apply(self.spec, sources, read, n_rows, omit, coded)
         else:
             kept, _ = usable_rows(labelled(read), None, n_rows, omit)
             columns = {key: sources[key].recode(one.keep(kept), key) for key, one in read.items()}
             count = n_rows if kept is None else int(kept.sum())
-            rows = expand(columns, count, self.full_factor, self.coded and self.coded.name).matrix
+            rows = expand(columns, count, self.full_factor, coded and coded.name).matrix
+        rows = rows if self.expanded is None else self.expanded.expanded(rows)
         matrix = np.full((n_rows, rows.shape[1]), np.nan)
         matrix[slice(None) if kept is None else kept] = rows
         return matrix

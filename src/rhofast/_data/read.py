@@ -45,7 +45,9 @@ class Table(NamedTuple):
         """Return the table with no factor left as codes."""
         if (coded := self.encoder.coded) is None:
             return self
-        return self._replace(X=coded.expanded(self.X), encoder=replace(self.encoder, coded=None))
+        return self._replace(
+            X=coded.expanded(self.X), encoder=replace(self.encoder, coded=None, expanded=coded)
+        )
 
     def take(self, rows: Indices | Flags) -> Table:
         """Return some rows as a table of their own, which forgets their places in the input."""

@@ -41,6 +41,7 @@ class LinearEstimate(NamedTuple):
     procedure: Linear
     rows: core.Rows
     solution: linear.Solution
+    stretch: Floats | float = 1.0  # from residuals to errors, for the levels of an absorbed factor
 
     @property
     def design(self) -> Design:
@@ -84,7 +85,7 @@ class LinearEstimate(NamedTuple):
             ).coefficients
         return (procedure.settle(screening).coefficients - reference) / solution.unit
 
-    def _lopsidedness(self) -> float:
+    def lopsidedness(self) -> float:
         """Return, from 0 to 1, how plainly the errors are skewed, if a symmetric law won by
         itself."""
         solution, procedure = self.solution, self.procedure
@@ -110,7 +111,7 @@ class LinearEstimate(NamedTuple):
         if isinstance(solution.fit, GivenFit) and self.procedure.scale is None:
             covariance = solution.fit.with_scale_error(covariance)
         # Under skewed errors, a symmetric law estimates the target only by luck.
-        if lopsidedness := self._lopsidedness():
+        if lopsidedness := self.lopsidedness():
             kept = solution.fit.rows.weighted(
                 counts_of(~solution.gross), solution.fit.rows.precisions
             )
@@ -131,7 +132,7 @@ class LinearEstimate(NamedTuple):
         """Return the residuals of the rows that are not gross, as of a typical row, in y's
         units."""
         solution = self.solution
-        values = solution.residuals() * (self.unit * sqrt(self.design.unit_weight))
+        values = solution.residuals() * (self.unit * sqrt(self.design.unit_weight) * self.stretch)
         if solution.scales is not None:
             values *= solution.scales.precisions(self.rows)
         return values[~solution.gross]

@@ -7,6 +7,8 @@ import numpy as np
 
 from rhofast._data import Table
 from rhofast._data.validation import Floats, require_choice
+from rhofast._engine.absorbed.generalised import estimate_absorbed
+from rhofast._engine.absorbed.levels import sorted_by_level
 from rhofast._engine.generalised_estimate import (
     GeneralisedEstimate,
     estimate_generalised,
@@ -14,15 +16,17 @@ from rhofast._engine.generalised_estimate import (
 )
 from rhofast._estimators.glm_arguments import check_inflation, read_family, read_rows
 from rhofast._estimators.regression_arguments import (
+    first_few,
     read_contamination,
     require_size,
     warn_if_aliased,
 )
+from rhofast._results.absorbed import AbsorbedGeneralisedRegression, absorbed_fields
 from rhofast._results.glm import GeneralisedRegression
 from rhofast._results.inflated import InflatedRegression
 from rhofast._results.parametric import shared_fields
 from rhofast._threads import count_workers
-from rhofast.families._responses import FAMILIES
+from rhofast.families._responses import FAMILIES, Response
 
 
 def glm(
@@ -102,7 +106,7 @@ def glm(
         )
     omit = nan_policy == "omit"
     table, extras = read_rows(
-        X, y, data, weights, groups, intercept, nan_policy, offset=offset, trials=trials
+        X, y, data, weights, groups, intercept, nan_policy, codes=True, offset=offset, trials=trials
     )
     result = fit_table(
         table, family, link=link, inflation=bool(inflation), screened=screened, workers=workers,
@@ -133,16 +137,44 @@ def fit_table(
     if inflation:
         check_inflation(response)
     offset = np.zeros(len(table.y)) if offset is None else offset
+    own: dict[str, Any] = {
+        "target": "mean", "link": response.link.name, "_unit": unit, "_offset_name": offset_name,
+    }  # fmt: skip
+    if table.encoder.coded is not None:
+        if not (inflation or response.confined):
+            return _fit_absorbed(table, response, offset, screened, workers, omit, own)
+        require_size(table := table.with_dummies())
     with np.errstate(over="ignore", under="ignore", invalid="ignore"):
         procedure = generalised(
             table, response, offset, unit, screened=screened, inflated=inflation, workers=workers
         )
         estimate = estimate_generalised(procedure)
     return (InflatedRegression if inflation else GeneralisedRegression)(
-        **shared_fields(estimate, table, omit), target="mean", link=response.link.name,
-        separation=_separation(estimate, table), _observed=table.y.copy(), _unit=unit,
-        _offset_name=offset_name,
+        **shared_fields(estimate, table, omit), **own, separation=_separation(estimate, table),
+        _observed=table.y.copy(),
     )  # fmt: skip
+
+
+def _fit_absorbed(
+    table: Table, response: Response, offset: Floats, screened: bool, workers: int, omit: bool,
+    own: dict[str, Any],
+) -> GeneralisedRegression:  # fmt: skip
+    others, sorting = sorted_by_level(table)
+    with np.errstate(over="ignore", under="ignore", invalid="ignore"):
+        procedure = generalised(
+            others, response.take(sorting.order), offset[sorting.order], own["_unit"],
+            screened=screened, workers=workers,
+        )  # fmt: skip
+        estimate, effects = estimate_absorbed(procedure, sorting.sizes)
+    fields = shared_fields(estimate, others, omit) | absorbed_fields(
+        estimate, effects, table, sorting
+    )
+    separation = None
+    if effects.runaway is not None:
+        coding = fields["_absorption"].coding
+        sizes = np.abs(coding.parameters.values(*effects.runaway, coding.shared))
+        separation = _name_causes(np.where(coding.aliased, 0, sizes), table)
+    return AbsorbedGeneralisedRegression(**fields, **own, separation=separation, _observed=others.y)
 
 
 def _separation(estimate: GeneralisedEstimate, table: Table) -> str | None:
@@ -150,9 +182,14 @@ def _separation(estimate: GeneralisedEstimate, table: Table) -> str | None:
         return None
     sizes = np.abs(estimate.design.per_unit(estimate.solution.runaway))
     sizes[table.intercept :] *= estimate.design.spreads[:-1]
+    return _name_causes(sizes, table)
+
+
+def _name_causes(sizes: Floats, table: Table) -> str:
+    """`sizes` say how fast each parameter runs away."""
     sizes[: table.intercept] *= not sizes[1:].any() or sizes[1:].max() < 0.01 * sizes[0]
     names = ("intercept",) * table.intercept + table.encoder.names
-    causes = ", ".join(names[j] for j in np.flatnonzero(sizes > 0.1 * sizes.max()))
+    causes = first_few([names[j] for j in np.flatnonzero(sizes > 0.1 * sizes.max())])
     return (
         f"separation: {causes} can predict some of y perfectly, so no finite estimate is best. "
         "They are held back by a fraction of an observation; drop or merge columns."

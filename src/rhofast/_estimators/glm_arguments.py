@@ -17,12 +17,12 @@ _ROUNDING = 1e-9  # a count this near to a whole number is that number
 
 def read_rows(
     X: Any, y: Any, data: Any, weights: Any, groups: Any, intercept: bool, nan_policy: str,
-    **given: Any,
+    codes: bool = False, **given: Any,
 ) -> tuple[Table, dict[str, Floats]]:  # fmt: skip
     """Return the table, and on its rows those of the `given` columns that are not None."""
     source, omit = response_or_frame(X, y, data), nan_policy == "omit"
     roles, weights = (weights, groups, *given.values()), named_column(weights, "weights", source)
-    table = read_table(X, source, weights, intercept, nan_policy, roles=roles)
+    table = read_table(X, source, weights, intercept, nan_policy, roles=roles, codes=codes)
     table = table.grouped(groups, frame_of(X, source), omit)
     n_rows = len(table.y if table.kept is None else table.kept)
     require_aligned(X=X, y=source, weights=weights, **given)

@@ -8,11 +8,14 @@ import numpy as np
 from rhofast._data import Table, frame_of, read_table, response_or_frame
 from rhofast._data.censoring import censored_table
 from rhofast._data.validation import Floats
+from rhofast._engine.absorbed.levels import sorted_by_level
+from rhofast._engine.absorbed.linear import can_absorb, estimate_absorbed
 from rhofast._engine.censored import estimate_censored
 from rhofast._engine.censored_likelihood import has_tails
 from rhofast._engine.estimate import Options, estimate
 from rhofast._engine.quantile import estimate_quantile
 from rhofast._estimators.regression_arguments import read_options, require_size, warn_if_aliased
+from rhofast._results.absorbed import AbsorbedRegression, absorbed_fields
 from rhofast._results.censored import CensoredRegression
 from rhofast._results.quantile import QuantileRegression
 from rhofast._results.regression import Regression
@@ -100,7 +103,9 @@ def regress(
     """
     options = read_options(errors, target, contamination, workers, scale)
     source = response_or_frame(X, y, data)
-    table = read_table(X, source, weights, intercept, nan_policy, True, (groups, censored))
+    table = read_table(
+        X, source, weights, intercept, nan_policy, True, (groups, censored), codes=True
+    )
     table = table.grouped(groups, frame_of(X, source), nan_policy == "omit")
     sides = None
     if censored is not None:
@@ -134,9 +139,21 @@ def _require_censorable(options: Options) -> None:
             )
 
 
+def _fit_absorbed(table: Table, options: Options, omit: bool) -> Regression:
+    require_size(table)
+    others, sorting = sorted_by_level(table)
+    found, effects = estimate_absorbed(others, options, sorting.sizes)
+    fields = absorbed_fields(found, effects, table, sorting)
+    return AbsorbedRegression.build(found, others, omit, **fields)
+
+
 def fit_table(
     table: Table, options: Options, omit: bool = False, sides: Floats | None = None
 ) -> Regression:
+    if table.encoder.coded is not None:
+        if (sides is None or not sides.any()) and can_absorb(options, len(table.y)):
+            return _fit_absorbed(table, options, omit)
+        table = table.with_dummies()
     require_size(table)
     if sides is not None and sides.any():
         _require_censorable(options)

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Any
 
@@ -15,6 +15,8 @@ from rhofast._results.parametric import ParametricResult
 from rhofast._threads import count_workers
 from rhofast.families._given import GivenLaw
 from rhofast.families._laws import NAMED, ErrorLaw
+
+_MOST_NAMES = 20  # in a message
 
 
 def read_contamination(contamination: Any) -> bool:
@@ -99,7 +101,7 @@ def _read_laws(errors: Any) -> tuple[ErrorLaw, ...]:
 
 
 def require_size(table: Table) -> None:
-    n_rows, size = len(table.y), table.X.shape[1] + table.intercept
+    n_rows, size = len(table.y), table.n_params
     if not size:
         raise ValueError("X has no columns and there is no intercept; there is nothing to fit.")
     if n_rows <= size:
@@ -108,7 +110,8 @@ def require_size(table: Table) -> None:
             f"X has too few rows: {n_rows}{usable} for {size} coefficients and a scale; "
             f"pass at least {size + 1} rows, or fewer columns."
         )
-    require_memory(64 * size**2, f"X with {size} coefficients", "use fewer columns")
+    width = table.X.shape[1] + table.intercept
+    require_memory(64 * width**2, f"X with {width} coefficients", "use fewer columns")
 
 
 def reporter(progress: Any) -> Callable[[str], object]:
@@ -120,10 +123,15 @@ def reporter(progress: Any) -> Callable[[str], object]:
     return lambda line: progress and print(line, file=sys.stderr, flush=True)
 
 
+def first_few(names: Sequence[str]) -> str:
+    rest = len(names) - _MOST_NAMES
+    return ", ".join(names[:_MOST_NAMES]) + f" and {rest} more" * (rest > 0)
+
+
 def warn_if_aliased(result: ParametricResult) -> None:
     if result.not_estimable:
         warnings.warn(
-            f"not estimable: {', '.join(result.not_estimable)}. Each is zero or a combination of "
+            f"not estimable: {first_few(result.not_estimable)}. Each is zero or a combination of "
             "earlier columns, so its coefficient is NaN; drop it from X.",
             stacklevel=3,
         )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 lazy from scipy.special import fdtrc
 
-from rhofast._data.validation import TINY, Floats, real_array, require_finite
+from rhofast._data.validation import TINY, Flags, Floats, real_array, require_finite, require_memory
 from rhofast._engine.derived import extremes
 from rhofast._engine.inference import Spread, lengths, t_quantile
 from rhofast._results.common import Frozen, read_level
@@ -91,6 +91,19 @@ class Estimates(Frozen):
         raise NotImplementedError
 
     @property
+    def _standard_errors(self) -> Floats:
+        return lengths(self._spread.root)
+
+    @property
+    def _freedoms(self) -> Floats:
+        """The degrees of freedom of each standard error."""
+        return self._spread.freedom
+
+    def _root_of(self, used: Flags) -> Floats:
+        """Return a root of the covariance of some parameters."""
+        return self._spread.root[used]
+
+    @property
     def _n_units(self) -> float:
         """The number of independent rows or groups behind the covariance."""
         return np.inf
@@ -111,7 +124,7 @@ class Estimates(Frozen):
         low, high = self.confidence_interval(level).T
         return Columns(
             term=list(self.names), estimate=self.params.copy(),
-            std_error=lengths(self._spread.root), low=low, high=high,
+            std_error=self._standard_errors.copy(), low=low, high=high,
         )  # fmt: skip
 
     def _repr_html_(self) -> str:
@@ -143,37 +156,45 @@ class Estimates(Frozen):
             raise ValueError(f"terms has {unknown[0]!r}, which is no term; pass any of {[*known]}.")
         chosen = sorted({j for one in listed for j in known[one]})
         # A factor is tested by the levels that can be estimated.
-        errors = lengths(self._spread.root)
-        return np.eye(size)[[j for j in chosen if not np.isnan(errors[j])] or chosen]
+        errors = self._standard_errors
+        chosen = [j for j in chosen if not np.isnan(errors[j])] or chosen
+        require_memory(64 * len(chosen) * size, f"a test of {len(chosen)} terms", "test fewer")
+        return 1.0 * (np.array(chosen)[:, None] == np.arange(size))
 
     def _freedom(self, weights: Floats) -> float:
         """Return the degrees of freedom of combinations that lean on each parameter so much."""
-        shares = np.nan_to_num(weights * lengths(self._spread.root)) ** 2
-        return float((shares.sum() + TINY) / ((shares / self._spread.freedom).sum() + TINY))
+        shares = np.nan_to_num(weights * self._standard_errors) ** 2
+        return float((shares.sum() + TINY) / ((shares / self._freedoms).sum() + TINY))
 
     def test(self, terms: Any) -> JointTest:
         """Test that some coefficients, or combinations of them, are all zero.
 
         `terms` is a name, a factor, a list of those, or a matrix with a column for each parameter.
         """
-        matrix, spread = self._restrictions(terms), self._spread
+        matrix = self._restrictions(terms)
         used = matrix.any(axis=0)
         if lost := [
-            self.names[j] for j in np.flatnonzero(used & ~np.isfinite(lengths(spread.root)))
+            self.names[j] for j in np.flatnonzero(used & ~np.isfinite(self._standard_errors))
         ]:
             raise ValueError(f"terms has {lost[0]!r}, which is not estimable; leave it out.")
         if not used.any():
             raise ValueError("terms is all zeros; give some parameter a weight.")
         # Redundant restrictions are dropped, in units of the standard errors.
-        errors = lengths(spread.root[used])
+        errors = self._standard_errors[used]
         if not errors.any():  # an exact fit, or parameters that are held
             holds = not (matrix[:, used] @ self.params[used]).any()
             return JointTest(0.0 if holds else np.inf, float(holds), (len(matrix), np.inf))
         units = np.where(errors > 0, errors, errors.max())
         scaled = matrix[:, used] * units
-        _, sizes, basis = np.linalg.svd(scaled / (lengths(scaled)[:, None] + TINY), False)
-        basis = basis[sizes > 1e-10 * sizes[0]]
-        values, root = basis @ (self.params[used] / units), basis @ (spread.root[used].T / units).T
+        if (np.count_nonzero(scaled, axis=1) <= 1).all():  # each names one parameter
+            basis = np.eye(len(units))
+        else:
+            _, sizes, basis = np.linalg.svd(scaled / (lengths(scaled)[:, None] + TINY), False)
+            basis = basis[sizes > 1e-10 * sizes[0]]
+        values, root = (
+            basis @ (self.params[used] / units),
+            basis @ (self._root_of(used).T / units).T,
+        )
         count, leanings = len(basis), np.zeros(len(used))
         leanings[used] = lengths(basis.T) / units
         # Hotelling's T², with the degrees of freedom that match the noise of the whole covariance,

@@ -6,17 +6,17 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 lazy from matplotlib.figure import Figure
 lazy from scipy.special import stdtr
 
 from rhofast._data import Encoder, Table
-from rhofast._data.validation import Flags, Floats, frozen, refuse
+from rhofast._data.validation import Flags, Floats, Indices, frozen, refuse
 from rhofast._dispatch import core
-from rhofast._engine.design import design_block
 from rhofast._engine.diagnostics import bend_p_value
 from rhofast._engine.estimate import LinearEstimate
 from rhofast._engine.generalised_estimate import GeneralisedEstimate
-from rhofast._engine.inference import Inference, Spread, lengths
+from rhofast._engine.inference import Inference, Spread, lengths, t_quantile
 from rhofast._results.common import (
     by_input_row,
     estimate_header,
@@ -37,14 +37,19 @@ def shared_fields(
     estimate: LinearEstimate | GeneralisedEstimate, table: Table, omit: bool
 ) -> dict[str, Any]:
     """Return the fields of `ParametricResult` that an estimate and its table give."""
-    names, params = ("intercept",) * table.intercept + table.encoder.names, estimate.parameters()
-    aliased = tuple(names[j] for j in estimate.design.aliased.nonzero()[0])
+    fields = parameter_fields(estimate.parameters(), estimate.design.aliased, table)
+    return fields | {"_estimate": estimate, "_omit": omit}
+
+
+def parameter_fields(params: Floats, lost: Flags, table: Table) -> dict[str, Any]:
+    """Return the fields that name a table's parameters, of which some are `lost` to aliasing."""
+    names = ("intercept",) * table.intercept + table.encoder.names
+    aliased = tuple(names[j] for j in lost.nonzero()[0])
     if np.count_nonzero(np.isfinite(params)) + len(aliased) < len(params):
         raise OverflowError("a coefficient is too large for float64; rescale X or y.")
     return {
-        "params": frozen(params), "names": names, "not_estimable": aliased, "_estimate": estimate,
-        "_encoder": table.encoder, "_kept": table.kept, "_omit": omit,
-        "_response_name": table.response_name,
+        "params": frozen(params), "names": names, "not_estimable": aliased,
+        "_encoder": table.encoder, "_kept": table.kept, "_response_name": table.response_name,
     }  # fmt: skip
 
 
@@ -79,10 +84,13 @@ class ParametricResult(Estimates):
     def _flags(self) -> Flags:
         return self._estimate.flags()
 
+    def _by_input_row[Array: NDArray[Any]](self, values: Array, filler: float) -> Array:
+        return by_input_row(values, self._kept, filler)
+
     @cached_property
     def outliers(self) -> Flags:
         """For each input row, whether it was set aside or discounted. Omitted rows are False."""
-        return by_input_row(self._flags, self._kept, False)
+        return self._by_input_row(self._flags, False)
 
     def _fitted_and_residuals(self) -> tuple[Floats, Floats]:
         raise NotImplementedError
@@ -90,12 +98,12 @@ class ParametricResult(Estimates):
     @cached_property
     def fitted(self) -> Floats:
         """The fit at each input row, flagged ones included. Omitted rows are NaN."""
-        return by_input_row(self._fitted_and_residuals()[0], self._kept, np.nan)
+        return self._by_input_row(self._fitted_and_residuals()[0], np.nan)
 
     @cached_property
     def residuals(self) -> Floats:
         """y minus the fit, for each input row. Omitted rows are NaN; sizes stop at 1e100 scales."""
-        return by_input_row(self._fitted_and_residuals()[1], self._kept, np.nan)
+        return self._by_input_row(self._fitted_and_residuals()[1], np.nan)
 
     @cached_property
     def _inference(self) -> Inference:
@@ -112,6 +120,10 @@ class ParametricResult(Estimates):
         result.root[design.aliased] = np.nan
         return result
 
+    @property
+    def _widened(self) -> bool:
+        return self._spread.widened
+
     @cached_property
     def covariance(self) -> Floats:
         """The covariance matrix of `params`."""
@@ -120,18 +132,18 @@ class ParametricResult(Estimates):
     @cached_property
     def standard_errors(self) -> Floats:
         """Standard errors of the whole procedure, which need no law and no equal variances."""
-        return frozen(lengths(self._spread.root))
+        return frozen(self._standard_errors)
 
     @cached_property
     def p_values(self) -> Floats:
         """Two-sided p-values for each coefficient being zero, which agree with the intervals."""
         with np.errstate(divide="ignore", invalid="ignore"):
             ratios = np.where(self.params == 0, 0, np.abs(self.params) / self.standard_errors)
-        return frozen(2 * stdtr(self._spread.freedom, -ratios))
+        return frozen(2 * stdtr(self._freedoms, -ratios))
 
     def confidence_interval(self, level: float = 0.95) -> Floats:
         """Return the lower and upper limit of each coefficient, with shape (k, 2)."""
-        half = self._spread.half_widths(read_level(level))
+        half = t_quantile(self._freedoms, read_level(level)) * self.standard_errors
         return self.params[:, None] + np.outer(half, [-1, 1])
 
     def table(self, level: float = 0.95) -> Columns:
@@ -158,7 +170,10 @@ class ParametricResult(Estimates):
         return self._encoder.transform(X, self._omit)
 
     def _coordinates(self, X: Any) -> Floats:
-        matrix, design = self._matrix(X), self._estimate.design
+        return self._working(self._matrix(X))
+
+    def _working(self, matrix: Floats) -> Floats:
+        design = self._estimate.design
         if design.constant is not None:
             j, value = design.constant
             remedy = f"column {j} is the intercept, and must be {value:g} as in the fit"
@@ -223,7 +238,12 @@ class ParametricResult(Estimates):
             count = groups.max() + 1
             line += f", and for dependence within {count} groups"
             line += f" (unsure with under {_SOUND_GROUPS})" * int(count < _SOUND_GROUPS)
-        return line + "; widened by refits" * self._spread.widened
+        return line + "; widened by refits" * self._widened
+
+    def _leverages(self) -> Floats:
+        """Return each row's leverage against the unflagged rows."""
+        rows = self._estimate.rows
+        return core.leverages(rows.weighted(~self._flags), rows)
 
     def _reason_lines(self) -> list[str]:
         """Say why rows were flagged."""
@@ -231,7 +251,7 @@ class ParametricResult(Estimates):
         if not flags.any():
             return []
         gross = flags & estimate.solution.gross
-        leverages = core.leverages(estimate.rows.weighted(~flags), estimate.rows)
+        leverages = self._leverages()
         remote = gross & (leverages > 2 * leverages[~flags].max(initial=0))
         reasons = {
             "set aside, far out in X and against the trend of the rest": remote,
@@ -242,8 +262,9 @@ class ParametricResult(Estimates):
 
     def _coefficient_table(self, level: float) -> str:
         table, limits = [[*estimate_header(level), "p"]], self.confidence_interval(level)
+        lost = set(self.not_estimable)
         for j, name in enumerate(self.names):
-            if name in self.not_estimable:
+            if name in lost:
                 table.append([name, "not estimable", "", "", "", ""])
                 continue
             error, p_value = self.standard_errors[j], self.p_values[j]
@@ -269,6 +290,14 @@ class ParametricResult(Estimates):
 
     def plot(self) -> Figure:
         """Draw the fit, residuals against leverage, and a Q-Q plot. Needs the `plot` extra."""
-        numbers = np.arange(self.n_samples) if self._kept is None else np.flatnonzero(self._kept)
-        design = design_block(self._estimate.rows, slice(None))
-        return draw(self._picture(), self._flags, design, numbers, self._response_name)
+        return draw(
+            self._picture(),
+            self._flags,
+            self._leverages(),
+            self._row_numbers(),
+            self._response_name,
+        )
+
+    def _row_numbers(self) -> Indices:
+        """Return the place in the input of each fitted row."""
+        return np.arange(self.n_samples) if self._kept is None else np.flatnonzero(self._kept)

@@ -7,7 +7,6 @@ import numpy as np
 lazy from matplotlib.figure import Figure
 
 from rhofast._data.validation import TINY, Flags, Floats, Indices
-from rhofast._engine.design import symmetric_inverse
 from rhofast._results.plotting import LINE, label_points, panels, pinned, scatter, thinned
 
 _MAX_LABELS = 6
@@ -28,15 +27,13 @@ class Picture(NamedTuple):
     band: Callable[[Floats], tuple[Floats, Floats]] | None = None  # the fit along x, and its limits
 
 
-def draw(picture: Picture, flags: Flags, design: Floats, numbers: Indices, name: str) -> Figure:
-    """`design` has the fitted rows as its columns, and `numbers` their places in the input."""
+def draw(picture: Picture, flags: Flags, leverages: Floats, numbers: Indices, name: str) -> Figure:
+    """`numbers` are the fitted rows' places in the input."""
     figure, axes = panels(3)
-    shown, others = thinned(flags), design[:, ~flags]
+    shown = thinned(flags)
     _draw_fit(axes[0], picture, shown, flags[shown])
     axes[0].set(ylabel=name, title="Fit")
-    leverage = (symmetric_inverse(others @ others.T) @ design[:, shown] * design[:, shown]).sum(
-        axis=0
-    )
+    leverage = leverages[shown]
     residuals = picture.residuals
     _draw_leverage(axes[1], picture.scale, leverage, residuals[shown], flags[shown], numbers[shown])
     _draw_quantiles(axes[2], picture, residuals[~flags])
