@@ -21,7 +21,7 @@ from rhofast._engine.gaps import Gap
 from rhofast._engine.inflation import Inflation, Mixture, fit_inflated
 from rhofast._engine.objective import BLOCK_ROWS, CONVERGED, Fit, predictor, residuals
 from rhofast._engine.pilot import median_fit, sample_for
-from rhofast._engine.quasi_newton import Summit, summit, table_sums
+from rhofast._engine.quasi_newton import Summit, summit
 from rhofast._engine.remote import with_remote
 from rhofast._engine.screen import gross_errors
 from rhofast._threads import ordered_map, spans
@@ -51,7 +51,8 @@ class Likelihood(NamedTuple):
 
     @property
     def offsets(self) -> Floats | None:
-        return -self.rows.response if self.rows.response.any() else None
+        response = self.rows.response
+        return -response if (response != response[0]).any() else None
 
     def take(self, index: Indices) -> Likelihood:
         return self._replace(rows=self.rows.take(index), response=self.response.take(index))
@@ -92,7 +93,7 @@ class Likelihood(NamedTuple):
 
     def guide(self, kept: Flags, start: Floats | None = None) -> Summit | None:
         """Return a rough fit with its curvature, for a longer table to start from."""
-        sums = partial(table_sums, *self.loss(kept, padded=True))
+        sums = partial(core.response_sums, *self.loss(kept, padded=True))
         start = self._level(kept) if start is None else start
         return summit(sums, start, None, _GUIDE_TOLERANCE)
 
@@ -100,7 +101,7 @@ class Likelihood(NamedTuple):
         """Return maximum likelihood, or None if it may not exist. `guess` is a rough curvature."""
         rows, kernel = self.loss(kept)
         start = self._level(kept) if start is None else start
-        found = summit(partial(table_sums, rows, kernel), start, guess)
+        found = summit(partial(core.response_sums, rows, kernel), start, guess)
         return None if found is None else Fit.at(rows, kernel, found.coefficients)
 
     def fit(self, kept: Flags) -> Fit:
@@ -119,11 +120,10 @@ class Likelihood(NamedTuple):
 
     def clipped_misfits(self, coefficients: Floats, low: float, high: float) -> Floats:
         """Return the misfits from a linear predictor that is held within limits."""
-        out = np.empty(self.rows.n_rows)
+        out = predictor(self.rows, coefficients)
 
         def fill(span: slice) -> None:
             eta = out[span]
-            self.rows.residuals(-coefficients, 0.0, span.start, eta)
             eta.clip(low, high, out=eta)
             eta -= self.rows.response[span]
             eta[:] = self.response.take(span).misfits(eta, self.spread)
@@ -157,12 +157,6 @@ class Solution(NamedTuple):
     @property
     def coefficients(self) -> Floats:
         return self.fit.coefficients
-
-
-def _median(values: Floats) -> float:
-    """As `np.median`, whose checks cost more than sorting a sample."""
-    ranked = np.sort(values)
-    return float(ranked[(len(ranked) - 1) // 2] + ranked[len(ranked) // 2]) / 2
 
 
 def _likeliest(log_likelihood: Callable[[float], float], start: float, most: float) -> float:
@@ -219,10 +213,10 @@ class Generalised(NamedTuple):
         if model.response.link.name == "identity":  # a robust line would leave the mean's range
             model, part = model.under_default_link(), part.under_default_link()
         links = part.response.linked() + part.rows.response
-        level = _median(links) * model.rows.n_implicit
+        level = core.quantile(links, 0.5) * model.rows.n_implicit
         table = part.rows.with_response(links - level)
         pilot = median_fit(table)
-        spread = max(_median(np.abs(residuals(table, pilot))) / GAUSSIAN_MAD, 1e-9)
+        spread = max(core.quantile(np.abs(residuals(table, pilot)), 0.5) / GAUSSIAN_MAD, 1e-9)
         pilot[0] += level
         # A pilot's line runs wild at remote rows, so it is held within the range of y.
         misfits = model._replace(spread=spread).clipped_misfits(pilot, links.min(), links.max())
@@ -300,7 +294,7 @@ class Generalised(NamedTuple):
         plain, runaway = self.classical(gross, drawn)
         part = drawn.model.take(np.flatnonzero(kept[drawn.places]))
         start = part.fit(part.response.y > 0).coefficients
-        level = _median(predictor(part.rows, start))
+        level = core.quantile(predictor(part.rows, start), 0.5)
 
         def mixture_of(one: Likelihood) -> Mixture:
             rows = one.rows.with_outcomes(one.response.y).weighted(one.response.weights)

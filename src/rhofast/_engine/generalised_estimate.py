@@ -1,5 +1,6 @@
 """From a checked table to the estimate of a generalised linear model, with its inference."""
 
+from math import log
 from typing import NamedTuple
 
 import numpy as np
@@ -77,14 +78,18 @@ def generalised(
 ) -> Generalised:  # fmt: skip
     """The response holds y divided by `unit`. The parameters and the offset are those of y."""
     stretch = unit if response.link.name == "identity" else 1.0
-    offset = offset / stretch - np.log(unit / stretch)
     given = (offset, response.trials, response.weights)
-    extras = tuple(one for one in given if one is not None and one.min() < one.max())
-    design, rows = make_design(table.X, response.y, table.intercept, None, False, extras)
+    extras = tuple(
+        np.ascontiguousarray(one) for one in given if one is not None and (one != one[0]).any()
+    )
+    design, rows = make_design(table.X, response.y, table.intercept, None, False, extras, workers)
     design = design._replace(groups=table.groups)
-    design.centres[-1], design.spreads[-1], rows.workers = 0.0, stretch, workers
+    design.centres[-1], design.spreads[-1] = 0.0, stretch
     y = None if response.bounded else rows.response
-    model = Likelihood(rows.with_response(-offset), response)
+    shift = log(unit / stretch)
+    model = Likelihood(
+        rows.with_response(shift - offset / stretch if offset.any() else shift), response
+    )
     return Generalised(design, model, y, screened, inflated)
 
 

@@ -6,7 +6,6 @@ Shanno corrects it from the gradients. It is summed afresh when that is the quic
 """
 
 from collections.abc import Callable
-from functools import partial, reduce
 from math import inf
 from typing import NamedTuple
 
@@ -15,9 +14,6 @@ import numpy as np
 from rhofast._data.validation import Floats
 from rhofast._dispatch import core
 from rhofast._engine import tuning
-from rhofast._engine.objective import BLOCK_ROWS
-from rhofast._threads import ordered_map, spans
-from rhofast.families._laws import Kernel
 
 # Given coefficients and whether the curvature is wanted, it returns `core.response_sums`.
 type Sums = Callable[[Floats, bool], Floats]
@@ -37,11 +33,6 @@ class Summit(NamedTuple):
     def grown(self, factor: float) -> Summit:
         """Return what a sample's summit says of a table that is so many times as long."""
         return self._replace(curvature=self.curvature * factor)
-
-
-def table_sums(rows: core.Rows, kernel: Kernel, coefficients: Floats, curved: bool) -> Floats:
-    one = partial(core.response_sums, rows, kernel, coefficients, curved)
-    return reduce(np.add, ordered_map(one, spans(rows.n_rows, BLOCK_ROWS), rows.workers))
 
 
 def summit(

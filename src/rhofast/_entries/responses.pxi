@@ -21,20 +21,26 @@ cdef void copy_symmetric(const double[:, ::1] moments, double* out, Py_ssize_t s
             out[j * size + k] = out[k * size + j] = moments[LINEAR + j, k]
 
 
-def response_sums(
-    Rows rows not None, tuple kernel, const double[::1] coefficients, bint curved, slice span
-):
-    """Return sums over a span of rows, under the law of a response, as one vector.
+def response_sums(Rows rows not None, tuple kernel, coefficients, bint curved):
+    """Return sums over a table, under the law of a response, as one vector.
 
     They are the log-likelihood, the squared scores, the curvatures, the gradient and, if `curved`,
     minus the Hessian.
     """
-    cdef Py_ssize_t size = rows.n_params, start = span.start, stop = span.stop, count, i, j
+    return over_segments(
+        rows, rows.n_rows, lambda span: segment_sums(rows, kernel, coefficients, curved, span), iadd
+    )
+
+
+cdef object segment_sums(
+    Rows rows, tuple kernel, const double[::1] coefficients, bint curved, slice span
+):
+    cdef Py_ssize_t size = rows.n_params, start = span.start, stop = span.stop, count, i
     cdef laws.Law law = laws.Law(kernel[0], kernel[1], kernel[2], kernel[3])
     cdef const double* outcomes = optional(rows.outcomes, rows.n_rows)
     require_length("coefficients", coefficients.shape[0], size)
-    if outcomes == NULL or law.kind < laws.POISSON or not 0 <= start <= stop <= rows.n_rows:
-        raise ValueError("response_sums needs outcomes, the law of a response and rows in range")
+    if outcomes == NULL or law.kind < laws.POISSON:
+        raise ValueError("response_sums needs a table with outcomes, and the law of a response")
     result = np.zeros(3 + size + curved * size * size)
     cdef double[::1] out = result
     cdef Py_ssize_t stride = moment_stride(&rows.table)
@@ -63,8 +69,7 @@ def response_sums(
             if curved:
                 add_moments(table, start, count, size, block, &moments[0, 0])
             else:
-                for j in range(size):
-                    out[3 + j] += dot(block.first, column(table, j, start), count)
+                add_products(table, start, count, size, block.first, &out[3])
             start += BLOCK
     reader.close()
     if curved:

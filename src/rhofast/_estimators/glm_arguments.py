@@ -54,18 +54,26 @@ def read_family(
         whole = np.rint(y)
         exact = np.array_equal(y, whole) or np.allclose(y, whole, 0, _ROUNDING * min(y.max(), 1))
         kind, y = (kind, whole) if exact else (FRACTIONAL[family], y)
-    if kind.unitless and np.mean(y > _LARGEST_COUNT / 100) > 0.3:
+    if kind.unitless and np.count_nonzero(y > _LARGEST_COUNT / 100) > 0.3 * len(y):
         raise ValueError("y has counts over 1e13, too large to be exact; use family='gamma'.")
-    # Where y is mostly 0, gross errors can be half of the rest.
-    unit = 1.0 if kind.unitless else float(np.quantile(y[y > 0], 0.5 if y.all() else 0.25))
+    unit = 1.0 if kind.unitless else _typical_amount(y)
     with np.errstate(over="ignore", under="ignore"):
-        y = (y / unit).clip(*(1e-100, HUGE) if family == "gamma" else (0, _LARGEST_COUNT))
+        y = y / unit if y is table.y else np.divide(y, unit, out=y)
+        y.clip(*(1e-100, HUGE) if family == "gamma" else (0, _LARGEST_COUNT), out=y)
     weights = table.weights
     if weights is not None:
         weights = weights / weights.max()
         weights = None if weights.min() == 1 else np.maximum(weights / weights.mean(), 1e-30)
     sizes = np.ones(len(y)) if trials is None else trials.copy()
     return kind(y, sizes, LINKS[link] if link else kind.default_link(), weights), unit
+
+
+def _typical_amount(y: Floats) -> float:
+    """Return the median or, if y has zeros, the lower quartile of the rest, of which gross errors
+    can be half."""
+    n_zeros = np.count_nonzero(y == 0)
+    rank = n_zeros + (len(y) - n_zeros - 1) // (4 if n_zeros else 2)
+    return float(np.partition(y, rank)[rank])
 
 
 def check_inflation(response: Response) -> None:
