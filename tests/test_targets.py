@@ -30,9 +30,7 @@ def test_a_misspecified_logistic_model_gets_maximum_likelihood(kind, rng):
     }[kind]
     result = glm(X, rng.random(5000) < chance, family="binomial")
     assert not result.outliers.any()
-    assert_allclose(
-        result.residuals @ np.column_stack([np.ones(5000), X]), 0, atol=0.01
-    )  # of about 20
+    assert_allclose(result.residuals @ np.column_stack([np.ones(5000), X]), 0, atol=1e-4)
     assert "fitted over observed, 1.000" in result.summary()
 
 

@@ -77,11 +77,10 @@ class Mixture(NamedTuple):
         """Return the sum of the design's rows, each times its value."""
         return np.concatenate([[values.sum()] * self.rows.n_implicit, self.rows.data @ values])
 
-    def _gradient(self, at: MixtureTerms) -> Floats:
+    def gradient(self, at: MixtureTerms) -> Floats:
         return np.hstack([*map(self._along, at.scores[:2]), *map(np.sum, at.scores[2:])])
 
-    def _bread(self, at: MixtureTerms) -> Floats:
-        """Return the inverse of the curvature, with any negative eigenvalue made positive."""
+    def curvature(self, at: MixtureTerms) -> Floats:
         size = self.rows.n_params
         matrix = np.empty((2 * size + len(at.scores) - 2,) * 2)
         places = (slice(size), slice(size, 2 * size), 2 * size)
@@ -91,6 +90,11 @@ class Mixture(NamedTuple):
             else:
                 block = self._along(one) if a < 2 else one.sum()
             matrix[places[a], places[b]] = matrix[places[b], places[a]] = block
+        return matrix
+
+    def _bread(self, at: MixtureTerms) -> Floats:
+        """Return the inverse of the curvature, with any negative eigenvalue made positive."""
+        matrix = self.curvature(at)
         sizes = np.sqrt(np.abs(matrix.diagonal()) + TINY)
         values, vectors = np.linalg.eigh(matrix / sizes / sizes[:, None])
         vectors /= sizes[:, None]
@@ -99,7 +103,7 @@ class Mixture(NamedTuple):
     def climb(self, theta: Floats) -> tuple[Floats, MixtureTerms]:
         at = self.terms(theta)
         for _ in range(_MOST_STEPS):
-            gradient = self._gradient(at)
+            gradient = self.gradient(at)
             step = self._bread(at) @ gradient
             gain = step @ gradient / 2
             step /= max(1.0, np.abs(step).max() / _LONGEST_STEP)

@@ -67,7 +67,9 @@ def summit(
         if curvature.singular or not (gain >= 0 and weight > 0):
             return None
         # The share of this gain that the step will leave. Newton's is the square of its length.
-        rate = min(float(step @ step) if fresh else gain / last or _SAMPLE_RATE, 1.0)
+        rate = min(
+            float(step @ step) if fresh else gain / last if 0 < last < inf else _SAMPLE_RATE, 1.0
+        )
         if flat is None and gain < tuning.TOLERANCE:
             flat = point + step
         elif flat is not None and np.abs(point - flat).max() > _LONGEST_DRIFT:
