@@ -183,4 +183,4 @@ def test_a_long_table_solves_the_likelihood_equations(family, rng):
     result = rhofast.glm(X, y, family=family, contamination=None)
     parts = np.c_[np.ones(len(X)), X].T * result.residuals
     parts /= result.fitted if family == "gamma" else 1
-    assert (np.abs(parts.sum(axis=1)) < 1e-3 * np.linalg.norm(parts, axis=1)).all()
+    assert (np.abs(parts.sum(axis=1)) < 1e-5 * np.linalg.norm(parts, axis=1)).all()
