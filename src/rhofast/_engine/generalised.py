@@ -21,7 +21,7 @@ from rhofast._engine.gaps import Gap
 from rhofast._engine.inflation import Inflation, Mixture, fit_inflated
 from rhofast._engine.objective import BLOCK_ROWS, CONVERGED, Fit, predictor, residuals
 from rhofast._engine.pilot import median_fit, sample_for
-from rhofast._engine.quasi_newton import Summit, summit
+from rhofast._engine.quasi_newton import Summit, full_precision, summit
 from rhofast._engine.remote import with_remote
 from rhofast._engine.screen import gross_errors
 from rhofast._threads import ordered_map, spans
@@ -101,7 +101,8 @@ class Likelihood(NamedTuple):
         """Return maximum likelihood, or None if it may not exist. `guess` is a rough curvature."""
         rows, kernel = self.loss(kept)
         start = self._level(kept) if start is None else start
-        found = summit(partial(core.response_sums, rows, kernel), start, guess)
+        tolerance = full_precision(rows.n_rows, rows.n_params)
+        found = summit(partial(core.response_sums, rows, kernel), start, guess, tolerance)
         return None if found is None else Fit.at(rows, kernel, found.coefficients)
 
     def fit(self, kept: Flags) -> Fit:

@@ -18,7 +18,7 @@ from rhofast._engine import tuning
 # Given coefficients and whether the curvature is wanted, it returns `core.response_sums`.
 type Sums = Callable[[Floats, bool], Floats]
 
-EXACT = 1e-12  # in log-likelihood, which is about a millionth of a standard error
+_ROUNDING = 1e-16
 _MOST_PASSES = 40  # a sound table needs under 10
 _LEAST_DISPERSION = 1e-9  # under which rounding would hide the gains
 _SAMPLE_RATE = 2 / tuning.ROWS_EACH  # the share of a gain that a sample's curvature leaves
@@ -35,8 +35,16 @@ class Summit(NamedTuple):
         return self._replace(curvature=self.curvature * factor)
 
 
+def full_precision(n_rows: int, n_params: int) -> float:
+    """Return the gain in log-likelihood that rounding in the sums of a pass would hide.
+
+    It is worth 1e-6 standard errors on a small table, and 1e-4 on a million rows.
+    """
+    return _ROUNDING * n_rows * n_params
+
+
 def summit(
-    sums: Sums, start: Floats, guess: Floats | None = None, tolerance: float = EXACT
+    sums: Sums, start: Floats, guess: Floats | None = None, tolerance: float = 1e-12
 ) -> Summit | None:
     """Return the maximum of a concave objective, or None if it seems to have none.
 
