@@ -206,16 +206,16 @@ def tweedie_likelihood(
     cdef Py_ssize_t n_rows = y.shape[0], start = 0, count, i
     require_length("means", mean.shape[0], n_rows)
     require_length("dispersions", dispersion.shape[0], n_rows)
-    if not 1.0 < power < 2.0:
-        raise ValueError(f"Tweedie's power is {power}; it must be between 1 and 2")
+    if not 1.049 < power < 2.0:
+        raise ValueError(f"Tweedie's power is {power}; the series needs one from 1.05 to under 2")
     result = np.empty((3, n_rows))
     cdef double[:, ::1] out = result
     cache = np.zeros(tweedie.N_SLOTS * sizeof(tweedie.Gammas) // 8)
     cdef tweedie.Gammas* known = <tweedie.Gammas*>first_of(cache)
     cdef double above = power - 1.0, below = 2.0 - power, shape = below / above
     cdef double log_above = log(above), log_below = log(below)
-    cdef double level, common, seen, expected, size
-    cdef double[BLOCK] densities, slopes, logs, scales, peaks
+    cdef double level, common, seen, expected, scale
+    cdef double[BLOCK] densities, slopes, logs, sizes
     cdef tweedie.Series series
     with nogil:
         while start < n_rows:
@@ -228,21 +228,21 @@ def tweedie_likelihood(
                 slopes[i] = seen * (level + 1.0 / above) + expected * (level - 1.0 / below)
             for i in range(count):
                 logs[i] = fast_log(greater(y[start + i], 1e-300))
-                scales[i] = fast_log(dispersion[start + i])
-                peaks[i] = fast_exp(clip(below * logs[i] - scales[i], 600.0)) / below
-                peaks[i] = lesser(peaks[i], most_events)
+                scale = fast_log(dispersion[start + i])
+                sizes[i] = logs[i] - log_above - scale
+                series.slope[i] = shape * sizes[i] - scale - log_below
+                series.peak[i] = fast_exp(clip(below * logs[i] - scale, 600.0)) / below
+                series.peak[i] = lesser(series.peak[i], most_events) * (y[start + i] > 0.0)
+            tweedie.sum_series(&series, count, shape, known)
             for i in range(count):
                 out[0, start + i], out[1, start + i] = densities[i], slopes[i]
                 out[2, start + i] = -densities[i]
                 if y[start + i] > 0.0:
-                    size = logs[i] - log_above - scales[i]
-                    series = tweedie.sum_series(
-                        shape * size - scales[i] - log_below, peaks[i], shape, known
+                    out[0, start + i] += series.log_sum[i] - logs[i]
+                    out[1, start + i] += series.growth[i] / (above * above) + series.events[i] * (
+                        1.0 / below - shape / above - sizes[i] / (above * above)
                     )
-                    out[0, start + i] += series.log_sum - logs[i]
-                    out[1, start + i] += (series.growth - series.events * size) / (above * above)
-                    out[1, start + i] += series.events * (1.0 / below - shape / above)
-                    out[2, start + i] -= series.events * (1.0 + shape)
+                    out[2, start + i] -= series.events[i] * (1.0 + shape)
             start += BLOCK
     return result
 

@@ -3,7 +3,7 @@
 `_loops/tweedie.pxd` sums the series of its density.
 """
 
-from math import exp, log
+from math import dist, exp, log
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ POWERS = (1.05, 1.99)  # nearer to 1, the density is a comb and the likelihood h
 _CDF_ARM = 24  # terms on each side of the likeliest number, at most a third of a deviation apart
 _MOST_EVENTS = 1e9  # past which rounding in the log-gamma function swamps the terms
 _GAIN = 0.02  # in log-likelihood, under which the next step is the last
-_LONGEST_STEP = np.array([0.2, 1.0])  # in the power, and in the log of the dispersion
+_LONGEST_STEP = (0.2, 1.0)  # in the power, and in the log of the dispersion
 
 
 def likelihood(y: Floats, mean: Floats, dispersion: Floats, power: float) -> tuple[Floats, Floats]:
@@ -35,25 +35,37 @@ def likeliest(y: Floats, mean: Floats, weights: Floats, power: float) -> tuple[f
     start = 2 * log(np.mean(np.sqrt(weights / mean**power) * np.abs(y - mean)) + TINY) + 1
     if start < -log(_MOST_EVENTS) / 2:  # so little noise that every power fits alike
         return power, float(np.mean(weights * (y - mean) ** 2 / mean**power))
-    point = last = np.array([power, start])
+    point = last = (power, start)
     best = -np.inf
     for _ in range(40):
         densities, scores = likelihood(y, mean, exp(point[1]) / weights, point[0])
-        if not densities.sum() > best:
-            point = (point + last) / 2
-            if np.abs(point - last).max() < 1e-3:
+        if not (value := densities.sum()) > best or not np.isfinite(scores).all():
+            point = ((point[0] + last[0]) / 2, (point[1] + last[1]) / 2)
+            if dist(point, last) < 1e-3:
                 break
             continue
-        # The scores' covariance stands in for the curvature: Berndt, Hall, Hall and Hausman's step.
-        best, last, gradient = densities.sum(), point, scores.sum(axis=1)
-        information = scores @ scores.T - gradient * gradient[:, None] / len(y) + np.eye(2)
-        step = np.linalg.solve(information, gradient)
-        step[0] = np.clip(point[0] + step[0], *POWERS) - point[0]
-        step[1] = (gradient[1] - information[1, 0] * step[0]) / information[1, 1]
-        point = point + step / max(1.0, *np.abs(step) / _LONGEST_STEP)
-        if step @ gradient / 2 < _GAIN:
+        best, last = value, point
+        point, gain = _stepped(point, scores)
+        if gain < _GAIN:
             break
-    return round(float(point[0]), 3), exp(point[1])  # later digits are the climb's noise
+    return round(point[0], 3), exp(point[1])  # later digits are the climb's noise
+
+
+def _stepped(point: tuple[float, float], scores: Floats) -> tuple[tuple[float, float], float]:
+    """Return the next power and log dispersion, and the gain that is expected there.
+
+    The scores' covariance stands in for the curvature, after Berndt, Hall, Hall and Hausman.
+    """
+    gradient = scores.sum(axis=1)
+    centred = scores - gradient[:, None] / scores.shape[1]
+    (own, cross), (_, other) = (centred @ centred.T + np.eye(2)).tolist()
+    first, second = gradient.tolist()
+    rise = (first - cross * second / other) / max(own - cross * cross / other, 1.0)
+    rise = min(max(point[0] + rise, POWERS[0]), POWERS[1]) - point[0]
+    growth = (second - cross * rise) / other
+    length = 1 / max(1.0, abs(rise) / _LONGEST_STEP[0], abs(growth) / _LONGEST_STEP[1])
+    moved = (point[0] + length * rise, point[1] + length * growth)
+    return moved, length * (rise * first + growth * second) / 2
 
 
 class CompoundPoisson(NamedTuple):
