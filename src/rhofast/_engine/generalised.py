@@ -52,7 +52,7 @@ class Likelihood(NamedTuple):
     @property
     def offsets(self) -> Floats | None:
         response = self.rows.response
-        return -response if (response != response[0]).any() else None
+        return -response if varies(response) else None
 
     def take(self, index: Indices) -> Likelihood:
         return self._replace(rows=self.rows.take(index), response=self.response.take(index))
@@ -158,6 +158,10 @@ class Solution(NamedTuple):
     @property
     def coefficients(self) -> Floats:
         return self.fit.coefficients
+
+
+def varies(values: Floats) -> bool:
+    return bool((values != values[0]).any())
 
 
 def _likeliest(log_likelihood: Callable[[float], float], start: float, most: float) -> float:

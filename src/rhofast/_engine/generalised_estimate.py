@@ -9,7 +9,7 @@ from rhofast._data import Table
 from rhofast._data.validation import Flags, Floats, Indices
 from rhofast._dispatch import core
 from rhofast._engine.design import Design, make_design
-from rhofast._engine.generalised import LEAST_DISPERSION, Generalised, Likelihood, Solution
+from rhofast._engine.generalised import LEAST_DISPERSION, Generalised, Likelihood, Solution, varies
 from rhofast._engine.inference import Inference, at_least, contrasts_of, infer
 from rhofast._engine.objective import Fit
 from rhofast._engine.sandwich import sandwich
@@ -78,18 +78,17 @@ def generalised(
 ) -> Generalised:  # fmt: skip
     """The response holds y divided by `unit`. The parameters and the offset are those of y."""
     stretch = unit if response.link.name == "identity" else 1.0
-    given = (offset, response.trials, response.weights)
-    extras = tuple(
-        np.ascontiguousarray(one) for one in given if one is not None and (one != one[0]).any()
-    )
+    given = [
+        one if one is not None and varies(one) else None
+        for one in (offset, response.trials, response.weights)
+    ]
+    extras = tuple(np.ascontiguousarray(one) for one in given if one is not None)
     design, rows = make_design(table.X, response.y, table.intercept, None, False, extras, workers)
     design = design._replace(groups=table.groups)
     design.centres[-1], design.spreads[-1] = 0.0, stretch
     y = None if response.bounded else rows.response
-    shift = log(unit / stretch)
-    model = Likelihood(
-        rows.with_response(shift - offset / stretch if offset.any() else shift), response
-    )
+    offsets = offset[0] if given[0] is None else offset
+    model = Likelihood(rows.with_response(log(unit / stretch) - offsets / stretch), response)
     return Generalised(design, model, y, screened, inflated)
 
 

@@ -6,6 +6,7 @@ A smoother needs only `link`, `mean`, `variance` and `derivatives` to fit any of
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import lgamma
 from typing import Any, ClassVar, Self
 
@@ -93,7 +94,7 @@ class Response(ABC):
     def law(self, dispersion: float) -> ResponseLaw:
         return ResponseLaw(self.names[bool(dispersion)], float(dispersion))
 
-    @property
+    @cached_property
     def binary(self) -> bool:
         """Whether each y has two values only, so that no single one can be gross."""
         return False
@@ -102,7 +103,7 @@ class Response(ABC):
     def bounded(self) -> bool:
         return False
 
-    @property
+    @cached_property
     def heap(self) -> Flags | None:
         """The rows whose value may be common for reasons of its own, and is never gross."""
         return None
@@ -168,7 +169,7 @@ class Counts(Response):
     names, misfit = ("poisson", "negative binomial"), core.POISSON
     kinds: ClassVar = {"log": core.POISSON, "identity": core.POWER_IDENTITY}
 
-    @property
+    @cached_property
     def heap(self) -> Flags:
         return self.y == 0
 
@@ -213,7 +214,7 @@ class Proportions(Response):
         """The caller's dispersion is the excess of the variance at the mean number of trials."""
         return super().law(dispersion * (self.trials.mean() - 1))
 
-    @property
+    @cached_property
     def binary(self) -> bool:
         return bool(self.trials.max() == 1)
 
@@ -335,7 +336,7 @@ class Shares(Proportions):
     def law(self, dispersion: float) -> ResponseLaw:
         return ResponseLaw(self.names[0], float(dispersion))
 
-    @property
+    @cached_property
     def binary(self) -> bool:
         return False
 
