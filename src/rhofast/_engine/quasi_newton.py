@@ -59,7 +59,7 @@ def summit(
     if guess is not None:
         matrix, curvature = guess, core.Curvature(guess)
     for _ in range(_MOST_PASSES):
-        found = sums(point + step, fresh)
+        found = sums(trial := point + step, fresh)
         value, squares, weight = found[:3].tolist()
         if not value >= best - 1e-13 * abs(best):
             step, fresh = step / 4, True
@@ -69,21 +69,19 @@ def summit(
             curvature = core.Curvature(matrix)
         else:
             curvature.learn(step, gradient - found[3 : 3 + size])
-        point, best, gradient, last = point + step, value, found[3 : 3 + size], gain
+        point, best, gradient, last = trial, value, found[3 : 3 + size], gain
         step = curvature.step(gradient)
-        gain = float(step @ gradient) / 2
+        gain, square = float(step @ gradient) / 2, float(step @ step)
         if curvature.singular or not (gain >= 0 and weight > 0):
             return None
         # The share of this gain that the step will leave. Newton's is the square of its length.
-        rate = min(
-            float(step @ step) if fresh else gain / last if 0 < last < inf else _SAMPLE_RATE, 1.0
-        )
+        rate = min(square if fresh else gain / last if 0 < last < inf else _SAMPLE_RATE, 1.0)
         if flat is None and gain < tuning.TOLERANCE:
             flat = point + step
         elif flat is not None and np.abs(point - flat).max() > _LONGEST_DRIFT:
             return None
         enough = tolerance * min(max(squares / weight, _LEAST_DISPERSION), 1.0)
-        if gain * rate < enough and step @ step < _LONGEST_DRIFT**2 / 4:
+        if gain * rate < enough and square < _LONGEST_DRIFT**2 / 4:
             return Summit(point + step, matrix)
         fresh = gain * rate ** (1 + price) > enough
     return None

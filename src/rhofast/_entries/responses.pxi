@@ -73,7 +73,7 @@ cdef object segment_sums(
             start += BLOCK
     reader.close()
     if curved:
-        out[3:3 + size] = moments[0, :size]
+        memcpy(&out[3], &moments[0, 0], 8 * size)
         copy_symmetric(moments, &out[3 + size], size)
     return result
 
@@ -107,19 +107,19 @@ cdef class Curvature:
 
     cdef double[:, ::1] upper  # the factor, then its inverse pivots
     cdef Py_ssize_t size
+    cdef readonly bint singular
     cdef list secants  # each step since, with the fall in the gradient and their product
 
     def __init__(self, const double[:, ::1] matrix):
-        cdef Py_ssize_t size = matrix.shape[0], stride = (size + 7) // 8 * 8
+        cdef Py_ssize_t size = matrix.shape[0], stride = (size + 7) // 8 * 8, j
         require_length("columns of a curvature", matrix.shape[1], max(size, 1))
         self.size, self.secants, self.upper = size, [], np.zeros((size + 1, stride))
-        self.upper[:size, :size] = matrix
         with nogil:
+            for j in range(size):
+                memcpy(&self.upper[j, 0], &matrix[j, 0], 8 * size)
             factor(&self.upper[0, 0], size, stride, 1e-13, &self.upper[size, 0])
-
-    @property
-    def singular(self):
-        return any([self.upper[self.size, j] == 0.0 for j in range(self.size)])
+            for j in range(size):
+                self.singular |= self.upper[size, j] == 0.0
 
     def learn(self, const double[::1] step, const double[::1] fall):
         """Take in a step, and the fall in the gradient along it."""
@@ -132,8 +132,9 @@ cdef class Curvature:
     def step(self, const double[::1] gradient):
         """Return Newton's step, by the two loops of Nocedal (1980)."""
         require_length("entries in a gradient", gradient.shape[0], self.size)
-        result = np.array(gradient)
+        result = np.empty(self.size)
         cdef double* out = first_of(result)
+        memcpy(out, &gradient[0], 8 * self.size)
         cdef const double[::1] move, fall
         cdef double bend, share
         cdef Py_ssize_t size = self.size
