@@ -249,10 +249,9 @@ class Generalised(NamedTuple):
     def _maximum(self, kept: Flags, drawn: Subsample | None, start: Floats | None) -> Fit | None:
         """On a long table, the first steps are taken on the sample."""
         sample, part = drawn or self.sample()
-        if 2 * len(sample) >= len(kept):
+        guide = part.guide(kept[sample], start) if 2 * len(sample) < len(kept) else None
+        if guide is None:
             return self.model.maximum(kept, start)
-        if (guide := part.guide(kept[sample], start)) is None:
-            return None
         return self.model.maximum(kept, *guide.grown(len(kept) / len(sample)))
 
     def classical(

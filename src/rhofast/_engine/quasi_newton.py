@@ -52,7 +52,8 @@ def summit(
     dispersion under 1, is expected to be under `tolerance`.
     """
     size = len(start)
-    # A fresh curvature still needs two more passes. A rough climb is made for the sake of its own.
+    # What a fresh curvature costs in passes, with the two that must follow it. A rough climb is a
+    # guide to another, which needs a curvature from near the top, so it takes one in every pass.
     price = 2 + size / _COLUMNS_A_PASS if tolerance < tuning.TOLERANCE else 0.0
     point, step, gradient, flat = start, np.zeros(size), np.zeros(size), None
     best, gain, fresh = -inf, inf, guess is None
@@ -74,8 +75,10 @@ def summit(
         gain, square = float(step @ gradient) / 2, float(step @ step)
         if curvature.singular or not (gain >= 0 and weight > 0):
             return None
-        # The share of this gain that the step will leave. Newton's is the square of its length.
-        rate = min(square if fresh else gain / last if 0 < last < inf else _SAMPLE_RATE, 1.0)
+        # The share of this gain that the step will leave: for Newton's, the square of its length.
+        seen = gain / last if 0 < last < inf else _SAMPLE_RATE
+        rate = min(square if fresh else seen, 1.0)
+        # Under separation, the coefficients keep moving after the likelihood has gone flat.
         if flat is None and gain < tuning.TOLERANCE:
             flat = point + step
         elif flat is not None and np.abs(point - flat).max() > _LONGEST_DRIFT:
