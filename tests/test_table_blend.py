@@ -30,6 +30,15 @@ def test_a_tree_matches_a_plain_transcription(rng):
     np.testing.assert_allclose(core.tree_values(tree, columns), expected)
 
 
+def test_a_cut_moves_to_a_step_but_not_to_noise(rng):
+    columns, noise, draws = rng.random((1, 2000)), rng.normal(size=2000), np.full((4, 1), 0.58)
+    step, flat = (
+        core.grow_tree(columns, y, np.ones(2000), draws, 700, 30.0)[0, 1]
+        for y in (noise + 3 * (columns[0] > 0.42), noise)
+    )
+    assert abs(step - 0.42) < 0.032 and abs(flat - 0.58) < 0.01
+
+
 def test_forests_add_a_deep_interaction(rng):
     X = rng.uniform(-1, 1, (3000, 4))
     truth = X[:, 3] + 2 * (X[:, :3] > 0).all(axis=1)

@@ -116,6 +116,20 @@ cdef class Terms:
                 out[i] = splines.dot_row(&row, self.model.n_groups, &coefficients[0])
         return result
 
+    def quadratic(self, const double[:, ::1] matrix):
+        """Return b' matrix b for the basis b at each point."""
+        require(matrix.shape[0] == matrix.shape[1] == self.model.n_coefficients)
+        result = np.empty(self.indices.shape[1])
+        cdef double[::1] out = result
+        cdef splines.Run run
+        cdef splines.Row row
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(out.shape[0]):
+                self.load(i, -1, &run, &row)
+                out[i] = splines.quadratic_row(&self.model, &row, &matrix[0, 0])
+        return result
+
     def expand(self, const double[:, ::1] table):
         """As `evaluate`, for each column of a table of coefficients."""
         require(table.shape[0] == self.model.n_coefficients)

@@ -24,6 +24,7 @@ from rhofast._smoothers.scattered.table_rule import choose
 from rhofast._smoothers.scattered.units import Units, arranged, points_of
 from rhofast._smoothers.scattered.weighting import Weighting, feature_size, reweigh
 from rhofast._smoothers.scattered.wide import screened
+from rhofast._threads import count_workers
 from rhofast.families._laws import GAUSSIAN
 from rhofast.families._links import LINKS
 from rhofast.families._responses import FAMILIES, Response
@@ -46,6 +47,7 @@ def multi_index(
     groups: Any = None,
     nan_policy: Literal["raise", "omit"] = "raise",
     data: Any = None,
+    workers: int = 1,
 ) -> MultiIndex:
     """Fit y = Σ f_i(E_i x) + error to a table, choosing the structure and resisting outliers.
 
@@ -69,6 +71,9 @@ def multi_index(
     structure : str or list of str
         "auto", or those to choose among: "constant", "linear", "single index", "additive",
         "projection pursuit", "multi-index" and "mixed".
+    workers : int
+        Threads for the passes over a long table, and for the forests; -1 for every core. The
+        result does not depend on it.
 
     Examples
     --------
@@ -84,12 +89,21 @@ def multi_index(
     p, allowed = read_norm(p), read_structures(structure, NAMES)
     table, extras = read_rows(X, y, data, weights, groups, True, nan_policy, offset=offset)
     name = offset if isinstance(offset, str) else None
-    return fit_table(table, p, allowed, nan_policy == "omit", family, offset_name=name, **extras)
+    return fit_table(
+        table,
+        p,
+        allowed,
+        nan_policy == "omit",
+        family,
+        offset_name=name,
+        workers=count_workers(workers),
+        **extras,
+    )
 
 
 def fit_table(
     table: Table, p: float, allowed: Collection[str], omit: bool = False, family: str | None = None,
-    *, offset: Floats | None = None, offset_name: str | None = None,
+    *, offset: Floats | None = None, offset_name: str | None = None, workers: int = 1,
 ) -> MultiIndex:  # fmt: skip
     if family is None:
         family = "binomial" if np.array_equal(np.unique(table.y), [0, 1]) else "gaussian"
@@ -107,14 +121,16 @@ def fit_table(
     # Only the ranks of y count in the screen, so a rate stands in for its link.
     rates = table.y - offset if family == "gaussian" else table.y * np.exp(offset.min() - offset)
     table = screened(table._replace(y=rates))._replace(y=table.y)
-    rows, places = arranged(table, offset)
+    rows, places = arranged(table, offset, workers)
     with np.errstate(over="ignore", under="ignore", invalid="ignore"):
         if family == "gaussian":
-            fitted = _fit_gaussian(table._replace(y=table.y - offset).take(rows), p, allowed)
+            fitted = _fit_gaussian(
+                table._replace(y=table.y - offset).take(rows), p, allowed, workers
+            )
         else:
             response, unit = read_family(table, family)
             fitted = _fit_family(
-                table.take(rows), response.take(rows), unit, offset[rows], p, allowed
+                table.take(rows), response.take(rows), unit, offset[rows], p, allowed, workers
             )
         name = str(label(fitted.model, allowed))
         # Where classes are separated, the residuals are as smooth as the fit.
@@ -128,13 +144,14 @@ def fit_table(
         )
 
 
-def _points(table: Table, units: Units) -> Points:
-    return with_factors(points_of(table, units), table.encoder.terms.values(), units.varies)
+def _points(table: Table, units: Units, workers: int) -> Points:
+    points = points_of(table, units)._replace(workers=workers)
+    return with_factors(points, table.encoder.terms.values(), units.varies)
 
 
-def _fit_gaussian(table: Table, p: float, allowed: Collection[str]) -> Fitted:
+def _fit_gaussian(table: Table, p: float, allowed: Collection[str], workers: int) -> Fitted:
     units = Units.of(table)
-    base = _points(table, units)
+    base = _points(table, units, workers)
     model, weighting = _estimate(base, p, allowed)
     if allowed == NAMES:  # the forests will take these rows
         weighting = weighting._replace(flags=weighting.flags & ~misfits(model, weighting.flags))
@@ -150,14 +167,14 @@ def _fit_gaussian(table: Table, p: float, allowed: Collection[str]) -> Fitted:
 
 def _fit_family(
     table: Table, response: Response, unit: float, offset: Floats, p: float,
-    allowed: Collection[str],
+    allowed: Collection[str], workers: int,
 ) -> Fitted:  # fmt: skip
     """The response holds y divided by `unit`."""
     flags = gross_rows(table, response, offset)
     sound = np.flatnonzero(~flags)
     table, response, offset = table.take(sound), response.take(sound), offset[sound]
     units = Units.of(table)._replace(level=0.0, size=1.0)
-    scoring = Scoring.of(_points(table, units), response, offset)
+    scoring = Scoring.of(_points(table, units, workers), response, offset)
     model = choose(scoring.search(allowed), p)
     law, noise = scoring.law(model, unit)
     # Only a binary y has a variance that follows from its mean for certain.

@@ -18,6 +18,7 @@ from rhofast._results.smoothing import Smoothing
 from rhofast._smoothers.arrays.denoise import STRUCTURES
 from rhofast._smoothers.noise.treatment import Task, treat
 from rhofast._smoothers.shrinkage import Smoother
+from rhofast._threads import count_workers
 
 _BYTES_PER_CELL = (160, 260)  # at most: for p = 2 with no cell missing, and otherwise
 
@@ -30,6 +31,7 @@ def smooth(
     noise: float | Literal["correlated"] | None = None,
     contamination: Literal["auto"] | None = None,
     spacing: ArrayLike = 1.0,
+    workers: int = 1,
 ) -> Smoothing:
     """Denoise an array, choosing its structure and bandwidths from the data.
 
@@ -56,6 +58,8 @@ def smooth(
         cell wide are removed too.
     spacing : float or array_like
         The distance between cells along each axis. Cell i is at i * spacing.
+    workers : int
+        Threads for the local fits; -1 for every core. The result does not depend on it.
 
     Examples
     --------
@@ -86,7 +90,8 @@ def smooth(
     data = standardise(array.squeeze(), 0.0 if isinstance(noise, str) or noise is None else noise)
     given = None if correlated or noise is None else data.noise
     extents = (np.array(array.shape)[axes] - 1) * steps[axes]
-    treated = treat(data.values, Task(extents, allowed, p), given, correlated, bool(contamination))
+    task = Task(extents, allowed, p, count_workers(workers))
+    treated = treat(data.values, task, given, correlated, bool(contamination))
     fit, unit = treated.core, treated.unit
     smoother = fit.smoother
     estimate = (data.centre + data.unit * treated.estimate).reshape(array.shape)

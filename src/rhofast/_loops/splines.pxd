@@ -141,6 +141,19 @@ cdef inline double dot_row(const Row* row, Py_ssize_t n_groups, const double* a)
     return (sums[0] + sums[2]) + (sums[1] + sums[3])
 
 
+cdef inline double quadratic_row(
+    const Model* model, const Row* row, const double* matrix
+) noexcept nogil:
+    cdef Py_ssize_t group, b
+    cdef double result = 0.0
+    for group in range(model.n_groups):
+        for b in range(4):
+            result += row.values[group][b] * dot_row(
+                row, model.n_groups, matrix + (row.starts[group] + b) * model.n_coefficients
+            )
+    return result
+
+
 cdef inline void add_square(
     const Model* model, const Row* row, double weight, double* gram
 ) noexcept nogil:
@@ -197,22 +210,13 @@ cdef inline void evaluate_run(
 ) noexcept nogil:
     """Write basis . coefficients, or the quadratic form of a matrix of them."""
     cdef Row row
-    cdef Py_ssize_t group, b
     cdef int cell
-    cdef double result
     for cell in range(count):
         load_row(model, run, cell, &row)
-        if not quadratic:
+        if quadratic:
+            out[cell] = quadratic_row(model, &row, coefficients)
+        else:
             out[cell] = dot_row(&row, model.n_groups, coefficients)
-            continue
-        result = 0.0
-        for group in range(model.n_groups):
-            for b in range(4):
-                result += row.values[group][b] * dot_row(
-                    &row, model.n_groups,
-                    coefficients + (row.starts[group] + b) * model.n_coefficients,
-                )
-        out[cell] = result
 
 
 cdef inline void add_to_bins(

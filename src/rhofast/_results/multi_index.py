@@ -106,7 +106,8 @@ class MultiIndex(Frozen):
         directions = np.zeros((len(rows), len(units.varies)))
         directions[:, units.varies] = np.reshape(rows, (len(rows), len(units.spreads)))
         stops = np.cumsum([0, *(len(piece.sizes) for piece, _ in parts)]).tolist()
-        predictor = (units.level + units.size * surface.values(columns)).clip(*mean.limits)
+        fit = surface.values(columns, model.points.workers)
+        predictor = (units.level + units.size * fit).clip(*mean.limits)
         estimate, flags = mean(predictor, offset), fitted.flags[places]
         with np.errstate(over="ignore", invalid="ignore"):
             residuals = table.y - estimate

@@ -29,6 +29,7 @@ def denoise(
     allowed: Collection[str] = STRUCTURES,
     p: float = 2,
     deviations: Deviations | None = None,
+    workers: int = 1,
 ) -> Denoised:
     """Denoise `values`, which has no axis of length 1 and is NaN on missing cells.
 
@@ -44,14 +45,14 @@ def denoise(
     if "local" not in allowed:
         return plain
     if deviations is not None:  # which only the windows can allow for
-        estimate, gains = aggregate.fit_windows(values, estimate, deviations)
+        estimate, gains = aggregate.fit_windows(values, estimate, deviations, workers)
         return Denoised(estimate, smoother, "local", 1.0, gains.astype(float))
     _, counts, kept = smoother.modes()
     freedom = float(counts @ kept) + smoother.structure.searched
     sparing = freedom < tuning.LEAST_FREEDOM[values.ndim] * grid.count
     if named and sparing and not aggregate.leaves_signal(np.nan_to_num(values - estimate)):
         return plain
-    local, gains = aggregate.local_candidates(values, estimate)
+    local, gains = aggregate.local_candidates(values, estimate, workers)
     candidates = [aggregate.Candidate(estimate, freedom), *local] if named else local
     weights = aggregate.mixing_weights(values, candidates)
     estimate = weights[0] * candidates[0].estimate

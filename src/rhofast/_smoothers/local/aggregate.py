@@ -32,44 +32,46 @@ def leaves_signal(residual: Floats) -> bool:
 
 
 def fit_windows(
-    values: Floats, start: Floats, deviations: windows.Deviations | None = None
+    values: Floats, start: Floats, deviations: windows.Deviations | None = None, workers: int = 1
 ) -> windows.WindowFit:
     """Run both passes. Missing cells take the values of `start`, and then of the latest fit."""
     missing = np.isnan(values)
     first_rounds, second_rounds = tuning.FILLING_ROUNDS if missing.any() else (1, 1)
     pilot = start
     for _ in range(first_rounds):
-        pilot = windows.first_pass(np.where(missing, pilot, values), deviations)
+        pilot = windows.first_pass(np.where(missing, pilot, values), deviations, workers)
     estimate = pilot
     for _ in range(second_rounds):
-        fit = windows.second_pass(np.where(missing, estimate, values), pilot, deviations)
+        fit = windows.second_pass(np.where(missing, estimate, values), pilot, deviations, workers)
         estimate = fit.estimate
     return fit
 
 
-def _estimates(values: Floats, start: Floats) -> tuple[list[Floats], Singles]:
+def _estimates(values: Floats, start: Floats, workers: int) -> tuple[list[Floats], Singles]:
     """Return each local estimate, and the windows' gains."""
-    estimate, gains = fit_windows(values, start)
+    estimate, gains = fit_windows(values, start, None, workers)
     if values.ndim > 1:
         return [estimate], gains
-    return [estimate, fit_pieces(np.where(np.isnan(values), estimate, values))], gains
+    return [estimate, fit_pieces(np.where(np.isnan(values), estimate, values), workers)], gains
 
 
-def local_candidates(values: Floats, start: Floats) -> tuple[list[Candidate], Singles]:
+def local_candidates(
+    values: Floats, start: Floats, workers: int = 1
+) -> tuple[list[Candidate], Singles]:
     """Return the local fits, and the windows' gains.
 
     Degrees of freedom come from the response to a seeded probe. A large array is probed in one
     part, and the windows' gains, to which the response is near proportional, scale that up.
     """
-    estimates, gains = _estimates(values, start)
+    estimates, gains = _estimates(values, start, workers)
     seen = ~np.isnan(values)
     part = _probed_part(np.where(seen, gains, 0))
     before, part_gains = estimates, gains
     if values[part].size < values.size:
-        before, part_gains = _estimates(values[part], start[part])
+        before, part_gains = _estimates(values[part], start[part], workers)
     probe = np.random.default_rng(0).choice([-1.0, 1.0], part_gains.shape) * seen[part]
     size = tuning.PROBE_SIZE[values.ndim]
-    after, _ = _estimates(values[part] + size * probe, start[part])
+    after, _ = _estimates(values[part] + size * probe, start[part], workers)
     factor = gains[seen].sum(dtype=float) / part_gains[seen[part]].sum(dtype=float)
     return [
         Candidate(estimate, factor * float(np.vdot(probe, new - old)) / size)

@@ -8,7 +8,7 @@ import numpy as np
 
 from rhofast._data.validation import Floats
 from rhofast._dispatch import core
-from rhofast._threads import spans
+from rhofast._threads import ordered_map, spans
 
 # Calibrated with `bench/signals.py accuracy --seed 0`.
 _SHARPNESS = 0.4  # on the squared residuals; 0.5 would be the likelihood itself
@@ -18,12 +18,13 @@ _FLOOR = 1e-3  # the chance below which a piece's start is kept for its age alon
 _BLOCK, _OVERLAP = 8192, 512  # cells at a time, which bounds the memory, and on each side of them
 
 
-def fit_pieces(y: Floats) -> Floats:
+def fit_pieces(y: Floats, workers: int = 1) -> Floats:
     """Take finite values, in units of their white noise."""
-    result = np.empty(len(y))
-    for span in spans(len(y), _BLOCK):
+
+    def block(span: slice) -> Floats:
         first = max(span.start - _OVERLAP, 0)
         part = np.ascontiguousarray(y[first : span.stop + _OVERLAP], float)
         fit = core.piecewise_mean(part, _SHARPNESS, _PRICE, _CUT, _FLOOR)
-        result[span] = fit[span.start - first : span.stop - first]
-    return result
+        return fit[span.start - first : span.stop - first]
+
+    return np.concatenate(list(ordered_map(block, spans(len(y), _BLOCK), workers)))

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from math import prod, sqrt
 
 import numpy as np
-lazy from scipy import fft, optimize, special
+lazy from scipy import fft, special
 
 from rhofast._data.validation import Floats, Indices
+from rhofast._smoothers.bounded import bounded_least_squares
 from rhofast._smoothers.noise.tiles import transform, windows
 
 _SIDE = {1: 8, 2: 4, 3: 3}  # of the boxes whose means and variances are compared, by dimension
@@ -146,7 +147,7 @@ def read_growth(values: Floats, deviation: float) -> Growth | None:
         fitted = variances
         for _ in range(4):  # a gamma regression, by reweighted least squares
             weights = np.sqrt(freedoms) / fitted
-            terms = optimize.nnls(powers * weights[:, None], variances * weights)[0]
+            terms = bounded_least_squares(powers * weights[:, None], variances * weights)
             terms[0] = max(terms[0], terms.sum() / _MOST_GROWTH)
             fitted = powers @ terms
         fits.append((_deviance(variances, fitted, freedoms), origin, end - origin, *terms))

@@ -44,6 +44,7 @@ class Task:
     extents: Floats
     allowed: Collection[str]
     p: float
+    workers: int = 1
 
     def without(self, *names: str) -> Task:
         """Rule out some structures, unless the caller allows no others."""
@@ -90,7 +91,7 @@ def _white(values: Floats, task: Task, deviation: float) -> Treated:
     mean, spread = float(np.nanmean(values)), float(np.nanstd(values))
     unit = max(deviation, _LEAST_NOISE * spread) or 1.0
     values = (values - mean) / unit
-    core = denoise(values, task.extents, task.allowed, task.p)
+    core = denoise(values, task.extents, task.allowed, task.p, workers=task.workers)
     estimate = core.estimate
     if spread and deviation < unit and task.allowed == STRUCTURES:
         estimate = estimate + _remainder(values - estimate, task, deviation / unit)
@@ -102,7 +103,8 @@ def _remainder(residual: Floats, task: Task, deviation: float) -> Floats:
     if deviation < 1e-5:
         return np.nan_to_num(residual)
     unstructured = (*STRUCTURES[:3], "local")
-    return deviation * denoise(residual / deviation, task.extents, unstructured, task.p).estimate
+    fit = denoise(residual / deviation, task.extents, unstructured, task.p, workers=task.workers)
+    return deviation * fit.estimate
 
 
 def _growing(values: Floats, task: Task, growth: Growth) -> Treated:
@@ -132,7 +134,7 @@ def _heavy(values: Floats, task: Task, deviation: float) -> Treated:
     own, median, spread = survey(without_gaps(values))
     # Where the neighbours differ by more than noise would make them, a far value may be signal.
     room = np.maximum(deviation, spread - deviation)
-    pilot = deviation * first_pass(winsorise(own, median, room) / deviation)
+    pilot = deviation * first_pass(winsorise(own, median, room) / deviation, workers=task.workers)
     drawn_in = winsorise(values, pilot, room)
     fit = _white(drawn_in, task, estimate_noise(drawn_in))
     estimate = fit.estimate + lost_mean(values - drawn_in)
@@ -146,7 +148,12 @@ def _correlated(values: Floats, task: Task) -> Treated:
     if unit <= _LEAST_NOISE * np.nanstd(values):
         return _white(values, task, deviation)
     core = denoise(
-        values / unit, task.extents, task.allowed, task.p, lambda shape: spectrum(shape) / unit
+        values / unit,
+        task.extents,
+        task.allowed,
+        task.p,
+        lambda shape: spectrum(shape) / unit,
+        task.workers,
     )
     return Treated(core.estimate * unit, core, unit, deviation, "correlated")
 

@@ -6,9 +6,9 @@ right they gain nothing there, and are left out.
 """
 
 import numpy as np
-lazy from scipy.optimize import lsq_linear
 
 from rhofast._data.validation import Flags, Floats
+from rhofast._smoothers.bounded import bounded_least_squares
 from rhofast._smoothers.scattered import tuning
 from rhofast._smoothers.scattered.forest import Grower
 from rhofast._smoothers.scattered.model import Model
@@ -19,8 +19,8 @@ def _shares(moves: Floats, errors: Floats) -> tuple[Floats, float]:
     """Return the shares of some moves, from 0 to 1, that best undo the errors, and their gain in
     score."""
     unit = np.linalg.norm(errors) + 1e-300
-    found = lsq_linear(moves.T / unit, errors / unit, (0, 1), "bvls")
-    return found.x, len(errors) * (1 - 2 * found.cost)
+    shares = bounded_least_squares(moves.T / unit, errors / unit, 1.0)
+    return shares, len(errors) * (1 - float(np.linalg.norm((errors - shares @ moves) / unit)) ** 2)
 
 
 def misfits(model: Model, flags: Flags) -> Flags:
@@ -33,7 +33,9 @@ def misfits(model: Model, flags: Flags) -> Flags:
     found[tuning.FOREST_ROWS :] = False
     rows = np.flatnonzero(found | ~flags)[: tuning.FOREST_ROWS]
     if found.any():
-        grower = Grower(points.columns.take(rows, 1), points.y[rows], np.ones(len(rows)))
+        grower = Grower(
+            points.columns.take(rows, 1), points.y[rows], np.ones(len(rows)), points.workers
+        )
         grower.grow(tuning.ROUNDS[0])
         left = np.abs(points.y[rows] - grower.held_out)
         found[rows] &= left < tuning.UNEXPLAINED * np.abs(model.residuals[rows])
@@ -54,13 +56,16 @@ def blended(model: Model, weights: Floats) -> Surface:
     errors, roots = model.residuals[rows] / (1 - leverages), np.sqrt(weights)
     if np.average(errors**2, weights=weights) <= points.least_variance:
         return surface
-    whole, rest = Grower(columns, y, weights), Grower(columns, errors, weights)
-    for n_rounds in tuning.ROUNDS:
+    whole, rest = (Grower(columns, one, weights, points.workers) for one in (y, errors))
+    least_gain = max(tuning.BLEND_EVIDENCE, tuning.LEAST_BLEND_GAIN * len(rows))
+    # The error of the cuts, which more trees average away, is smaller on a long table.
+    part = min(tuning.FULL_ROUNDS_ROWS / len(rows), 1) ** 0.5
+    for n_rounds in (round(part * one) for one in tuning.ROUNDS):
         whole.grow(n_rounds)
         rest.grow(n_rounds)
         moves = np.array([whole.held_out - (y - errors), rest.held_out])
         shares, gain = _shares(moves * roots, errors * roots)
-        if gain < tuning.BLEND_EVIDENCE:
+        if gain < least_gain:
             return surface
     pairs = zip((whole, rest), shares.tolist(), strict=True)
     forests = tuple(grower.forest(share) for grower, share in pairs if share)

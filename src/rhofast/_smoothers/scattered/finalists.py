@@ -24,6 +24,7 @@ def finalists(
         if found
         else np.inf
     )
+    searched = points.head(points.n_searched)
     seen = {_signature(best.terms)}
     for terms in reversed(pool):
         if _signature(terms) in seen:
@@ -32,15 +33,22 @@ def finalists(
         model = Model(sample, terms)
         if model.score < bar + 5 * _REACH and label(model, allowed) is not None:
             bar = min(bar, model.score)
-            found.append(
-                (model if sample is points else Model(points, terms)).refined(4, 0.5).thinned()
-            )
+            if sample is not points:
+                if found and searched is not points and _behind(searched, terms, found[0]):
+                    continue
+                model = Model(points, terms)
+            found.append(model.refined(4, 0.5).thinned())
     found = [one for one in found if label(one, allowed) is not None] or [Model(points, [])]
     found.sort(key=lambda one: one.score)
     leaders = {label(one): one for one in reversed(found)}.values()
     return sorted(
         (one for one in leaders if one.score <= found[0].score + _REACH), key=lambda one: one.score
     )
+
+
+def _behind(sample: Points, terms: Sequence[Term], leader: Model) -> bool:
+    """Return whether some terms lose on a sample. A loss there only grows with more rows."""
+    return Model(sample, terms).refined(4, 0.5).score > Model(sample, leader.terms).score + _REACH
 
 
 def _signature(terms: Sequence[Term]) -> tuple[Any, ...]:

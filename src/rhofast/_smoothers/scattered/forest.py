@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rhofast._data.validation import SEED, Floats
+from rhofast._data.validation import SEED, Flags, Floats
 from rhofast._dispatch import core
 from rhofast._smoothers.scattered import tuning
+from rhofast._threads import ordered_map
 
 
 class Forest(NamedTuple):
@@ -25,22 +26,29 @@ class Forest(NamedTuple):
 class Grower:
     """Grows trees in rounds. A round deals the rows into folds, and each tree leaves one out."""
 
-    def __init__(self, columns: Floats, y: Floats, weights: Floats) -> None:
-        self.columns, self.y, self.weights = columns, y, weights
+    def __init__(self, columns: Floats, y: Floats, weights: Floats, workers: int = 1) -> None:
+        self.columns, self.y, self.weights, self.workers = columns, y, weights, workers
         self.rng, self.trees = np.random.default_rng(SEED), list[Floats]()
         self.sums = np.zeros(len(y))
 
     def grow(self, n_rounds: int) -> None:
         count = len(self.y)
         least = max(tuning.LEAF_ROWS, count // tuning.MOST_LEAVES)
+
+        def one_tree(task: tuple[Flags, Floats]) -> tuple[Floats, Floats]:
+            out, draws = task
+            columns, y, weights = self.columns.compress(~out, 1), self.y[~out], self.weights[~out]
+            tree = core.grow_tree(columns, y, weights, draws, least, tuning.SHARP_CUT)
+            return tree, core.tree_values(tree, self.columns.compress(out, 1))
+
         for _ in range(n_rounds):
             folds = self.rng.permutation(count) % tuning.FOLDS
-            for fold in range(tuning.FOLDS):
-                out = folds == fold
-                y, weights = self.y[~out], self.weights[~out]
-                draws = self.rng.random((2 * (len(y) // least), len(self.columns)))
-                tree = core.grow_tree(self.columns.compress(~out, 1), y, weights, draws, least)
-                self.sums[out] += core.tree_values(tree, self.columns.compress(out, 1))
+            outs = [folds == fold for fold in range(tuning.FOLDS)]
+            most_nodes = [2 * (np.count_nonzero(~out) // least) for out in outs]
+            draws = [self.rng.random((size, len(self.columns))) for size in most_nodes]
+            grown = ordered_map(one_tree, list(zip(outs, draws, strict=True)), self.workers)
+            for out, (tree, values) in zip(outs, grown, strict=True):
+                self.sums[out] += values
                 self.trees.append(tree)
 
     @property

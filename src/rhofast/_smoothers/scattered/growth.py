@@ -12,7 +12,7 @@ import numpy as np
 
 from rhofast._data.validation import Floats
 from rhofast._smoothers.scattered import tuning
-from rhofast._smoothers.scattered.model import Model, Points, values_at
+from rhofast._smoothers.scattered.model import Model, Points
 from rhofast._smoothers.scattered.pursuit import Pursuit
 from rhofast._smoothers.scattered.terms import Term
 from rhofast._smoothers.shrinkage import CP_COST
@@ -181,6 +181,7 @@ class Growth:
             if (
                 model.freedom + model.searched + self.width > room
                 or len(model.terms) > tuning.MOST_TERMS
+                or len(model.solution) > tuning.MOST_MODES
             ):
                 break
             trials = list(self._with_term(model)) if self.turns and turns else []
@@ -221,7 +222,7 @@ class Growth:
     def run(self, known: Model | None) -> Model:
         """Return the best model, starting afresh or from that of a smaller sample."""
         if known is not None:
-            residuals = self.base.y - values_at(known.pieces, known.coefficients, self.base.columns)
+            residuals = self.base.y - known.predict(self.base)
             return self.grow(self.start(known.terms, residuals), 3 * (self.most > 1))
         centred = self.base.y - np.median(self.base.y)
         additive = self.additive(centred)
@@ -263,19 +264,23 @@ def gather(
 
     The rows must be in random order. The search goes on from `best`, if that is given.
     """
-    count, pool = tuning.FIRST_ROWS if best is None else len(points.y), list[list[Term]]()
+    searched, pool = points.n_searched, list[list[Term]]()
+    count = tuning.FIRST_ROWS if best is None else searched
     while True:
-        last = len(points.y) < 1.7 * count
-        growth = Growth(points if last else points.head(count), allowed)
+        count = searched if searched < 1.7 * count else count
+        growth = Growth(points.head(count), allowed)
         best = growth.run(best)
         pool += growth.pool
-        if last:
+        if count == len(points.y):
             return best, pool
-        if not all(term.aligned for term in best.terms) or len(best.terms) == growth.width:
-            count *= tuning.MORE_ROWS
-            continue
-        # A column too weak for this sample may show on the next.
-        terms = growth.completed(
-            best.terms, [Term.on_axes([j], growth.width) for j in range(growth.width)]
-        )
-        best, count = Model(best.points, terms, 0), tuning.MORE_ROWS * count
+        terms = best.terms
+        if all(term.aligned for term in terms) and len(terms) != growth.width:
+            # A column too weak for this sample may show on the next.
+            singles = [Term.on_axes([j], growth.width) for j in range(growth.width)]
+            terms = growth.completed(terms, singles)
+            best = Model(best.points, terms, 0)
+        if count == searched:
+            best = Model(tempered(points, points.y - best.predict(points))[0], terms, 3)
+            # Terms that keep nothing would slow every later pass over the rows.
+            return best if all(best.alive) else Model(best.points, best.terms), pool
+        count *= tuning.MORE_ROWS

@@ -1,7 +1,7 @@
 """A sum of terms fitted to scattered points by penalised least squares, and turns of it."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from math import inf, log
 from typing import NamedTuple
@@ -14,6 +14,9 @@ from rhofast._dispatch import core
 from rhofast._smoothers.scattered import tuning
 from rhofast._smoothers.scattered.terms import Piece, Term
 from rhofast._smoothers.shrinkage import CP_COST, CUTOFF_COST
+from rhofast._threads import ordered_map, spans
+
+_BLOCK = 32_768  # rows in a task for a thread
 
 
 class Points(NamedTuple):
@@ -27,9 +30,22 @@ class Points(NamedTuple):
     least_scale: float  # the size of residual that rounding, or the levels of y, can explain
     factors: tuple[Term, ...] = ()  # each stands for its dummies
     known_variance: bool = False  # whether the weights are the precisions themselves
+    workers: int = 1
+
+    @property
+    def n_searched(self) -> int:
+        """The number of rows on which structures are sought and compared."""
+        count = max(tuning.SEARCHED_ROWS, int(tuning.SEARCHED_SHARE * len(self.y)))
+        return len(self.y) if len(self.y) < 1.7 * count else count
+
+    def by_blocks[Result](self, function: Callable[[slice], Result]) -> Iterator[Result]:
+        """Apply a function to blocks of the rows, which do not depend on the workers."""
+        return ordered_map(function, spans(len(self.y), _BLOCK), self.workers)
 
     def head(self, count: int) -> Points:
-        share = min(count / len(self.y), 1)
+        if count >= len(self.y):
+            return self
+        share = count / len(self.y)
         columns = np.ascontiguousarray(self.columns[:, :count])
         return self._replace(
             columns=columns,
@@ -61,14 +77,24 @@ class Model:
         # The constant needs splines too, so an empty model gets a term that keeps nothing.
         given = terms or [Term.on_axes([0], len(points.columns), True)._replace(trend=(0.0, 0.0))]
         self.pieces = [Piece(term, points.columns, points.n_sound) for term in given]
-        self.splines = splines_of(self.pieces, [piece.indices for piece in self.pieces])
-        self.gram, self.products = self.splines.normal_equations(points.weights, points.y)
+        self.gram, self.products = _summed(
+            points.by_blocks(
+                lambda rows: self.splines(rows).normal_equations(
+                    points.weights[rows], points.y[rows]
+                )
+            )
+        )
         self.total = float(points.weights @ points.y**2)
         stops = itertools.accumulate((piece.size for piece in self.pieces), initial=0)
         self.spans = list(itertools.starmap(slice, itertools.pairwise(stops)))
+        self._known_modes = [np.zeros(piece.modes.shape[1], bool) for piece in self.pieces]
+        self._modal_gram = np.zeros((0, 0))
         self.solve()
         for _ in range(n_tunings * bool(terms)):
             self.retune()
+
+    def splines(self, rows: slice) -> core.Terms:
+        return splines_of(self.pieces, [piece.indices[:, rows] for piece in self.pieces])
 
     @property
     def alive(self) -> list[bool]:
@@ -110,11 +136,27 @@ class Model:
         self.misfit = max(self.total - float(self.solution @ products), 0.0)  # with the penalty
         self.complexity = log_determinant - np.log(self.penalties[1:]).sum()
         self.freedom = float(len(matrix) - self.inverse.diagonal() @ self.penalties)
-        self.__dict__.pop("residuals", None)
+        for name in ("residuals", "curvature"):
+            self.__dict__.pop(name, None)
 
     def in_modes(self) -> tuple[Floats, Floats]:
         """Return the normal equations of the modes in use."""
-        return self.basis.T @ self.gram @ self.basis, self.products @ self.basis
+        used, known = (np.concatenate([[True], *one]) for one in (self.used, self._known_modes))
+        if len(self._modal_gram) and not (used & ~known).any():  # tuning mostly drops modes
+            kept = np.flatnonzero(used[known])
+            return self._modal_gram.take(kept, 0).take(kept, 1), self.products @ self.basis
+        # The basis is block diagonal, with the constant in the first block, and the result is
+        # symmetric, so only the blocks on and above the diagonal are multiplied.
+        places = [slice(0, self.places[0].stop), *self.places[1:]]
+        blocks = list(zip(self.spans, places, strict=True))
+        half, matrix = np.empty(self.basis.shape), np.empty((self.basis.shape[1],) * 2)
+        for span, place in blocks:
+            half[: span.stop, place] = self.gram[: span.stop, span] @ self.basis[span, place]
+        for span, place in blocks:
+            matrix[place, place.start :] = self.basis[span, place].T @ half[span, place.start :]
+            matrix[place.stop :, place] = matrix[place, place.stop :].T
+        self._known_modes, self._modal_gram = self.used, matrix
+        return matrix.copy(), self.products @ self.basis
 
     def worth(self, place: slice) -> tuple[float, float]:
         """Return the rise in misfit, and in score, from leaving out some modes."""
@@ -174,24 +216,39 @@ class Model:
 
     @cached_property
     def residuals(self) -> Floats:
-        return self.points.y - self.splines.evaluate(self.coefficients)
+        fits = self.points.by_blocks(lambda rows: self.splines(rows).evaluate(self.coefficients))
+        return self.points.y - np.concatenate(list(fits))
 
-    def jacobian(self) -> Floats:
+    def predict(self, points: Points) -> Floats:
+        fits = points.by_blocks(
+            lambda rows: values_at(self.pieces, self.coefficients, points.columns[:, rows])
+        )
+        return np.concatenate(list(fits))
+
+    def jacobian(self, rows: slice = slice(None)) -> Floats:
         parts = zip(self.pieces, self.spans, self.alive, strict=True)
         live = [(piece, self.coefficients[span]) for piece, span, alive in parts if alive]
-        return loading_slopes(live, self.points.columns)
+        return loading_slopes(live, self.points.columns[:, rows])
 
+    @cached_property
     def curvature(self) -> tuple[Floats, Floats, Floats]:
-        """Return the loadings' gradient and Hessian with the splines profiled out, and the latter's
+        """The loadings' gradient and Hessian with the splines profiled out, and the latter's
         response to them."""
-        jacobian = self.jacobian()
-        weighted = np.ascontiguousarray((jacobian * self.points.weights).T)
-        cross = self.basis.T @ self.splines.project(weighted)
-        response, own = self.inverse @ cross, jacobian @ weighted
+        residuals = self.residuals
+
+        def sums(rows: slice) -> tuple[Floats, Floats, Floats]:
+            jacobian = self.jacobian(rows)
+            weighted = np.multiply(jacobian.T, self.points.weights[rows, None], order="C")
+            projected = self.splines(rows).project(weighted)
+            return residuals[rows] @ weighted, jacobian @ weighted, projected
+
+        gradient, own, projected = _summed(self.points.by_blocks(sums))
+        cross = self.basis.T @ projected
+        response = self.inverse @ cross
         hessian = own - cross.T @ response
         # This holds a loading that nothing pins down.
         hessian.flat[:: len(own) + 1] += 1e-9 * own.diagonal() + 10 * self.variance
-        return self.residuals @ weighted, hessian, response
+        return gradient, hessian, response
 
     def moved(self, step: Floats, kept: Flags | None = None) -> list[Term]:
         """Return the terms with their free loadings changed, and those not kept held at zero."""
@@ -220,7 +277,7 @@ class Model:
         for turn in range(n_steps):
             step, gain = np.zeros(0), 0.0
             if any(term.free.any() for term in model.terms):
-                gradient, hessian, _ = model.curvature()
+                gradient, hessian, _ = model.curvature
                 step = np.asarray(np.linalg.solve(hessian, gradient), float)
                 gain = float(step @ gradient) / model.variance
                 step /= max(1.0, float(np.linalg.norm(step)) / tuning.LONGEST_TURN)
@@ -250,7 +307,7 @@ class Model:
         """Return the model without its idle loadings, if that is better."""
         if not any(term.free.any() for term in self.terms):
             return self
-        gradient, hessian, _ = self.curvature()
+        gradient, hessian, _ = self.curvature
         covariance = np.linalg.inv(hessian)
         old = np.concatenate([term.directions[term.free] for term in self.terms])
         new, kept = old + covariance @ gradient, np.ones(len(old), bool)
@@ -272,6 +329,15 @@ class Model:
         return trial if trial.score < self.score + 2 * np.count_nonzero(~kept) else self
 
 
+def _summed(blocks: Iterator[tuple[Floats, ...]]) -> tuple[Floats, ...]:
+    """Add up the blocks' arrays, in order."""
+    totals = next(blocks)
+    for block in blocks:
+        for total, part in zip(totals, block, strict=True):
+            total += part
+    return totals
+
+
 def _invert(matrix: Floats) -> tuple[Floats, float]:
     """Return the inverse of a positive definite matrix, and the log of its determinant."""
     root, failed = lapack.dpotrf(matrix.T)  # the same matrix, in LAPACK's order
@@ -280,8 +346,10 @@ def _invert(matrix: Floats) -> tuple[Floats, float]:
             np.linalg.slogdet(matrix)[1]
         )
     log_determinant = 2 * float(np.log(root.diagonal()).sum())
-    inverse = lapack.dtrtri(root, overwrite_c=True)[0]
-    return inverse @ inverse.T, log_determinant
+    upper = lapack.dpotri(root, overwrite_c=True)[0]
+    inverse = upper.T + upper
+    inverse.flat[:: len(inverse) + 1] = upper.diagonal()
+    return inverse, log_determinant
 
 
 def loading_slopes(parts: Sequence[tuple[Piece, Floats]], columns: Floats) -> Floats:

@@ -20,6 +20,7 @@ _LEAST_RATE = 1e-4  # of the average rate, or of a chance: separation stops here
 _MOST_ROUNDS = 12
 _OVERDISPERSED = 3.0  # standard errors of Pearson's dispersion, from which the law is named so
 _SETTLED = 0.5  # the chi-squared of a step that ends the rounds
+_SETTLED_SHARE = 0.05  # or its share of the fit's own variance, which is one for each parameter
 _UNTEMPERED = 1e30  # a least scale that no residual reaches: the screen has been already
 
 
@@ -70,20 +71,27 @@ class Scoring(NamedTuple):
             eta = self.towards(model, eta)
             model = Model(self.points(eta), model.terms).refined(2, 0.5)
             moved = model.points.weights @ (self.predictor(model) - eta) ** 2
-            if moved < _SETTLED * model.variance:
+            if moved < max(_SETTLED, _SETTLED_SHARE * model.freedom) * model.variance:
                 break
         return model, eta
 
     def start(self) -> Floats:
         """Return an additive fit, near enough to the truth that its working response can be
         searched."""
-        eta = np.full(len(self.offset), self.level)
-        growth = Growth(self.points(eta), ())
+        count = self.base.n_searched
+        sample = self._replace(
+            base=self.base.head(count), response=self.response.take(np.arange(count)),
+            offset=self.offset[:count],
+        )  # fmt: skip
+        eta = np.full(count, self.level)
+        growth = Growth(sample.points(eta), ())
         terms = [Term.on_axes([j], growth.width, one) for j, one in enumerate(growth.binary)]
         for _ in range(_FIRST_ROUNDS):
-            model = Model(self.points(eta), terms, 1)
+            model = Model(sample.points(eta), terms, 1)
             eta = self.towards(model, eta)
-        return eta
+        if count == len(self.offset):
+            return eta
+        return model.predict(self.base).clip(eta.min(), eta.max())
 
     def search(self, allowed: Collection[str]) -> list[Model]:
         """Return the finalists, on the working response of the best."""

@@ -10,7 +10,7 @@ from rhofast._engine.inference import covariance_root
 from rhofast._smoothers.scattered.forest import Forest
 from rhofast._smoothers.scattered.model import Model, loading_slopes, splines_at, values_at
 from rhofast._smoothers.scattered.terms import Piece
-from rhofast._threads import spans
+from rhofast._threads import ordered_map, spans
 
 _BLOCK = 8192
 
@@ -31,7 +31,7 @@ class Surface(NamedTuple):
     def of(cls, model: Model) -> Surface:
         response, turn_root = np.zeros((len(model.gram), 0)), np.zeros((0, 0))
         if any(term.free.any() for term in model.terms):
-            _, hessian, modal = model.curvature()
+            _, hessian, modal = model.curvature
             response, turn_root = model.basis @ modal, covariance_root(np.linalg.inv(hessian))
         return cls(
             [piece.detached() for piece in model.pieces],
@@ -48,9 +48,13 @@ class Surface(NamedTuple):
         """Return the sum of the terms, as they were fitted without the forests."""
         return values_at(self.pieces, np.concatenate(self.coefficients), columns)
 
-    def values(self, columns: Floats) -> Floats:
-        smooth = self.share * self.smooth_values(columns)
-        return sum((forest.values(columns) for forest in self.forests), smooth)
+    def values(self, columns: Floats, workers: int = 1) -> Floats:
+        def block(span: slice) -> Floats:
+            own = np.ascontiguousarray(columns[:, span])  # which stays in the cache for every tree
+            smooth = self.share * self.smooth_values(own)
+            return sum((forest.values(own) for forest in self.forests), smooth)
+
+        return np.concatenate(list(ordered_map(block, spans(columns.shape[1], _BLOCK), workers)))
 
     def factors(self, columns: Floats) -> Iterator[tuple[slice, Floats]]:
         """Yield blocks of points, with the fit's response there to independent unit errors."""
@@ -60,6 +64,17 @@ class Surface(NamedTuple):
             parts[:, size:] -= loading_slopes(self.live, columns[:, span]).T @ self.turn_root
             yield span, parts
 
-    def variances(self, columns: Floats) -> Floats:
+    def variances(self, columns: Floats, workers: int = 1) -> Floats:
         """Return the variance of the fit at some points, over that of the noise."""
-        return np.concatenate([np.vecdot(parts, parts) for _, parts in self.factors(columns)])
+        covariance, table = self.root @ self.root.T, self.response @ self.turn_root
+
+        def block(span: slice) -> Floats:
+            splines = splines_at(self.pieces, columns[:, span])
+            result = np.maximum(splines.quadratic(covariance), 0)
+            if table.size:
+                slopes = loading_slopes(self.live, columns[:, span])
+                turns = splines.expand(table) - slopes.T @ self.turn_root
+                result += np.vecdot(turns, turns)
+            return result
+
+        return np.concatenate(list(ordered_map(block, spans(columns.shape[1], _BLOCK), workers)))

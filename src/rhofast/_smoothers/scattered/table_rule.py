@@ -9,7 +9,7 @@ import numpy as np
 from rhofast._data.validation import Floats, Indices
 from rhofast._dispatch import core
 from rhofast._smoothers.rule import Rule, minimise
-from rhofast._smoothers.scattered.model import Model, splines_of
+from rhofast._smoothers.scattered.model import Model
 from rhofast._threads import spans
 
 _LADDER = (0.5, 1.0, 2.5, 10.0)  # bandwidths on offer: the waves' variances over the likeliest
@@ -28,12 +28,7 @@ class Smoothers:
         self.count = points.n_sound
 
         def values(span: slice) -> Floats:
-            parts = [
-                splines_of(model.pieces, [one.indices[:, span] for one in model.pieces]).expand(
-                    model.basis
-                )
-                for model in models
-            ]
+            parts = [model.splines(span).expand(model.basis) for model in models]
             return np.hstack(parts) * np.sqrt(points.weights[span, None])
 
         gram: Any = 0.0

@@ -6,7 +6,10 @@ A score is minus twice the log evidence. Those of the rule, and of arrays, stand
 # Growth
 FIRST_ROWS = 3000  # on which the search begins
 MORE_ROWS = 6  # and the factor on them for each later stage
+SEARCHED_ROWS = 18_000  # on which it ends; the other rows only refit what it has found
+SEARCHED_SHARE = 0.1  # of the rows, if that is more, so that a longer table shows finer structure
 MAX_GROWTH = 8  # terms added to a start
+MOST_MODES = 400  # past which a sum stops growing: it is imitating what forests do at less cost
 MOST_TERMS = 34  # which leaves the compiled loops room for a block
 PARALLEL = 0.985  # the correlation from which two ridges may be one
 IN_PLANE = 0.93  # and from which a ridge lies in the plane of two others
@@ -43,10 +46,13 @@ MOST_DOUBT = (100.0, 5.0)  # in variances, that excuse a far row in a clean tabl
 # Forests, set on real tables
 FOLDS = 5  # trees in a round, each of which leaves out its own fifth of the rows
 ROUNDS = (4, 16)  # of a forest: on trial, and more if it has earned a share
+FULL_ROUNDS_ROWS = 5000  # past which the rounds are fewer, as the root of the rows
 LEAF_ROWS = 2  # at least
+SHARP_CUT = 16.0  # variances that a cut must gain to move from its random place
 MOST_LEAVES = 4000  # which bounds the memory of a tree
 FOREST_ROWS = 50_000  # that the trees are grown on
 BLEND_EVIDENCE = 2.0  # in score, that the forests must gain on held-out rows
+LEAST_BLEND_GAIN = 5e-4  # and as a share of the squared error, to be worth their time
 LEAST_FOREST_ROWS = 30  # under which held-out rows cannot tell a gain from luck
 MOST_LEVERAGE = 0.8  # so that a row which is fitted on its own does not decide the shares
 UNEXPLAINED = 0.5  # a flagged row is cleared if trees leave less than this share of its residual

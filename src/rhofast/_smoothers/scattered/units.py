@@ -9,6 +9,7 @@ from rhofast._data.validation import SEED, Flags, Floats, Indices
 from rhofast._densities.sample import column_units
 from rhofast._engine.observations import count_ties
 from rhofast._smoothers.scattered.model import Points
+from rhofast._threads import ordered_map
 
 _LEAST_NOISE = 2e-4  # of the spread of y: under it, the splines' own error would pass for structure
 _REACH = 4.0  # a column's tail ends at a gap of this ratio, and values past it are clipped
@@ -54,7 +55,11 @@ class Units(NamedTuple):
         return np.ascontiguousarray(standard.clip(-self.limits, self.limits).T)
 
 
-def arranged(table: Table, offset: Floats) -> tuple[Indices, Indices]:
+def _ranks(column: Floats) -> Indices:
+    return np.unique(column, return_inverse=True)[1]
+
+
+def arranged(table: Table, offset: Floats, workers: int = 1) -> tuple[Indices, Indices]:
     """Return the rows to fit, and each row's place among them. Their order looks random, and
     follows from their values alone.
 
@@ -62,11 +67,12 @@ def arranged(table: Table, offset: Floats) -> tuple[Indices, Indices]:
     copies, as in a bootstrap sample. Counting them twice would make their noise look like signal.
     """
     rng, y, keys = np.random.default_rng(SEED), table.y, np.zeros(len(offset))
-    for column in (*table.X.T, offset):
-        ranks = np.unique(column, return_inverse=True)[1]
+    for ranks in ordered_map(_ranks, (*table.X.T, offset), workers):
         if ranks.any():  # a constant column must not use up a draw, and so change the order
             keys += (1 + rng.random()) * ranks
-    rows = np.lexsort((y, keys) if table.weights is None else (table.weights, y, keys))
+    rows = keys.argsort()
+    if not np.diff(keys[rows]).all():  # only ties need the slower sort
+        rows = np.lexsort((y, keys) if table.weights is None else (table.weights, y, keys))
     new_site = np.append(True, np.diff(keys[rows]) != 0)
     new = new_site | np.append(True, y[rows][1:] != y[rows][:-1])
     visits = np.diff(np.flatnonzero(new_site), append=len(y))
@@ -75,7 +81,9 @@ def arranged(table: Table, offset: Floats) -> tuple[Indices, Indices]:
     if len(visits) <= 8 or new.sum() - len(visits) >= 0.1 * by_chance - 0.5:
         new[:] = True
     order, places = rng.permutation(np.count_nonzero(new)), np.empty(len(y), np.intp)
-    places[rows] = order.argsort()[new.cumsum() - 1]
+    inverse = np.empty_like(order)
+    inverse[order] = np.arange(len(order))
+    places[rows] = inverse[new.cumsum() - 1]
     return rows[new][order], places
 
 

@@ -45,10 +45,11 @@ def _scales(model: Model, z: Floats) -> Floats | None:
         points = model.points._replace(
             y=working - working.mean(), weights=inside, n_sound=inside.sum(), least_variance=0.3
         )
-        fit = Model(points, terms, 2)
-        if not turn and fit.score > Model(points, []).score - tuning.VARYING:
+        sample = points.head(points.n_searched)
+        fit = Model(sample, terms, 2)
+        if not turn and fit.score > Model(sample, []).score - tuning.VARYING:
             return None
-        logs, terms = working - fit.residuals, fit.terms
+        logs, terms = working.mean() + fit.predict(points), fit.terms
         scales = np.exp(np.maximum(logs, np.quantile(logs, 0.6) + np.log(tuning.LEAST_SCALE)))
     return scales / np.median(scales) if terms else None
 
@@ -76,7 +77,7 @@ def feature_size(base: Points, model: Model, weighting: Weighting) -> float:
 
 def reweigh(base: Points, model: Model) -> Weighting:
     # Each row is judged by the fit without it, and by that fit's own doubt there.
-    variances = Surface.of(model).variances(base.columns)
+    variances = Surface.of(model).variances(base.columns, base.workers)
     free = 1 - np.minimum(model.points.weights * variances, 0.995)
     # That doubt excuses less in a table that has outliers anyway.
     size, share = tuning.SPOILED
