@@ -16,9 +16,7 @@ from rhofast._engine.absorbed.levels import Levels
 from rhofast._engine.design import symmetric_inverse
 from rhofast._engine.inference import at_least
 from rhofast._engine.objective import Fit
-from rhofast._engine.sandwich import corrected_scores
-
-_SERIES_TERMS = 5  # as in `sandwich.py`
+from rhofast._engine.sandwich import corrected_scores, leverage_corrected
 
 
 class Centred(NamedTuple):
@@ -74,28 +72,34 @@ class Units(NamedTuple):
 def _leverage_corrected(
     slopes: Floats, cells: Floats, units: Units, centred: Centred, levels: Levels, weights: Floats
 ) -> tuple[Floats, Floats]:
-    """As in `sandwich.py`. A group moves only the levels that it has rows in."""
-    slope_term, cell_term = slopes, cells
+    """Undo the fit's pull towards each group, which moves only the levels that it has rows in."""
     inverse = levels.each_row(centred.levels) * levels.loadings
-    for order in range(1, _SERIES_TERMS):
-        moves = np.einsum("ji,ji->i", centred.columns, slope_term[:, units.groups])
-        moves = (moves + levels.loadings * cell_term[units.cells]) * weights * (1 - 0.5 / order)
-        slope_term = centred.slopes @ units.by_unit(centred.columns * moves)
-        cell_term = units.by_cell(inverse * moves)
-        slopes, cells = slopes + slope_term, cells + cell_term
-    return slopes, cells
+
+    def pull(packed: Floats) -> Floats:
+        slope_moves, cell_moves = (
+            packed[0, : slopes.size].reshape(slopes.shape),
+            packed[0, slopes.size :],
+        )
+        moves = np.einsum("ji,ji->i", centred.columns, slope_moves[:, units.groups])
+        moves = (moves + levels.loadings * cell_moves[units.cells]) * weights
+        pulled = centred.slopes @ units.by_unit(centred.columns * moves)
+        return np.append(pulled, units.by_cell(inverse * moves))[None]
+
+    # The influences are packed in one row, and `pull` applies the bread itself.
+    packed = leverage_corrected(np.append(slopes, cells)[None], np.eye(1), pull)[0]
+    return packed[: slopes.size].reshape(slopes.shape), packed[slopes.size :]
 
 
 class LevelCovariance:
     """The covariance of the slopes and the levels' means.
 
-    It is at least `floor` times the inverse of the curvature. The slopes and the `shared` levels
-    have a dense matrix, and the other levels a sparse one.
+    It is at least `floor` times the inverse of the curvature, and no level's variance is under
+    its `least`. The slopes and the `shared` levels have a dense matrix, and the others a sparse one.
     """
 
     def __init__(
         self, fit: Fit, free: Indices, levels: Levels, shared: Indices, groups: Indices | None,
-        edged: bool = False, floor: float = 0.0,
+        edged: bool = False, floor: float = 0.0, least: Floats | float = 0.0,
     ) -> None:  # fmt: skip
         rows, size, units = fit.rows, len(free), Units.of(levels, groups)
         own = corrected_scores(
@@ -118,7 +122,9 @@ class LevelCovariance:
         self._means = np.pad(centred.means, ((0, 0), (0, 1))).T
         self._dense, self._cross = dense @ dense.T, influences @ dense.T
         variances = units.by_level(cells**2)
-        self._added = np.append(np.maximum(floor * centred.levels - variances, 0), 0)
+        self._added = np.append(
+            np.maximum(np.maximum(floor * centred.levels, least) - variances, 0), 0
+        )
         self._variances = np.append(variances, 0) + self._added
         if floor and size:
             self._dense[:size, :size] = at_least(self._dense[:size, :size], floor * centred.slopes)

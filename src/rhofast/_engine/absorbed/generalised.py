@@ -82,8 +82,9 @@ def _start(fit: Fit, model: Likelihood, within: Within) -> Point:
     rows, levels = fit.rows, within.levels
     assert rows.outcomes is not None
     counts = levels.loadings if rows.counts is None else rows.counts
-    rates, offsets = core.level_sums(
-        np.array([rows.outcomes, rows.response]), counts, levels.bounds
+    rates, offsets = (
+        core.level_sums(one[None], counts, levels.bounds)[0]
+        for one in (rows.outcomes, rows.response)
     )
     totals = levels.totals(counts)
     rates = np.maximum(rates / totals, 1e-100)

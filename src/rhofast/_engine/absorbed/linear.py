@@ -205,7 +205,7 @@ class _Stages:
             if step.sharpness <= best.rung.sharpness:
                 continue
             trial = self._rescaled(step, best, point, ladder)
-            moved = self.within.solved(trial.fit, point, FINAL)[0]
+            moved = self.within.solved(trial.fit, point, ROUGH)[0]
             trial = self._rescaled(step, trial, moved, ladder)
             if not trial.fit.value - best.fit.value > 4 * growth * (
                 step.penalty - best.rung.penalty
@@ -219,7 +219,8 @@ class _Stages:
         the slopes and the effects are then as near the target's as chance allows."""
         within, loadings, span = self.within, self.levels.loadings, slice(0, rows.n_rows)
         loss, centring = within.offset(self.loss(rows), point), None
-        _, shares, scores, _ = loss.terms(4, span)
+        loss.rows.terms(loss.kernel, loss.link, loss.theta, 0, within.terms)
+        _, shares, scores, _ = within.terms
         pulls = scores * loadings
         off_centre = pulls.sum() ** 2 > (tuning.OFF_CENTRE + grace) * (pulls @ pulls)
         if off_centre and self.procedure.design.intercept:
@@ -281,11 +282,23 @@ def estimate_absorbed(
     return LinearEstimate(procedure, net, solution, stretch), effects
 
 
+def _midrange_variances(solution: Solution, levels: Levels) -> Floats:
+    """Return the variance of each level's midrange under uniform errors. However sharp an edge
+    is, a level's few rows cannot find it more closely."""
+    rows, kept = solution.fit.rows, ~solution.flags()
+    variance = np.mean(standardised(rows, solution.residuals())[kept] ** 2)
+    weights = levels.totals(standardised(rows, levels.loadings) ** 2)
+    return 6 * variance * levels.sizes / weights / (levels.sizes + 1) / (levels.sizes + 2)
+
+
 def level_inference(estimate: LinearEstimate, effects: Effects, shared: Indices) -> LevelInference:
     solution, design, levels = estimate.solution, estimate.design, effects.levels
     n_rows, size, doubt = estimate.rows.n_rows, len(effects.free) + levels.n_levels, None
     edged = solution.sharpness > max(tuning.SHARP, levels.sizes.min() / tuning.ROWS_EACH)
-    sandwich = LevelCovariance(solution.fit, effects.free, levels, shared, design.groups, edged)
+    least = _midrange_variances(solution, levels) if edged else 0.0
+    sandwich = LevelCovariance(
+        solution.fit, effects.free, levels, shared, design.groups, edged, least=least
+    )
     if solution.exact:
         none = Inference.plain(np.zeros((estimate.rows.n_params, 0)), np.ones(0))
         return LevelInference(sandwich, 0.0, effects.free, shared, none)

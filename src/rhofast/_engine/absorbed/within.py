@@ -47,6 +47,7 @@ class Step(NamedTuple):
     move: Point
     pulls: Floats  # the levels' scores
     gains: Floats  # twice the predicted gain in each level, and lastly in the slopes
+    dispersion: float  # over which the gains are chi-squared
 
 
 class Redundancy(NamedTuple):
@@ -84,6 +85,7 @@ class Within:
         stored = _independent(gram, gram.diagonal() + means**2 @ masses)
         if len(stored) < len(means):
             table = table.with_columns(table.data[[*stored, -1]])
+        self.terms = np.empty((4, rows.n_rows))  # kept, since fresh memory costs as much as a pass
         self.table, self.free, self.means = table, stored + skip, means[stored]
 
         held = np.delete(np.arange(rows.n_params), self.free)
@@ -130,9 +132,9 @@ class Within:
             return self.step(scores, np.maximum(curvatures, 0), reach)
         gradient = self.columns @ scores - means @ pulls
         slopes, own = symmetric_inverse(schur) @ gradient, pulls / masses
-        return Step(
-            Point(slopes, own - slopes @ means), pulls, np.append(own * pulls, slopes @ gradient)
-        )
+        gains = np.append(own * pulls, slopes @ gradient)
+        dispersion = float(scores @ scores) / (abs(curvatures.sum()) + TINY)
+        return Step(Point(slopes, own - slopes @ means), pulls, gains, dispersion)
 
     def solved(self, fit: Fit, start: Point, tolerance: float) -> tuple[Point, float]:
         """Maximise a fit's objective at its scale. Return the best point, and the last step's size.
@@ -142,34 +144,36 @@ class Within:
         rows, levels = fit.rows, self.levels
         table = self.table.with_response(rows.response).weighted(rows.counts, rows.precisions)
         table = table if rows.outcomes is None else table.with_outcomes(rows.outcomes)
-        units = np.ones(rows.n_rows) if rows.precisions is None else rows.precisions
-        reach = _FIRST_REACH * levels.sizes / levels.scores(units)
+        units = (
+            levels.totals(levels.loadings)
+            if rows.precisions is None
+            else levels.scores(rows.precisions)
+        )
+        reach, (values, _, scores, curvatures) = _FIRST_REACH * levels.sizes / units, self.terms
 
-        def terms(point: Point) -> Floats:
+        def evaluate(point: Point) -> float:
             table.data[-1] = 0
             levels.add(table.data[-1:], point.effects[None])
             theta = np.concatenate([np.zeros(rows.n_implicit), point.slopes, [1], fit.theta[-2:]])
-            return fit._replace(rows=table, theta=theta).terms(4, slice(0, rows.n_rows))
+            table.terms(fit.kernel, fit.link, theta, 0, self.terms)
+            return float(values.sum())
 
         point = Point(start.slopes, start.effects + start.slopes @ self.means).times(fit.precision)
-        values, _, scores, curvatures = terms(point)
-        best, step, length = values.sum(), self.step(scores, curvatures, reach), 1.0
+        best = evaluate(point)
+        step, length = self.step(scores, curvatures, reach), 1.0
         for _ in range(_MOST_PASSES):
             trial = point.plus(step.move, length)
-            dispersion = scores @ scores / (np.abs(curvatures).sum() + TINY)
-            if not length * step.gains.max() > tolerance * dispersion + 1e-15 * abs(best):
-                # On a flat stretch of the loss, a step of little gain can be long.
+            if not length * step.gains.max() > tolerance * step.dispersion + 1e-15 * abs(best):
                 point = trial if length == 1 and step.move.size < inf else point
                 break
-            found = terms(trial)
-            if not (value := found[0].sum()) >= best - 1e-13 * abs(best):
+            if not (value := evaluate(trial)) >= best - 1e-13 * abs(best):
                 length /= 3
                 continue
-            point, best, (_, _, scores, curvatures) = trial, value, found
+            point, best = trial, value
             # A level that has swung well past its best is reined in. The others may go further.
             moved = length * np.abs(step.move.effects)
             swung = levels.scores(scores) * step.pulls < -(step.pulls**2) / 2
-            swung &= step.gains[:-1] > tolerance * dispersion
+            swung &= step.gains[:-1] > tolerance * step.dispersion
             reach = np.where(swung, moved / 2 + TINY, np.maximum(reach, 2 * moved))
             step, length = self.step(scores, curvatures, reach), 1.0
         point = point.times(1 / fit.precision)
