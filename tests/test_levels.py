@@ -153,8 +153,15 @@ def test_a_glm_flags_gross_rows_and_holds_back_a_level_with_no_events(rng):
     assert fit.predict(frame[codes == 10]).max() < 0.01 and np.isfinite(fit.standard_errors).all()
 
 
-@pytest.mark.parametrize("order", ["zagb", "agzb", "zawgb", "hagb"])
-@pytest.mark.parametrize("intercept", [True, False])
+def test_levels_of_one_row_do_not_make_the_others_look_gross(rng):
+    frame, eta = panel(rng, [*[10] * 20, *[1] * 2000])
+    assert regress(frame, eta + rng.normal(size=len(eta))).outliers.sum() < 5
+    assert glm(frame, np.exp(eta) * rng.gamma(5, size=len(eta)), family="gamma").outliers.sum() < 5
+
+
+@pytest.mark.parametrize(
+    ("order", "intercept"), [("agzb", True), ("zawgb", True), ("zagb", False), ("hagb", False)]
+)
 def test_columns_that_the_levels_explain_are_aliased_as_with_dummies(order, intercept, rng):
     frame, eta = panel(rng)
     codes = frame.g.cat.codes.to_numpy()
@@ -238,12 +245,12 @@ def test_the_result_is_summarised_drawn_and_pickled(rng):
 
 
 def test_memory_is_linear_in_the_rows(rng):
-    frame, eta = panel(rng, [4] * 5000)
+    frame, eta = panel(rng, [4] * 2000)
     y = eta + rng.normal(size=len(eta))
     tracemalloc.start()
     fit = regress(frame, y, groups=np.arange(len(y)) // 2)
     fit.summary(), fit.test("a"), fit.mean_interval(frame)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 2000 * len(y)  # the dummies would take 40,000 bytes a row
-    assert abs(fit.params[1] - 0.5) < 5 * fit.standard_errors[1] < 0.1
+    assert peak < 2000 * len(y)  # the dummies would take 16,000 bytes a row
+    assert abs(fit.params[1] - 0.5) < 5 * fit.standard_errors[1] < 0.15

@@ -142,9 +142,16 @@ def linear_procedure(
     table: Table, options: Options, y: Floats | None = None
 ) -> tuple[Linear, core.Rows]:
     """Lay out a table. If its response is the residuals of a curve, `y` is the curve's own."""
-    design, rows = make_design(table.X, table.y, table.intercept, table.weights, is_mapped(table.X))
+    design, rows = make_design(
+        table.X,
+        table.y,
+        table.intercept,
+        table.weights,
+        is_mapped(table.X),
+        workers=options.workers,
+    )
     design = design._replace(groups=table.groups)
-    rows.workers, laws = options.workers, options.laws
+    laws = options.laws
     if laws and not rows.n_implicit:
         laws = tuple(law for law in laws if not isinstance(law, LogGamma))
         if not laws:

@@ -94,7 +94,7 @@ class LevelCovariance:
     """The covariance of the slopes and the levels' means.
 
     It is at least `floor` times the inverse of the curvature, and no level's variance is under
-    its `least`. The slopes and the `shared` levels have a dense matrix, and the others a sparse one.
+    its `least`. The slopes and the `shared` levels have a dense matrix, and the rest a sparse one.
     """
 
     def __init__(

@@ -43,6 +43,7 @@ class NetModel(NamedTuple):
 
     net: Likelihood
     offsets: Floats | None
+    heap: Flags | None = None  # with the pivots, whose misfits are zero by construction
 
     @property
     def rows(self) -> core.Rows:
@@ -51,10 +52,6 @@ class NetModel(NamedTuple):
     @property
     def floor(self) -> float:
         return self.net.floor
-
-    @property
-    def heap(self) -> Flags | None:
-        return self.net.heap
 
     def take(self, index: Indices) -> Likelihood:
         return self.net.take(index)
@@ -121,10 +118,11 @@ def _screen(procedure: Generalised, within: Within) -> tuple[Flags, Point]:
         model = model._replace(spread=max(spread, 1e-9))
         # A pilot's line runs wild at remote rows, so it is held within the range of y.
         misfits = model.misfits((links - pilot.residuals).clip(links.min(), links.max()))
-        misfits *= pilot.excuses * ~pivots
-        suspects = gap.detached_misfits(misfits, model.floor, model.heap) & ~pivots
+        misfits *= pilot.excuses
+        heap = pivots if model.heap is None else pivots | model.heap
+        suspects = gap.detached_misfits(misfits, model.floor, heap)
         point = _rough_fit(model, within, suspects)
-        net = NetModel(_net(model, levels, point), model.offsets)
+        net = NetModel(_net(model, levels, point), model.offsets, heap)
         gross = gross_errors(net, misfits, sample, procedure.y, gap)
         if gross.any() and model.heap is not None:
             # The less the plain law describes even the other rows, the wider a gap must be.
