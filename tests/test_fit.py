@@ -8,6 +8,8 @@ from matplotlib import pyplot
 from scipy import stats
 
 import rhofast
+from rhofast._densities.sampler import effective_size
+from rhofast._densities.transport import transported
 from rhofast._dispatch import core
 from rhofast.families._catalogue import COMPILED
 
@@ -191,16 +193,6 @@ def test_results_pickle_and_plot(family, rng):
     pyplot.close(result.plot())
 
 
-def test_sort(rng):
-    for x in (
-        rng.standard_cauchy(5000),
-        rng.poisson(2, 5000) - 1.0,
-        rng.choice([-1, 1], 5000) * 10 ** rng.uniform(-320, 308, 5000),
-        rng.choice([0.0, -0.0, 5e-324, -5e-324], 300),
-    ):
-        np.testing.assert_array_equal(core.sort(x), np.sort(x))
-
-
 def test_nodes_sum_as_the_sample_does(rng):
     x = np.sort(np.append(rng.gamma(0.5, size=20_000), rng.normal(900, 1, 700)))
     nodes, weights = core.compress(x, np.ones(len(x)), [], 70)
@@ -258,3 +250,45 @@ def test_large_counts_are_summed_over_few_nodes():
     result = rhofast.fit("nbinom", x)
     assert (np.abs(result.params - [3, 3e-5, 0]) <= 3 * result.standard_errors).all()
     assert result.fits and result.outliers.sum() == 100 and len(result._nodes.x) < 5000
+
+
+def test_transport_finds_the_quantiles_of_a_skewed_curved_law(rng):
+    shape = rng.uniform(5, 20)
+
+    def log_density(points):  # the log of a gamma variable, and a Gaussian around a parabola in it
+        u, v = points.T
+        return shape * (u - np.exp(u)) - 50 * (v - u**2) ** 2
+
+    u, v = transported(log_density, np.zeros(2), np.diag([shape**-0.5, 0.1])).T
+    levels = [0.025, 0.5, 0.975]
+    expected = np.log(stats.gamma.ppf(levels, shape) / shape)
+    np.testing.assert_allclose(np.quantile(u, levels), expected, atol=0.1 * shape**-0.5)
+    np.testing.assert_allclose(np.quantile(v - u**2, levels), [-0.196, 0, 0.196], atol=0.01)
+
+
+def test_transport_refuses_heavy_tails():
+    assert transported(lambda z: -0.7 * np.log1p(z[:, 0] ** 2), np.zeros(1), np.eye(1)) is None
+
+
+@pytest.mark.parametrize("direct", [True, False])
+def test_limits_of_an_exponential_are_the_exact_ones(direct, rng, monkeypatch):
+    name = "sampled" if direct else "transported"
+    monkeypatch.setattr(f"rhofast._densities.inference.{name}", lambda *_: None)
+    x = rng.exponential(size=40)
+    result = rhofast.fit("expon", x, fixed={"loc": 0}, contamination=None)
+    exact = x.sum() / stats.gamma.ppf([0.975, 0.025], len(x))
+    np.testing.assert_allclose(result.confidence_interval()[1], exact, rtol=0.02 if direct else 0.1)
+
+
+def test_effective_size_sees_walkers_that_stay_apart(rng):
+    history = rng.normal(size=(100, 32, 2))
+    assert 1500 < effective_size(history) < 7000
+    assert effective_size(history + np.outer(np.arange(32) % 2, [0, 3])) < 100
+
+
+def test_a_sampler_that_does_not_converge_warns(rng, monkeypatch):
+    monkeypatch.setattr("rhofast._densities.sampler.effective_size", lambda _: 1.0)
+    monkeypatch.setattr("rhofast._densities.inference.transported", lambda *_: None)
+    with pytest.warns(UserWarning, match="did not converge") as caught:
+        rhofast.fit("norm", rng.normal(size=30)).confidence_interval()
+    assert caught[0].filename == __file__

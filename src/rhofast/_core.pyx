@@ -18,7 +18,6 @@ cimport rhofast._loops.newton as newton
 cimport rhofast._loops.pilot as pilot
 cimport rhofast._loops.psi as psi
 cimport rhofast._loops.samples as samples
-cimport rhofast._loops.sorting as sorting
 cimport rhofast._loops.spectra as spectra
 cimport rhofast._loops.splines as splines
 from rhofast._loops.table cimport (

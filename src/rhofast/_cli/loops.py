@@ -43,12 +43,6 @@ def _newton_pass(rng: np.random.Generator, workers: int, n: int, p: int) -> Job:
     return step, _against(np.linalg.lstsq(X @ X.T, X @ y, rcond=None)[0])
 
 
-def _sort(rng: np.random.Generator, workers: int, n: int) -> Job:
-    check_size(4 * n)
-    x = rng.normal(size=n)
-    return lambda: core.sort(x), _against(np.sort(x))
-
-
 def _density(rng: np.random.Generator, workers: int, n: int) -> Job:
     check_size(4 * n)
     z = rng.gamma(3, size=n)
@@ -82,7 +76,6 @@ LOOPS = {
         lambda n, p: (n * (p + 4) * (p + 6) / 2, 8 * n * (p + 1)),
         threaded=True,
     ),
-    "loop-sort": Case(_sort, {"n": 1_000_000}, lambda n: (0, 48 * n)),
     "loop-density": Case(_density, {"n": 10_000}, lambda n: (25 * n, 0)),
     "loop-splines": Case(_splines, {"n": 100_000}, lambda n: (250 * n, 40 * n)),
     "loop-spectra": Case(_spectra, {"m": 1000, "n": 16_384}, lambda m, n: (m * n, 4 * m * n)),

@@ -1,24 +1,28 @@
 """Draws from the posterior of a fit, whose quantiles are its confidence limits.
 
 With a flat prior on loc and on log scale those limits are exact in any location-scale family,
-edges and poles included, where Wald's fail. For shapes they hold as n grows.
+edges and poles included, where Wald's fail. For shapes they hold as n grows. A smooth posterior
+is drawn from directly, and any other by a sampler.
 """
 
-from math import inf
-from typing import Any, NamedTuple
+from math import isnan
+from typing import NamedTuple
 
 import numpy as np
 
 from rhofast._data.validation import SEED, Floats
 from rhofast._densities.sample import Sample
+from rhofast._densities.sampler import sampled
 from rhofast._densities.search import Climber, Solution
 from rhofast._densities.solve import replaced, solve, whole_shapes
 from rhofast._densities.starts import Shapes
+from rhofast._densities.transport import transported
 from rhofast._dispatch import core
 from rhofast.families._laws import special
 
-_WALKERS = 64
-_DEGREES = 6  # of the Student proposals
+_BUDGET = 40_000  # values of the posterior, after which the sampler starts no new stretch
+_FOREIGN_BUDGET = 15_000  # where each takes a call of Python
+_LEAST_ROOT = 1e-3  # of a gap, over that at the mode
 
 
 class Draws(NamedTuple):
@@ -28,12 +32,14 @@ class Draws(NamedTuple):
     """
 
     parameters: Floats
+    converged: bool = True
     scored: Floats | None = None
     falls: Floats | None = None
 
     def limits(self, level: float) -> Floats:
         tail = (1 - level) / 2
-        limits = np.quantile(self.parameters, [tail, 1 - tail], axis=0, method="nearest")
+        rank = round(tail * (len(self.parameters) - 1))
+        limits = np.sort(self.parameters.T)[:, [rank, -1 - rank]].T
         if self.scored is None or self.falls is None:
             return limits
         return np.vstack([limits, self.scored[self.falls < special().ndtri(tail) ** 2 / 2]])
@@ -54,14 +60,45 @@ def draw_parameters(solution: Solution, held: Shapes, sample: Sample) -> Draws:
     on_peak = len(solution.basis) < len(point)  # loc came from a net, and may be very precise
     basis = climber.first_basis() if on_peak else solution.basis.copy()
     objective.climb(point.copy(), basis, 0.05, 5)
-    n_rounds = 150 if isinstance(family, core.Foreign) else 240
-    points = _walk(objective, point, basis, n_rounds * (1 + (on_peak or len(point) > 4)))
-    draws = np.array([objective.parameters(one) for one in points])
+    points = None if on_peak else _without_sampler(climber, point, basis)
+    converged = True
+    if points is None:
+        budget = (
+            _FOREIGN_BUDGET if isinstance(family, core.Foreign) or sample.intervals else _BUDGET
+        )
+        points, converged = sampled(objective, point, basis, budget)
+    draws = objective.parameter_rows(points)
     if sample.intervals is None or not solution.setting.tied:
-        return Draws(draws)
+        return Draws(draws, converged)
     objective.sampling = False
     values = objective.values(points[::3].copy())
-    return Draws(draws, draws[::3], values.max() - values)
+    return Draws(draws, converged, draws[::3], values.max() - values)
+
+
+def _without_sampler(climber: Climber, point: Floats, basis: Floats) -> Floats | None:
+    """Return draws of the coordinates, if the posterior is smooth and near enough to Gaussian.
+
+    The gap between an end of the support and its anchor has about a gamma law. Its coordinate is
+    its log, which has a long tail, but its cube root is nearly Gaussian (Wilson and Hilferty).
+    """
+    setting, objective = climber.setting, climber.objective
+    n_gaps = setting.ends[0][3] + setting.ends[1][3]
+    if not n_gaps:
+        return transported(objective.values, point, basis)
+    first = sum(map(isnan, setting.held[:-2]))  # the gaps follow the free shapes
+    gaps = slice(first, first + n_gaps)
+
+    def unrooted(offsets: Floats) -> tuple[Floats, Floats]:
+        logs, points = np.log(np.maximum(1 + offsets[:, gaps] / 3, _LEAST_ROOT)), point + offsets
+        points[:, gaps] = point[gaps] + 3 * logs
+        return points, logs
+
+    def log_density(offsets: Floats) -> Floats:
+        points, logs = unrooted(offsets)
+        return np.asarray(objective.values(points) - logs.sum(axis=1))
+
+    offsets = transported(log_density, np.zeros(len(point)), basis)
+    return None if offsets is None else unrooted(offsets)[0]
 
 
 def _over_integers(solution: Solution, held: Shapes, sample: Sample, index: int) -> Floats:
@@ -84,43 +121,3 @@ def _over_integers(solution: Solution, held: Shapes, sample: Sample, index: int)
         noise = rng.normal(size=(round(4000 * mass / sum(masses)), len(fit.point))) @ fit.basis
         draws += map(fit.setting.objective().parameters, fit.point + noise)
     return np.array(draws)
-
-
-def _walk(objective: core.Objective, point: Floats, basis: Floats, n_rounds: int) -> Floats:
-    """Run an ensemble by Metropolis's rule, with differences of walkers and independent draws."""
-    rng, size, half = np.random.default_rng(SEED), len(point), _WALKERS // 2
-    walkers = point + 0.5 * rng.normal(size=(_WALKERS, size)) @ basis
-    values = objective.values(walkers)
-    centre = objective.values(point[None])[0]
-    for _ in range(8):
-        lost = ~(values > centre - 3 * size - 5)
-        walkers[lost] = point + 0.2 * (walkers[lost] - point)
-        values[lost] = objective.values(walkers[lost])
-
-    def offer(own: slice, trials: Floats, correction: Floats | float) -> None:
-        new = objective.values(trials)
-        taken = (new > -inf) & (new - values[own] + correction > np.log(rng.random(len(new))))
-        walkers[own][taken], values[own][taken] = trials[taken], new[taken]
-
-    def log_proposal(z: Any) -> Floats:
-        return -(_DEGREES + size) / 2 * np.log1p((z * z).sum(axis=1) / _DEGREES)
-
-    history, burn_in, mean, root = list[Floats](), n_rounds // 3, point, basis
-    for turn in range(n_rounds):
-        if 0 < turn <= burn_in and turn % 10 == 0:
-            recent = np.concatenate(history[turn // 2 :])
-            mean = recent.mean(axis=0)
-            root = np.linalg.qr(np.vstack([(recent - mean) / len(recent) ** 0.5, 1e-6 * basis])).R
-        if turn % 2:
-            z = rng.normal(size=walkers.shape) / np.sqrt(
-                rng.chisquare(_DEGREES, (_WALKERS, 1)) / _DEGREES
-            )
-            here = np.linalg.solve(root.T, (walkers - mean).T).T
-            offer(slice(None), mean + z @ root, log_proposal(here) - log_proposal(z))
-        else:
-            for own, others in ((slice(half), walkers[half:]), (slice(half, None), walkers[:half])):
-                lengths = 1.7 / size**0.5 * np.exp(rng.uniform(-1.5, 0.5, (half, 1)))
-                differences = rng.permutation(others) - rng.permutation(others)
-                offer(own, walkers[own] + lengths * differences, 0.0)
-        history.append(walkers.copy())
-    return np.concatenate(history[burn_in:])

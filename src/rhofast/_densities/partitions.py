@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rhofast._data.validation import Floats, Indices
+from rhofast._data.validation import Floats
 from rhofast._densities import tuning
 from rhofast._densities.sample import Sample
 from rhofast._dispatch import core
@@ -106,7 +106,8 @@ class Proposer:
         """Yield the best partition that is regular on each scale."""
         most = min(self.sample.total / 2, 6 * self.sample.total ** (1 / 3), 5000) + 1
         sizes = distinct(np.rint(most**_SIZE_POWERS))
-        best = _best_sizes(self.binner.warped_likelihoods(scales, sizes), sizes)
+        likelihoods = self.binner.warped_likelihoods(scales, sizes)
+        best = core.best_sizes(likelihoods, sizes, tuning.REGULAR_COST)
         for scale, size in zip(scales, sizes[best].tolist(), strict=True):
             edges = self.binner.completed(self.binner.warped(scale, int(size)))
             cost = tuning.REGULAR_COST * (len(edges) - 1) + tuning.WARP_COST * (scale.power > 0)
@@ -121,7 +122,8 @@ class Proposer:
             first + step * (np.arange(size + 1) * ceil(count / size) - 0.5)
             for size in sizes.tolist()
         ]
-        best = _best_sizes(np.array([[*map(self.binner.likelihood, layouts)]]), sizes)[0]
+        likelihoods = np.array([[*map(self.binner.likelihood, layouts)]])
+        best = core.best_sizes(likelihoods, sizes, tuning.REGULAR_COST)[0]
         edges = self.binner.completed(np.minimum(layouts[best], last + step / 2))
         return Partition(edges, tuning.REGULAR_COST * (len(edges) - 1))
 
@@ -129,11 +131,7 @@ class Proposer:
         """Choose by dynamic programming among cuts at quantiles, crowded toward the ends."""
         x, size = self.sample.x, len(self.sample.x)
         count = int(min(40 + 4 * size ** (1 / 3), 500))
-        n_ends = int(2 * log(size)) + 2
-        ends = 2 * max(size / 16, 1) ** (np.arange(n_ends) / (n_ends - 1))
-        places = np.concatenate([np.arange(1, count - 1) * (size / (count - 1)), ends, size - ends])
-        ranks = places.clip(1, size - 1).astype(np.intp)
-        cuts = [x[ranks - 1] / 2 + x[ranks] / 2]
+        cuts = [core.quantile_cuts(x, count - 2, int(2 * log(size)) + 2)]
         for side, sign in enumerate((-1, 1)):  # a cliff gets a cut on each side of its gap
             if not len(at := np.array(self.cliffs[side][:-1], np.intp)):
                 continue
@@ -172,15 +170,6 @@ def distinct(values: Floats) -> Floats:
     new = np.empty(len(values), bool)
     new[0], new[1:] = True, values[1:] != values[:-1]
     return values[new]
-
-
-def _best_sizes(likelihoods: Floats, sizes: Floats) -> Indices:
-    """Return the place, in each row, of the size that a smoothed penalised likelihood prefers."""
-    scores, logs = likelihoods - tuning.REGULAR_COST * sizes, np.log(sizes)
-    # The score of one size is mostly luck in where its edges fall, unless it is far ahead.
-    kernel = np.exp(-0.5 * ((logs[:, None] - logs) / 0.2) ** 2)
-    smoothed = scores @ kernel / kernel.sum(axis=0)
-    return np.maximum(smoothed, scores - 3 - sizes**0.5).argmax(axis=1)
 
 
 def _stretched(centre: float, spread: float, first: float, last: float) -> tuple[Scale, ...]:

@@ -153,9 +153,9 @@ def sort_values(x: Floats, weights: Floats | None) -> Sample:
         values, weights = observed[order], weights[order]
     elif observed is x:
         values = np.clip(x, -_LARGEST, _LARGEST, out=np.empty(len(x)), dtype=float)
-        values.sort()  # in place, which core.sort is not
+        values.sort()
     else:
-        values = core.sort(observed)
+        values = np.sort(observed)
     size = 1 + int(np.count_nonzero(values[1:] != values[:-1]))
     if weights is None and size == len(x):
         return _summarise(values, np.broadcast_to(1.0, size), observed, True)

@@ -72,6 +72,55 @@ cdef class Surface:
             out[i] = self.value(first_of(points[i]))
         return result
 
+    def walk(
+        self, double[:, ::1] walkers, double[::1] values, const double[::1] mean,
+        const double[:, ::1] root, const double[:, ::1] whitener, const double[:, :, ::1] noise,
+        double degrees, const double[:, :, ::1] uniforms,
+    ):
+        """Move an ensemble, and its `values`, by Metropolis's rule. Return it after each round.
+
+        In a round each walker is offered a step along the difference of two others, and then
+        mean + noise @ root. `noise` is Student's, `whitener` inverts `root`, and each walker
+        takes five `uniforms`.
+        """
+        cdef Py_ssize_t size = self.size, count = walkers.shape[0], turn, i, j, k, first, second
+        require(walkers.shape[1] == mean.shape[0] == noise.shape[2] == size > 0)
+        require(root.shape[0] == root.shape[1] == whitener.shape[0] == whitener.shape[1] == size)
+        require(values.shape[0] == noise.shape[1] == uniforms.shape[1] == count > 2)
+        require(uniforms.shape[0] == noise.shape[0] and uniforms.shape[2] == 5)
+        history = np.empty((noise.shape[0], count, size))
+        cdef double[:, :, ::1] out = history
+        cdef double[MAX_SIZE] trial, here
+        cdef double length, new, odds
+        cdef const double* u
+        cdef const double* z
+        for turn in range(noise.shape[0]):
+            PyErr_CheckSignals()
+            for i in range(count):
+                u, z = &uniforms[turn, i, 0], &noise[turn, i, 0]
+                first = 1 + <Py_ssize_t>(u[0] * (count - 1))
+                second = 1 + <Py_ssize_t>(u[1] * (count - 2))
+                first, second = (i + first) % count, (i + second + (second >= first)) % count
+                length = 1.7 / sqrt(size) * fast_exp(2.0 * u[2] - 1.5)
+                for k in range(size):
+                    trial[k] = walkers[i, k] + length * (walkers[first, k] - walkers[second, k])
+                new = self.value(trial)
+                if new - values[i] > log_of(u[3]):
+                    values[i] = new
+                    memcpy(&walkers[i, 0], trial, 8 * size)
+                for k in range(size):
+                    trial[k], here[k] = mean[k], 0.0
+                    for j in range(size):
+                        trial[k] += z[j] * root[j, k]
+                        here[k] += (walkers[i, j] - mean[j]) * whitener[j, k]
+                odds = (degrees + dot(z, z, size)) / (degrees + dot(here, here, size))
+                new = self.value(trial)
+                if new - values[i] + (degrees + size) / 2 * log_of(odds) > log_of(u[4]):
+                    values[i] = new
+                    memcpy(&walkers[i, 0], trial, 8 * size)
+            out[turn] = walkers
+        return history
+
     cdef double probe(
         self, Stencil* s, const double* origin, double a, const double* first, double b,
         const double* second,

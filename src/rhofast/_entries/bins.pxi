@@ -1,5 +1,7 @@
 # Lay out and score the partitions of a histogram. `_densities/partitions.py` says which.
 
+from libc.math cimport pow
+
 
 cdef struct Warp:
     double first, last, origin, unit
@@ -198,3 +200,49 @@ cdef class Binner:
                 share = (cells[k + 1] - cells[k]) / (edges[own + 1] - edges[own])
                 out[row, k] = (below[own + 1] - below[own]) / whole * share
         return result
+
+
+def best_sizes(const double[:, ::1] likelihoods, const double[::1] sizes, double cost):
+    """Return the place, in each row, of the size that a smoothed penalised likelihood prefers.
+
+    The score of one size is mostly luck in where its edges fall, unless it is far ahead.
+    """
+    cdef Py_ssize_t count = sizes.shape[0], row, j, k
+    require(likelihoods.shape[1] == count > 0)
+    cdef double[:, ::1] space = np.empty((3, count))
+    cdef double[::1] logs = space[0], kernel = space[1], scores = space[2]
+    cdef double[::1] tops = np.full(likelihoods.shape[0], -INFINITY)
+    cdef double distance, score
+    best = [0] * likelihoods.shape[0]
+    for k in range(count):
+        logs[k] = log_of(sizes[k])
+    for j in range(count):
+        for k in range(count):
+            distance = (logs[k] - logs[j]) / 0.2
+            kernel[k] = bounded_exp(-0.5 * distance * distance)
+        for row in range(likelihoods.shape[0]):
+            for k in range(count):
+                scores[k] = likelihoods[row, k] - cost * sizes[k]
+            score = dot(&scores[0], &kernel[0], count) / total(&kernel[0], count)
+            score = greater(score, scores[j] - 3 - sqrt(sizes[j]))
+            if score > tops[row]:
+                tops[row], best[row] = score, j
+    return best
+
+
+def quantile_cuts(const double[::1] x, Py_ssize_t n_even, Py_ssize_t n_ends):
+    """Return cuts between rising values: at even ranks, then crowded toward each end."""
+    cdef Py_ssize_t size = x.shape[0], k, rank
+    require(size > 1 and n_even > 0 and n_ends > 1)
+    result = np.empty(n_even + 2 * n_ends)
+    cdef double[::1] out = result
+    cdef double reach = greater(size / 16.0, 1.0)
+    for k in range(n_even):
+        out[k] = (k + 1) * (size / (n_even + 1.0))
+    for k in range(n_ends):
+        out[n_even + k] = 2 * pow(reach, k / (n_ends - 1.0))
+        out[n_even + n_ends + k] = size - out[n_even + k]
+    for k in range(out.shape[0]):
+        rank = max(min(<Py_ssize_t>out[k], size - 1), 1)
+        out[k] = x[rank - 1] / 2 + x[rank] / 2
+    return result

@@ -1,5 +1,7 @@
 # Levenberg-Marquardt descents on a mean that Python computes.
 
+from rhofast._loops.vector cimport over_root
+
 cdef enum:
     SIZE_ROWS = 2000  # at most, from which the typical size of the residuals is read
 
@@ -68,30 +70,28 @@ def differences(mean_at, params, const double[::1] mean, const double[::1] high,
 cdef double weighted_quantile(
     double[::1] values, double[::1] weights, double below
 ) noexcept nogil:
-    """Return the least value with `below` of the weight at or under it. Reorders both arrays."""
-    cdef Py_ssize_t low = 0, high = values.shape[0], i, under, over
-    cdef double pivot = 0.0, lighter, level
-    while low < high:
-        pivot, lighter, level = values[(low + high) // 2], 0.0, 0.0
-        under, i, over = low, low, high
-        while i < over:
-            if values[i] < pivot:
-                lighter += weights[i]
-                values[i], values[under] = values[under], values[i]
-                weights[i], weights[under] = weights[under], weights[i]
-                under, i = under + 1, i + 1
-            elif values[i] > pivot:
-                over -= 1
-                values[i], values[over] = values[over], values[i]
-                weights[i], weights[over] = weights[over], weights[i]
-            else:
-                level, i = level + weights[i], i + 1
-        if below <= lighter:
-            high = under
-        elif below <= lighter + level:
+    """Return the least value with `below` of the weight at or under it. Overwrites both arrays.
+
+    Each round keeps one side of a pivot, with no branch that depends on a value.
+    """
+    cdef Py_ssize_t count = values.shape[0], kept, i
+    cdef double pivot = 0.0, lighter, level, value, side
+    while count:
+        pivot, lighter, level, kept = values[count // 2], 0.0, 0.0, 0
+        for i in range(count):
+            lighter += weights[i] * <double>(values[i] < pivot)
+            level += weights[i] * <double>(values[i] == pivot)
+        if lighter >= below:
+            side = -1.0
+        elif lighter + level >= below:
             break
         else:
-            low, below = over, below - lighter - level
+            side, below = 1.0, below - lighter - level
+        for i in range(count):
+            value = values[i]
+            values[kept], weights[kept] = value, weights[i]
+            kept += side * value > side * pivot
+        count = kept
     return pivot
 
 
@@ -149,7 +149,7 @@ cdef class Descent:
 
     cdef object mean_at, jacobian_at, mean
     cdef const double[::1] y, trust, low, high
-    cdef const Py_ssize_t[::1] linear
+    cdef const Py_ssize_t[::1] linear, size_rows
     cdef double[::1] factors, errors, spare, step, units
     cdef double[:, ::1] columns, basis, triangle, damped, small
     cdef double least_size, y_size
@@ -162,8 +162,9 @@ cdef class Descent:
         require(len(trust) == self.n > 0 and len(curve.high) == self.size > 0)
         require(all([0 <= j < self.size for j in linear]))
         self.y_size = fabs(self.y[self.n // 2]) or 1.0
-        self.factors, self.errors, self.spare = np.empty((3, self.n))
-        self.step, self.units = np.empty((2, self.size))
+        cdef double[:, ::1] by_row = np.empty((3, self.n)), by_param = np.empty((2, self.size))
+        self.factors, self.errors, self.spare = by_row[0], by_row[1], by_row[2]
+        self.step, self.units, self.size_rows = by_param[0], by_param[1], None
         self.columns = np.empty((self.size + 1, self.n))
         self.basis = np.empty((len(linear), self.n))
         self.triangle, self.small = np.empty((2, self.size, self.size + 1))
@@ -242,7 +243,7 @@ cdef class Descent:
         So each row counts by its share of the Jacobian, up to the average share.
         """
         cdef Py_ssize_t count = min(self.n, SIZE_ROWS), i, j
-        cdef const Py_ssize_t[::1] rows = spread_rows(count, self.n)
+        cdef const Py_ssize_t[::1] rows = self.size_rows
         cdef double[::1] sizes = self.spare[:count], shares = self.columns[self.size, :count]
         cdef double[::1] column = self.columns[0, :count]
         cdef double unit, weighted
@@ -259,7 +260,8 @@ cdef class Descent:
             sizes[i] = fabs(self.errors[rows[i]])
             shares[i] = lesser(shares[i], <double>self.size / count)
         weighted = weighted_quantile(sizes, shares, total(&shares[0], count) / 2)
-        shares[:] = 1.0
+        for i in range(count):
+            sizes[i], shares[i] = fabs(self.errors[rows[i]]), 1.0
         return greater(weighted, weighted_quantile(sizes, shares, (count + self.size) // 2 + 1))
 
     cdef double _factor(self, const double[:, ::1] jacobian, double scale, bint robust,
@@ -273,10 +275,10 @@ cdef class Descent:
         cdef double* factors = &self.factors[0]
         cdef const double* errors = &self.errors[0]
         cdef const double* trust = &self.trust[0]
-        cdef double inverse = 1 / scale, cauchy = robust, z, root, pull, length, gain = 0.0
+        cdef double inverse = 1 / scale, z, root, pull, length, gain = 0.0
         for i in range(self.n):
             z = clip(errors[i] * inverse, 1e100)
-            root = 1 / sqrt(1 + cauchy * z * z)
+            root = over_root(1.0, 1 + z * z) if robust else 1.0
             factors[i], target[i] = trust[i] * root, z * root
         for j in range(size):
             self.units[j] = scaled_into(jacobian[j], self.factors, self.columns[j])
@@ -335,6 +337,8 @@ cdef class Descent:
         fitted = self.mean
         if self._loss(mean, 1.0, False) == INFINITY:
             return params, fitted, typical, False
+        if robust and self.size_rows is None:
+            self.size_rows = spread_rows(min(self.n, SIZE_ROWS), self.n)
         for _ in range(n_steps):
             jacobian = np.ascontiguousarray(self.jacobian_at(params, fitted).T)
             require(jacobian.shape[0] == self.size and jacobian.shape[1] == self.n)
@@ -365,6 +369,27 @@ cdef class Descent:
                     return params, fitted, typical, True
                 damping *= 5
         return params, fitted, typical, False
+
+
+def noise_cost(
+    const double[::1] residuals, const double[::1] sizes, const double[::1] counts, double unit
+):
+    """Return minus the log-likelihood of residuals whose median `sizes` are given, in some `unit`.
+
+    The law is Student's with 4 degrees of freedom, and has a flat floor for gross errors.
+    """
+    cdef Py_ssize_t n = residuals.shape[0], i
+    require(sizes.shape[0] == counts.shape[0] == n > 0)
+    cdef double[::1] terms = np.empty(n)
+    cdef double inverse, z, share, density
+    with nogil:
+        for i in range(n):
+            inverse = 1 / sizes[i]
+            z = clip(residuals[i] * inverse, 1e50)
+            share = over_root(1.0, 1 + z * z * (1 / 7.3))
+            density = share * (share * share) * (share * share) * inverse * unit
+            terms[i] = log_of(density + 0.01 * unit / (fabs(residuals[i]) + 10 * unit))
+    return -dot(&terms[0], &counts[0], n)
 
 
 def running_median(const double[::1] values):

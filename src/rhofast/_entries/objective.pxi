@@ -184,6 +184,21 @@ cdef class Objective(Surface):
         self.place(first_of(point), &at)
         return (*[at.shape[j] for j in range(self.n_shapes)], at.origin + at.shift, at.scale)
 
+    def parameter_rows(self, const double[:, ::1] points):
+        """Return the `parameters` of each row."""
+        require(points.shape[1] == self.size)
+        result = np.empty((points.shape[0], self.n_shapes + 2))
+        cdef double[:, ::1] out = result
+        cdef Placed at
+        cdef Py_ssize_t i, j
+        for i in range(points.shape[0]):
+            at.origin = at.shift = at.scale = NAN
+            self.place(&points[i, 0], &at)
+            for j in range(self.n_shapes):
+                out[i, j] = at.shape[j]
+            out[i, self.n_shapes], out[i, self.n_shapes + 1] = at.origin + at.shift, at.scale
+        return result
+
     cdef int put(self, parameters, Placed* at) except -1:
         require(len(parameters) == self.n_shapes + 2)
         load(parameters[:self.n_shapes], self.n_shapes, at.shape)

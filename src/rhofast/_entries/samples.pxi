@@ -1,19 +1,6 @@
 # Entry points for passes over a sample.
 
 
-def sort(const double[::1] x):
-    """Return finite values in order."""
-    cdef Py_ssize_t count = x.shape[0]
-    if not 200 < count < 2**31:
-        return np.sort(x)
-    result = np.empty(count)
-    cdef double[::1] out = result, spare = np.empty(count)
-    cdef uint32_t[::1] keys = np.empty(count, np.uint32)
-    with nogil:
-        sorting.distribute(&x[0], count, &out[0], &spare[0], &keys[0])
-    return result
-
-
 def merge_ties(double[::1] x, const double[::1] weights, double[::1] out):
     """Move the distinct values of sorted x to its front, and their weights to `out`, which fits."""
     require(x.shape[0] > 0 and out.shape[0] > 0)
@@ -123,15 +110,17 @@ def best_partition(const double[::1] cuts, const double[::1] below, double penal
     cdef Py_ssize_t[::1] previous = np.zeros(count, np.intp)
     cdef double* best = &space[0, 0]
     cdef double* values = &space[1, 0]
-    cdef double mass
+    cdef double mass, top
     with nogil:
         for j in range(1, count):
             for i in range(j):
                 mass = below[j] - below[i]
                 values[i] = best[i] + mass * (log_of(mass) - log_of(cuts[j] - cuts[i]))
+            top = values[0]
             for i in range(j):
-                previous[j] = i if values[i] > values[previous[j]] + 1e-6 else previous[j]
-            best[j] = values[previous[j]] - penalty
+                if values[i] > top + 1e-6:
+                    previous[j], top = i, values[i]
+            best[j] = top - penalty
     chosen = [j]
     while j:
         j = previous[j]

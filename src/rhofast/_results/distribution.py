@@ -1,10 +1,13 @@
 """The result of `fit`. Flags and inference are computed when first asked for."""
 
+import functools
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import pi
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,6 +32,7 @@ from rhofast.families._catalogue import UserFamily
 from rhofast.families._scipy import CircularFamily, hushed
 
 _DERIVED_DRAWS = 4000  # at most, at which a function of the parameters is evaluated
+_LIBRARY_FILES = (str(Path(__file__).parent), functools.__file__.removesuffix(".py"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,8 +218,16 @@ class DistributionFit(Estimates):
         entry = self._entry
         with self._quietly():
             draws = draw_parameters(entry.robust or entry.solution, entry.held, self._sample)
+        if not draws.converged:
+            warnings.warn(
+                f"the sampler behind the intervals of {self.family} did not converge, so they may "
+                "be too narrow; the data hardly determine some parameter, so hold it with fixed, "
+                "or choose a simpler family.",
+                skip_file_prefixes=_LIBRARY_FILES,
+            )
         if isinstance(self._family, core.NormalMixture):
-            return Draws(np.array([published(self._family, one) for one in draws.parameters[::4]]))
+            thinned = draws.parameters[:: 1 + len(draws.parameters) // _DERIVED_DRAWS]
+            return Draws(np.array([published(self._family, one) for one in thinned]))
         return draws
 
     @cached_property

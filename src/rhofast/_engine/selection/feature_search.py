@@ -5,7 +5,6 @@ is then fitted robustly from scratch and scored under one outlier density.
 """
 
 from collections.abc import Callable
-from math import log, pi
 from typing import NamedTuple
 
 import numpy as np
@@ -19,18 +18,18 @@ from rhofast._engine.curves.links import Link
 from rhofast._engine.design import make_design
 from rhofast._engine.gaps import Gap
 from rhofast._engine.ladder import Ladder
-from rhofast._engine.objective import BLOCK_ROWS, SQUARES, Fit, residuals
+from rhofast._engine.objective import SQUARES, Fit, residuals
 from rhofast._engine.observations import Observations
 from rhofast._engine.pilot import s_estimate, sample_for
 from rhofast._engine.selection.comparison import log_outlier_density, squares_terms
 from rhofast._engine.selection.stepwise import Subsets
 from rhofast._engine.selection.straddle import best_start, promising_columns
 from rhofast._engine.selection.terms import Subset, Terms, joined
-from rhofast._threads import spans
 from rhofast.families._reference import GAUSSIAN_MAD
 
 _FAR = 3.5 / GAUSSIAN_MAD  # MADs, which is 3.5 deviations of a Gaussian
 
+_EM_ROUNDS = 5
 _SOLVED = 1e-10  # of the spread of y: smaller residuals are the arithmetic's, and tell nothing
 
 
@@ -54,16 +53,11 @@ class Columns:
         rows = core.Rows(width, n_rows, 1)
         self.units = rows.load(table.X, table.y, True)
         self.values, self.response = rows.data, rows.response
-        self.tamed, remoteness = np.empty(self.values.shape), np.zeros(n_rows)
         # No level of a factor is far from another, whichever of them has no column.
         dummies = np.zeros(width, bool)
         for block in map(list, terms.blocks):
             dummies[block] = np.isin(table.X[:, block], (-1, 0, 1)).all()
-        for span in spans(width, 1 + BLOCK_ROWS // n_rows):
-            squares = np.minimum(self.values[span] ** 2, _FAR**2)
-            squares[dummies[span]] = 0
-            np.multiply(self.values[span], squares < _FAR**2, out=self.tamed[span])
-            remoteness += squares.sum(axis=0)
+        self.tamed, remoteness = core.tame_columns(self.values, dummies, _FAR)
         # A row that is far out in many columns at once would make all of them look useful.
         # The mean square is 2.2 for Gaussian columns, and nearly all of their rows are trusted.
         self.trust = np.maximum(remoteness / (3.3 * np.count_nonzero(~dummies) + 14), 1) ** -4
@@ -83,19 +77,16 @@ class Columns:
     def assess(self, misfit: Floats, subset: Subset) -> tuple[float, Floats]:
         """Score weighted residuals, in units of y's spread, as Gaussian errors among outliers."""
         cost, size = self.terms.cost(subset), len(subset)
-        misfit = np.nan_to_num(misfit, nan=HUGE).clip(-HUGE, HUGE)
+        misfit = np.maximum(np.fmin(misfit, HUGE), -HUGE)  # NaN is as far off as can be
         if self.sound is not None:
             terms = squares_terms(np.hypot(misfit, self.rounding), self.sound, self.outliers)
             return cost - float(terms @ self.trust), self.sound.astype(float)
         squares = misfit**2
         variance = np.partition(squares, len(squares) // 2)[len(squares) // 2] / GAUSSIAN_MAD**2
-        for _ in range(5):
-            variance = max(variance, self.least_size**2)
-            own = -0.5 * (squares / variance + log(2 * pi * variance))
-            shares = 1 / (1 + np.exp(np.minimum(self.outliers - own, 300)))
-            shares[shares < 1e-8] = 0
-            variance = shares @ squares / max(shares.sum() - size, 1.0)
-        return cost - float(np.logaddexp(own, self.outliers) @ self.trust), shares
+        terms, shares = core.gaussian_shares(
+            squares, self.outliers, variance, self.least_size**2, size, _EM_ROUNDS
+        )
+        return cost - float(terms @ self.trust), shares
 
     def is_exact(self, visit: Visit) -> bool:
         """Whether a model leaves only rounding errors, on the rows that it keeps."""
@@ -174,7 +165,7 @@ class FeatureSearch:
         for subset in (*near, wider):
             start = None
             if guide.params is not None:
-                slopes = subsets.solve(subset)[0]
+                slopes = subsets.slopes(subset)
                 level = np.where(weights > 0, y, 0) @ subsets.weights
                 start = np.append(level - slopes @ subsets.means[list(subset)], slopes)
             last = self.visit(subset, start)

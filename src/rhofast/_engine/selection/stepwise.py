@@ -5,6 +5,7 @@ from math import inf, log
 import numpy as np
 
 from rhofast._data.validation import TINY, Floats
+from rhofast._dispatch import core
 from rhofast._engine.selection.terms import Subset, Terms, joined
 
 EXHAUSTIVE = (16, 64)  # terms and columns up to which every subset is tried
@@ -23,13 +24,14 @@ class Subsets:
     ) -> None:
         self.columns, self.weights, self.count = columns, weights / weights.sum(), count
         self.terms = terms
-        self.means = columns @ self.weights
         y = np.where(weights > 0, y, 0)
         y -= y @ self.weights
-        self.products, self.total = columns @ (self.weights * y), self.weights @ y**2 + TINY
-        squares = np.einsum("ij,ij,j->i", columns, columns, self.weights)
-        self.variances, self.floors = squares - self.means**2, _ALIASED * squares + TINY
-        self.ridges = 1e-3 * self.floors  # so that aliased columns can be solved for
+        self.means, squares, self.products = core.column_moments(columns, self.weights, y)
+        self.total, self.floors = float(self.weights @ y**2) + TINY, _ALIASED * squares + TINY
+        self.solver = core.SubsetSolver(
+            self.products, squares - self.means**2, self.floors, 1e-3 * self.floors, terms.in_block
+        )
+        self.known: dict[tuple[Subset, bool], list[Move]] = {}
         self.crossed: dict[int, Floats] = {}
         self.scores: dict[Subset, float] = {}
         self.covariances: dict[Subset, Floats] = {}
@@ -49,52 +51,36 @@ class Subsets:
         misfit = self.count / 2 * log(max(float(squares), 1e-13 * self.total))
         return misfit + self.terms.cost(subset), subset
 
-    def solve(self, subset: Subset) -> tuple[Floats, Floats, Floats]:
-        cross = self._cross(subset)
-        inverse = np.linalg.inv(cross[:, subset] + np.diag(self.ridges[list(subset)]))
-        return inverse @ self.products[list(subset)], inverse, cross
+    def slopes(self, subset: Subset) -> Floats:
+        self.solver.solve(subset, self._cross(subset))
+        return self.solver.slopes
 
     def _moves(self, subset: Subset, swaps: bool = True) -> list[Move]:
         """Return the best addition, and then the best removals and swaps."""
-        slopes, inverse, cross = self.solve(subset)
-        size, squares = len(subset), self.total - slopes @ self.products[list(subset)]
-        # The ridge's own share would pass for a misfit, which useless columns then seem to mend.
-        squares -= self.ridges[list(subset)] @ slopes**2
+        if (subset, swaps) in self.known:
+            return self.known[subset, swaps]
+        solver, cross, size = self.solver, self._cross(subset), len(subset)
+        squares = self.total - solver.solve(subset, cross)
         self.scores[subset] = self._move(squares, subset)[0]
-        loadings = inverse @ cross
-        pulls = self.products - slopes @ cross
-        spare = self.variances - np.einsum("ij,ij->j", cross, loadings)
-        spare[list(subset)] = spare[self.terms.in_block] = inf
-        gains = pulls**2 / np.where(spare > self.floors, spare, inf)
-        best, moves = int(gains.argmax()), [(inf, subset)]
-        if size < self.terms.most and gains[best] > 0:
-            moves[0] = self._move(squares - gains[best], joined(subset, (best,)))
+        (best, gain), moves = solver.addition(), [(inf, subset)]
+        if size < self.terms.most and gain > 0:
+            moves[0] = self._move(squares - gain, joined(subset, (best,)))
         for block, covariance in self.covariances.items():
             if block[0] not in subset and size + len(block) <= self.terms.most:
                 at = list(block)
-                left = covariance - cross[:, at].T @ loadings[:, at] + np.diag(self.floors[at])
-                gain = pulls[at] @ np.linalg.solve(left, pulls[at])
+                left = (
+                    covariance - cross[:, at].T @ solver.loadings[:, at] + np.diag(self.floors[at])
+                )
+                gain = solver.leftovers[at] @ np.linalg.solve(left, solver.leftovers[at])
                 moves[0] = min(moves[0], self._move(squares - gain, joined(subset, block)))
-        single = ~self.terms.in_block[list(subset)]
-        if swaps and single.any():
-            diagonal = inverse.diagonal()
-            losses = np.where(single, slopes**2 / diagonal, inf)
-            loadings = loadings / diagonal[:, None]
-            worst = int(losses.argmin())
-            moves.append(self._move(squares + losses[worst], subset[:worst] + subset[worst + 1 :]))
-            spare = spare + loadings**2 * diagonal[:, None]
-            gains = (pulls + slopes[:, None] * loadings) ** 2 / np.where(
-                spare > self.floors, spare, inf
-            )
-            out, best = divmod(int((gains - losses[:, None]).argmax()), len(self.columns))
-            if gains[out, best] > 0:
-                swapped = joined(subset[:out], subset[out + 1 :], (best,))
-                moves.append(self._move(squares + losses[out] - gains[out, best], swapped))
+        for loss, out, added in solver.exchanges() if swaps else ():
+            moves.append(self._move(squares + loss, joined(subset[:out], subset[out + 1 :], added)))
         if swaps and self.covariances:
             moves += self._block_swaps(subset, [rest for _, rest in moves[1:2]])
         for score, move in moves:
             if score < inf:  # a subset's own solution is more precise than a move's forecast
                 self.scores.setdefault(move, score)
+        self.known[subset, swaps] = moves
         return moves
 
     def _block_swaps(self, subset: Subset, rests: list[Subset]) -> list[Move]:
