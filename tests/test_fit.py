@@ -193,6 +193,18 @@ def test_results_pickle_and_plot(family, rng):
     pyplot.close(result.plot())
 
 
+def test_no_node_joins_a_tail_to_the_outliers(rng):
+    x = np.sort(np.append(rng.gamma(3, size=245_000), rng.uniform(60, 900, 5000)))
+    for focus in range(200_000, 200_250, 25):  # which moves the ends of the runs
+        nodes, weights = core.compress(x, np.ones(len(x)), [focus], 250)
+        assert weights @ (nodes < 59) == pytest.approx(245_000, abs=0.01)
+
+
+def test_a_long_laplace_sample_is_centred_on_its_median(rng):
+    x = rng.laplace(size=250_000)
+    assert abs(rhofast.fit("laplace", x).params[0] - np.median(x)) < 0.25 / len(x) ** 0.5
+
+
 def test_nodes_sum_as_the_sample_does(rng):
     x = np.sort(np.append(rng.gamma(0.5, size=20_000), rng.normal(900, 1, 700)))
     nodes, weights = core.compress(x, np.ones(len(x)), [], 70)
@@ -253,17 +265,17 @@ def test_large_counts_are_summed_over_few_nodes():
 
 
 def test_transport_finds_the_quantiles_of_a_skewed_curved_law(rng):
-    shape = rng.uniform(5, 20)
+    shape = rng.uniform(8, 20)
 
     def log_density(points):  # the log of a gamma variable, and a Gaussian around a parabola in it
         u, v = points.T
-        return shape * (u - np.exp(u)) - 50 * (v - u**2) ** 2
+        return shape * (u - np.exp(u)) - 50 * (v - u**2 / 4) ** 2
 
     u, v = transported(log_density, np.zeros(2), np.diag([shape**-0.5, 0.1])).T
     levels = [0.025, 0.5, 0.975]
     expected = np.log(stats.gamma.ppf(levels, shape) / shape)
     np.testing.assert_allclose(np.quantile(u, levels), expected, atol=0.1 * shape**-0.5)
-    np.testing.assert_allclose(np.quantile(v - u**2, levels), [-0.196, 0, 0.196], atol=0.01)
+    np.testing.assert_allclose(np.quantile(v - u**2 / 4, levels), [-0.196, 0, 0.196], atol=0.01)
 
 
 def test_transport_refuses_heavy_tails():

@@ -1,5 +1,6 @@
 """Choose a histogram's bins: set its ties and heaps apart, and select by the ρ-criterion."""
 
+from math import ulp
 from typing import NamedTuple
 
 import numpy as np
@@ -57,10 +58,10 @@ def choose_bins(
         sample = sort_values(merged, np.array(raw.weights))
     step = find_lattice(sample) if resolution is None else resolution
     first, last = reach or (raw.x[0], raw.x[-1])
-    if sample.x[-1] - sample.x[0] <= _FINEST * np.spacing(abs(sample.centre)):
+    if sample.x[-1] - sample.x[0] <= _FINEST * ulp(sample.centre):
         edges = _one_bin(first - step / 2, last + step / 2, limits)
         return Bins(edges, np.array([sample.total * unit]), {})
-    places, usual = find_heaps(sample.weights, step > 0)
+    places, usual = find_heaps(sample.weights, sample.total, step > 0)
     if len(places) and counts is not weights:  # one heavy row is no heap
         rows = np.sort(values[np.asarray(counts) > 0])
         n_rows = rows.searchsorted(sample.x[places], "right") - rows.searchsorted(sample.x[places])
@@ -74,9 +75,10 @@ def choose_bins(
         edges = proposer.trimmed(_select(proposer, list(proposer.proposals())))
         for atom in atoms:
             edges = proposer.with_own_bin(edges, atom)
-    starts = sample.x.searchsorted(edges[:-1])
+    bounds = sample.x.searchsorted(edges)
+    starts, bounds[-1] = bounds[:-1], len(sample.x)  # the last bin holds its upper edge
     # Sums by bin, since a difference of running totals would lose the small weights.
-    filled = starts < np.append(starts[1:], len(sample.x))
+    filled = starts < bounds[1:]
     totals = np.zeros(len(starts))
     totals[filled] = np.add.reduceat(sample.weights, starts[filled]) * unit
     return Bins(edges, totals, atoms)

@@ -78,14 +78,15 @@ class Proposer:
 
     def trimmed(self, edges: Floats) -> Floats:
         """Merge an end bin that is tall by the luck of a few values, or empty by chance."""
+        counts, widths = self.counts(edges), edges[1:] - edges[:-1]
         for own, next_one in ((0, 1), (-1, -2)):
             while len(edges) > 2:
-                counts, widths = self.counts(edges), edges[1:] - edges[:-1]
                 expected = counts[next_one] * widths[own] / widths[next_one]
                 lucky = 3 * expected < counts[own] < 4
                 if not (lucky or (counts[own] == 0 and expected < _CHANCE_GAP)):
                     break
                 edges = np.delete(edges, next_one)
+                counts, widths = self.counts(edges), edges[1:] - edges[:-1]
         return edges
 
     def with_own_bin(self, edges: Floats, atom: float) -> Floats:
@@ -108,8 +109,8 @@ class Proposer:
         sizes = distinct(np.rint(most**_SIZE_POWERS))
         likelihoods = self.binner.warped_likelihoods(scales, sizes)
         best = core.best_sizes(likelihoods, sizes, tuning.REGULAR_COST)
-        for scale, size in zip(scales, sizes[best].tolist(), strict=True):
-            edges = self.binner.completed(self.binner.warped(scale, int(size)))
+        for scale, place in zip(scales, best, strict=True):
+            edges = self.binner.completed(self.binner.warped(scale, int(sizes[place])))
             cost = tuning.REGULAR_COST * (len(edges) - 1) + tuning.WARP_COST * (scale.power > 0)
             yield Partition(edges, cost)
 
@@ -131,14 +132,15 @@ class Proposer:
         """Choose by dynamic programming among cuts at quantiles, crowded toward the ends."""
         x, size = self.sample.x, len(self.sample.x)
         count = int(min(40 + 4 * size ** (1 / 3), 500))
-        cuts = [core.quantile_cuts(x, count - 2, int(2 * log(size)) + 2)]
+        at_cliffs: list[float] = []
         for side, sign in enumerate((-1, 1)):  # a cliff gets a cut on each side of its gap
-            if not len(at := np.array(self.cliffs[side][:-1], np.intp)):
-                continue
-            margins = np.abs(x[at] - x[(at - 2 * sign).clip(0, size - 1)]) / 2
-            cuts += [x[at] + sign * margins, x[at + sign] - sign * margins]
+            for at in self.cliffs[side][:-1]:
+                margin = sign * abs(x[at] - x[min(max(at - 2 * sign, 0), size - 1)]) / 2
+                at_cliffs += x[at] + margin, x[at + sign] - margin
+        cuts = core.quantile_cuts(x, count - 2, int(2 * log(size)) + 2), at_cliffs
         edges = self.completed(self.binner.snapped(np.concatenate(cuts)))
-        edges = edges[core.best_partition(edges, self.binner.below(edges), tuning.IRREGULAR_COST)]
+        chosen = core.best_partition(edges, self.binner.below(edges), tuning.IRREGULAR_COST)
+        edges = edges.take(chosen)
         return Partition(edges, tuning.IRREGULAR_COST * (len(edges) - 2) + tuning.REGULAR_COST)
 
     def _bulk(self, side: int) -> float:

@@ -15,6 +15,9 @@ from rhofast.families._catalogue import UserFamily
 
 _MIDPOINTS = 24  # on each side of the present location
 _LARGEST_WHOLE = 1e9
+_NEAR_LOC = np.array([-1e-4, 1e-9, 1e-4])  # in spreads
+_PEAK = 0.003  # a change of the log density over those points, 30 times that of Laplace's
+_CORNER = 1e-5  # its second difference, which is 2e-4 for Laplace's and 1e-8 for a smooth one
 
 
 def replaced(values: Shapes, index: int, value: float) -> Shapes:
@@ -37,7 +40,11 @@ def solve(family: core.Family, sample: Sample, held: Shapes) -> Solution | None:
         index = names.index("loc") if "loc" in names and sample.rows is None else -1
     if best is None or index < 0 or not isnan(held[index]) or sample.intervals is not None:
         return best
-    return _on_peak(best, search, index) if _has_peak(best, index, sample) else best
+    drop, bend = _sharpness(best, index, sample)
+    if drop > _PEAK:
+        return _on_peak(best, search, index)
+    compressed = len(search.nodes.x) < len(sample.x)
+    return _on_corner(best, search, index) if bend > _CORNER and compressed else best
 
 
 def _over_integers(
@@ -80,15 +87,27 @@ def _over_integers(
     return tried[str(here)]
 
 
-def _has_peak(solution: Solution, index: int, sample: Sample) -> bool:
-    """Return whether the density has a cusp, a pole or a zero at loc, inside its support."""
+def _sharpness(solution: Solution, index: int, sample: Sample) -> tuple[float, float]:
+    """Return the sizes of the first and second differences of the log density at loc.
+
+    The first is large at a cusp, a pole or a zero inside the support, and the second at a corner.
+    """
     family, (*shapes, _, scale) = solution.setting.family, solution.parameters
     ends = family.support(shapes)
-    if ends is None or not ends[0] < 0 < ends[1] or family.starts == ((),):
-        return False
+    if ends is None or not ends[0] < 0 < ends[1]:
+        return 0.0, 0.0
     loc = shapes[index] if index < len(shapes) else 0.0
-    near = family.log_density(loc + np.array([1e-9, 1e-4]) * (sample.spread / scale), shapes)
-    return bool(abs(near[0] - near[1]) > 0.003)
+    left, at, right = family.log_density(loc + _NEAR_LOC * (sample.spread / scale), shapes).tolist()
+    return 0.0 if family.starts == ((),) else abs(at - right), abs(left - 2 * at + right)
+
+
+def _on_corner(best: Solution, search: Search, index: int) -> Solution:
+    """Fit again on nodes that are exact near loc, since they sum only smooth functions well."""
+    sample = search.sample
+    place = min(int(sample.x.searchsorted(best.parameters[index])), len(sample.x) - 1)
+    climber = Climber(best.setting._replace(nodes=Nodes(sample, [*search.foci, place])))
+    start = climber.pilot([best.parameters], 1)
+    return best if start is None else climber.settle(*start)
 
 
 def _on_peak(best: Solution, search: Search, index: int) -> Solution:

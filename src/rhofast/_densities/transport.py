@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rhofast._data.validation import HUGE, Floats, Indices
+from rhofast._data.validation import HUGE, TINY, Floats, Indices
 
 _DEGREE = 4
 _MOST_COORDINATES = 5  # past which the polynomial has too many terms to be cheaper than a sampler
@@ -51,8 +51,8 @@ def _gaussian_points(count: int, size: int) -> Floats:
 
 @cache
 def _polynomials(size: int) -> Polynomials:
-    listed = [one for one in product(range(_DEGREE + 1), repeat=size) if sum(one) <= _DEGREE]
-    powers = np.array(sorted(reversed(listed), key=sum))  # 1, then each coordinate, and so on
+    listed = [one[::-1] for one in product(range(_DEGREE + 1), repeat=size) if sum(one) <= _DEGREE]
+    powers = np.array(sorted(listed, key=sum))  # 1, then each coordinate, and so on
 
     def table(points: Floats, powers: Indices) -> Floats:
         singly = np.polynomial.hermite_e.hermevander(points, _DEGREE)
@@ -84,10 +84,10 @@ def transported(
     coefficients[0], coefficients[1 : size + 1] = point, basis
     for _ in range(_ROUNDS):
         jacobians = (tables.slopes @ coefficients).reshape(-1, size, size)
-        volumes = np.linalg.det(jacobians) * sign
+        volumes = np.maximum(np.linalg.det(jacobians) * sign, TINY)
         ratios = log_density(tables.at_probes @ coefficients) + np.log(volumes) + tables.energies
         # Where the map folds or leaves the support, the ratio is as low as any can be.
-        ratios = np.fmax(ratios, -HUGE)
+        ratios = np.maximum(ratios, -HUGE)
         ratios = (ratios - np.sort(ratios)[len(ratios) // 2]).clip(-_REACH, _REACH)
         ratios -= ratios.sum() / len(ratios)
         deviation = sqrt(ratios @ ratios / len(ratios))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from math import e, log
 from typing import Any, Literal
 
@@ -131,10 +132,11 @@ def select_features(
         )
     each = None if penalty is None else require_between(penalty, "penalty", 0, 1e12, "0 or more")
 
-    groups = table.encoder.terms.values()
+    groups = table.encoder.terms.values() if table.encoder.owners else ()
     blocks = [group for group in groups if len(group) > 1]
     n_terms = width - sum(len(block) - 1 for block in blocks)
 
+    @cache
     def cost(count: int, size: int) -> float:
         if each is not None:
             return 4 * each * size

@@ -63,10 +63,12 @@ cdef inline Py_ssize_t compress(
     """Replace runs of values by pairs of nodes, and return the number of nodes.
 
     `foci` rises from 0 to count - 1. Runs shrink to single values at each focus, and wherever
-    the values are unevenly spread. Value i has weights[i * pace]. With no `nodes`, only count.
+    the values are unevenly spread. A run is also narrow beside its distance from the median, or
+    it could join a sound tail to the outliers beyond it. Value i has weights[i * pace]. With no
+    `nodes`, only count.
     """
     cdef Py_ssize_t start = 0, n_nodes = 0, size, behind = 0
-    cdef double width
+    cdef double centre = x[count // 2], spread = x[3 * count // 4] - x[count // 4], width, widest
     while start < count:
         while foci[0] < start:
             behind = foci[0]
@@ -74,7 +76,9 @@ cdef inline Py_ssize_t compress(
         size = min(most, min(start - behind, foci[0] - start) // 3)
         while size > 3:
             width = x[start + size - 1] - x[start]
-            if 1e-300 < width < 1e300 and fabs((x[start + size // 2] - x[start]) / width - 0.5) < (
+            widest = greater(greater(x[start] - centre, centre - x[start + size - 1]), 0.0)
+            widest = lesser(0.35 * (widest + spread), 1e300)  # about a bin of the outliers
+            if 1e-300 < width < widest and fabs((x[start + size // 2] - x[start]) / width - 0.5) < (
                 0.12 + 1.3 / size
             ):
                 break

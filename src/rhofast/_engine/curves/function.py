@@ -66,6 +66,7 @@ class Problem:
     ) -> None:  # fmt: skip
         self.function, self.x, self.places, self.y, self.low = function, x, places, y, low
         self.weights, self.factor, self.groups, self._calls = weights, factor, groups, [0]
+        self._last_jacobian: dict[tuple[bytes, bool], Floats] = {}
 
     @property
     def n_calls(self) -> int:
@@ -104,11 +105,15 @@ class Problem:
         mean = plain if self.factor is None else lambda params: self.whitened(plain(params))
 
         def jacobian(params: Floats, value: Floats) -> Floats:
-            if function.jac is None or tolerant:
-                return core.differences(mean, params, value, function.high, function.step).T
-            return self.whitened(function.given_jacobian(self.x, params, len(value)))
+            if function.jac is not None and not tolerant:
+                return self.whitened(function.given_jacobian(self.x, params, len(value)))
+            # The laws are fitted where a descent has just ended, so they need its last Jacobian.
+            if (key := (params.tobytes(), tolerant)) not in last:
+                last.clear()
+                last[key] = core.differences(mean, params, value, function.high, function.step).T
+            return last[key]
 
-        y, least, orders = self._data
+        (y, least, orders), last = self._data, self._last_jacobian
         return Curve(
             mean, jacobian, y, self.weights, self.low, function.high, least, orders, self.groups
         )
@@ -127,6 +132,7 @@ class Problem:
     def _moved(self, x: Floats, rows: Indices) -> Problem:
         result = copy(self)
         result.__dict__.pop("_data", None)
+        result._last_jacobian = {}
         result.x, result.places, result.y = frozen(x), self.places[:, rows], self.y[rows]
         result.weights = None if self.weights is None else self.weights[rows]
         return result
