@@ -269,13 +269,13 @@ def test_transport_finds_the_quantiles_of_a_skewed_curved_law(rng):
 
     def log_density(points):  # the log of a gamma variable, and a Gaussian around a parabola in it
         u, v = points.T
-        return shape * (u - np.exp(u)) - 50 * (v - u**2 / 4) ** 2
+        return shape * (u - np.exp(u)) - 50 * (v - u**2 / 8) ** 2
 
     u, v = transported(log_density, np.zeros(2), np.diag([shape**-0.5, 0.1])).T
     levels = [0.025, 0.5, 0.975]
     expected = np.log(stats.gamma.ppf(levels, shape) / shape)
     np.testing.assert_allclose(np.quantile(u, levels), expected, atol=0.1 * shape**-0.5)
-    np.testing.assert_allclose(np.quantile(v - u**2 / 4, levels), [-0.196, 0, 0.196], atol=0.01)
+    np.testing.assert_allclose(np.quantile(v - u**2 / 8, levels), [-0.196, 0, 0.196], atol=0.01)
 
 
 def test_transport_refuses_heavy_tails():

@@ -10,9 +10,9 @@ _CHANCE = 2.0  # standard deviations by which a neighbour's count may have falle
 _FEWEST_VALUES = 10  # with fewer, the sample is discrete, and no value is different in kind
 
 
-def find_heaps(counts: Floats, total: float, on_lattice: bool) -> tuple[Indices, Floats]:
+def find_heaps(counts: Floats, on_lattice: bool) -> tuple[Indices, Floats]:
     """Take the count of each rising value. Return where heaps are, and the usual count there."""
-    places = (counts >= max(_LEAST_SHARE * total, _EXCESS)).nonzero()[0]
+    places = (counts >= max(_LEAST_SHARE * counts.sum(), _EXCESS)).nonzero()[0]
     if not len(places) or len(counts) < _FEWEST_VALUES:
         return places[:0], counts[:0]
     # Off a lattice, the nearest value may be far away, and a heap too.

@@ -61,7 +61,7 @@ def choose_bins(
     if sample.x[-1] - sample.x[0] <= _FINEST * ulp(sample.centre):
         edges = _one_bin(first - step / 2, last + step / 2, limits)
         return Bins(edges, np.array([sample.total * unit]), {})
-    places, usual = find_heaps(sample.weights, sample.total, step > 0)
+    places, usual = find_heaps(sample.weights, step > 0)
     if len(places) and counts is not weights:  # one heavy row is no heap
         rows = np.sort(values[np.asarray(counts) > 0])
         n_rows = rows.searchsorted(sample.x[places], "right") - rows.searchsorted(sample.x[places])
