@@ -111,9 +111,12 @@ def refuse(bad: Flags, name: str, fault: str, remedy: str) -> None:
 
 def require_finite(values: Floats, name: str, nan_remedy: str = "drop or replace them") -> None:
     # In blocks, so that a memory-mapped array needs no temporary of its own size.
-    step = max(_BLOCK * len(values) // values.size, 1) if values.size > _BLOCK else 0
-    blocks = (values[k : k + step] for k in range(0, len(values), step)) if step else [values]
-    if not all(np.isfinite(block).all() for block in blocks):
+    if values.size > _BLOCK:
+        step = max(_BLOCK * len(values) // values.size, 1)
+        finite = all(np.isfinite(values[k : k + step]).all() for k in range(0, len(values), step))
+    else:
+        finite = np.count_nonzero(np.isfinite(values)) == values.size
+    if not finite:
         refuse(np.isnan(values), name, "NaN", nan_remedy)
         refuse(np.isinf(values), name, "infinite", "drop or replace them")
 

@@ -55,9 +55,10 @@ class Design(NamedTuple):
         """Map changes of the working coefficients (last axis) to changes of the parameters."""
         mixed = coefficients if self.mixing is None else coefficients @ self.mixing.T
         result = mixed * self.spreads[-1]
-        result[..., self.intercept :] /= self.spreads[:-1]
+        slopes = result[..., self.intercept :]
+        slopes /= self.spreads[:-1]
         if self.intercept:
-            result[..., 0] += level - result[..., 1:] @ self.centres[:-1]
+            result.T[0] += (level - slopes.dot(self.centres[:-1])).T
         if self.constant is None:
             return result
         result[..., 1 + self.constant[0]] = result[..., 0] / self.constant[1]
@@ -72,9 +73,8 @@ class Design(NamedTuple):
 
     def rounding(self, coefficients: Floats) -> float:
         """Return the size of residual that rounding in the data and in the fit can explain."""
-        mixed = np.abs(coefficients if self.mixing is None else self.mixing @ coefficients)
-        sizes = 16 + np.abs(self.centres) / self.spreads
-        return _EPSILON * float(mixed[self.intercept :] @ sizes[:-1] + sizes[-1])
+        mixed = coefficients if self.mixing is None else self.mixing @ coefficients
+        return _EPSILON * core.rounding_size(mixed, self.centres, self.spreads)
 
 
 def make_design(
@@ -111,9 +111,8 @@ def make_design(
     sparse = units[2, :-1].nonzero()[0] + intercept
     # Columns that are independent on a sample are independent.
     probes = 20 * rows.n_params + 200
-    upper, ratios = (rows if len(sparse) or n_rows < 4 * probes else rows.sample(probes)).gram(
-        _WEAK_PIVOT
-    )
+    probed = rows if len(sparse) or n_rows < 4 * probes else rows.sample(probes)
+    upper, ratios = probed.gram(_WEAK_PIVOT)
     pivots = upper.diagonal()
     weakest = ratios.min()
     correlated = bool((np.delete(ratios, sparse).min(initial=1) if len(sparse) else weakest) < 0.5)
@@ -127,6 +126,9 @@ def make_design(
         if aliased.any():
             rows = rows.with_columns(rows.data[~aliased[rows.n_implicit :]])
             mixing = mixing[:, ~aliased]
+    elif rows.n_params >= core.WIDE and not len(sparse):
+        upper = np.triu(upper) / np.sqrt(pivots * probed.n_rows)[:, None]
+        rows.typical = upper.T @ upper
     support = max(1.0, pivots[sparse].min()) if len(sparse) else np.inf
     if mixing is not None:
         sparse = np.cumsum(~aliased)[sparse] - 1

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rhofast._data.validation import TINY, Flags, Floats, Indices
+from rhofast._data.validation import TINY, Flags, Floats
 from rhofast._dispatch import core
 from rhofast._engine import tuning
 
@@ -37,24 +37,25 @@ class Gap(NamedTuple):
     def rule(self) -> tuple[float, ...]:
         return (*self, tuning.LIGHTEST_TAIL, tuning.STRAGGLERS)
 
-    def cut(self, histogram: Indices) -> float:
-        """Return the size from which a histogram's rows are detached, or infinity."""
-        return min(core.find_cuts(histogram, self.rule), default=inf)
+    def cut(self, values: Floats, side: float = 0.0, floor: float = 0.0) -> float:
+        """Return the size from which values are detached, or infinity: see `core.tally_sizes`."""
+        return core.least_detached(values, self.rule, side, floor)
 
     def detached(self, values: Floats) -> Flags:
         """Return the values whose sizes are detached. Typical sizes must be near 1.
 
         Zeros do not count, so that the events of a sparse column are judged among themselves.
         """
-        return beyond(values, self.cut(core.tally_sizes(values)))
+        return beyond(values, self.cut(values))
 
     def detached_misfits(self, misfits: Floats, floor: float, heap: Flags | None) -> Flags:
         """As `detached`, but it is the rows of the `heap` that do not count, and sizes under
         `floor` are raised to it."""
-        counted = misfits if heap is None else misfits[~heap]
-        histogram = core.tally_sizes(counted, 0.0, floor or TINY)
-        histogram[-1] = len(misfits) - len(counted)
-        result = beyond(misfits, self.cut(histogram))
+        counted = misfits if heap is None else misfits.compress(~heap)
+        n_heaped = len(misfits) - len(counted)
+        result = beyond(
+            misfits, core.least_detached(counted, self.rule, 0.0, floor or TINY, n_heaped)
+        )
         return result if heap is None else result & ~heap
 
 
@@ -66,7 +67,7 @@ def bump_limits(values: Floats, floor: float) -> tuple[float, float]:
     """
     limits = []
     for side in (-1, 1):
-        cut = Gap(*tuning.BUMP).cut(core.tally_sizes(values, side, floor))
+        cut = Gap(*tuning.BUMP).cut(values, side, floor)
         if cut < inf:
             own, mirrored = (np.count_nonzero(one * values >= cut) for one in (side, -side))
             cut = cut if own > 3 * mirrored else inf

@@ -99,7 +99,8 @@ class Candidate(NamedTuple):
         ratio = other.width / self.rung.width
         theta = self.fit.theta * ratio
         theta[-1] = self.fit.theta[-1]
-        theta[0] += self.fit.rows.n_implicit * (ratio * self.rung.location - other.location)
+        if self.rung.location or other.location:
+            theta[0] += self.fit.rows.n_implicit * (ratio * self.rung.location - other.location)
         return theta
 
 
@@ -275,25 +276,31 @@ class Ladder:
             found.append(last)
         return found
 
-    def _converged(self, one: Candidate) -> Candidate:
-        tolerance = tuning.TOLERANCE
+    def _converged(self, one: Candidate, deficit: float = 0.0) -> Candidate:
+        """Finish a fit. One that is far behind the best needs less precision to lose."""
+        tolerance = max(tuning.TOLERANCE, tuning.DEFICIT_SHARE * deficit)
         return one if one.doubt < tolerance else self._climb(one.rung, one, tolerance, -inf)
 
     def contest(self, candidates: Sequence[Candidate]) -> Outcome:
-        bar = max(one.fit.value for one in candidates) - tuning.HOPELESS
+        best = max(one.fit.value for one in candidates)
         net = [
-            self._converged(one) for one in candidates if not one.fit.value + 2 * one.doubt < bar
+            self._converged(one, best - one.fit.value - one.doubt)
+            for one in candidates
+            if not one.fit.value + 2 * one.doubt < best - tuning.HOPELESS
         ]
         upsilons = contest(
             lambda span: np.concatenate([one.fit.terms(1, span) for one in net]),
             np.array([penalty_of(one) for one in net]), self.rows.n_rows, None, self.rows.workers,
         )  # fmt: skip
-        winner = net[upsilons.argmin()]
+        place = upsilons.argmin()
+        winner = net[place]
+        if winner.fit.value < best:
+            winner = self._converged(winner)
         fit = winner.fit
         gaussian = winner.rung.law == GAUSSIAN  # which becomes least squares if it suspects no row
         if gaussian and self.rows.shape_moments(fit.kernel, fit.theta)[-1] < _SUSPICION:
-            winner = winner._replace(fit=fit._replace(link=core.PLAIN).solved())
-        return Outcome(winner, float(upsilons.min()), tuple(one.rung.law for one in net))
+            winner = Candidate(winner.rung, Fit(fit.rows, fit.kernel, fit.theta).solved())
+        return Outcome(winner, float(upsilons[place]), tuple(one.rung.law for one in net))
 
 
 def penalty_of(candidate: Candidate) -> float:

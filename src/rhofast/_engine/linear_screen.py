@@ -9,7 +9,7 @@ from rhofast._dispatch import core
 from rhofast._engine import tuning
 from rhofast._engine.design import Design
 from rhofast._engine.gaps import Gap
-from rhofast._engine.objective import SQUARES, Fit, absolute, counts_of, residuals
+from rhofast._engine.objective import SQUARES, Fit, absolute, counts_of, is_whole, residuals, sampled
 from rhofast._engine.observations import FEWEST_OFF, Observations
 from rhofast._engine.pilot import s_estimate, sample_for
 from rhofast._engine.remote import with_remote
@@ -36,7 +36,7 @@ class Residuals(NamedTuple):
 
     def take(self, index: Indices) -> Residuals:
         heap = None if self.heap is None else self.heap[index]
-        return self._replace(rows=self.rows.take(index), heap=heap)
+        return Residuals(self.rows.take(index), self.floor, heap, self.kernel)
 
     def fit(self, kept: Flags) -> Fit:
         rows = self.rows.weighted(counts_of(kept), self.rows.precisions)
@@ -89,7 +89,7 @@ def pilot_fit(
 
     If the target is the `mean`, rows on an exact plane are a heap, as rows with one value are.
     """
-    sample = rows.take(sample_for(rows, design, tuning.PILOT_ROWS))
+    sample = sampled(rows, sample_for(rows, design, tuning.PILOT_ROWS))
     origin, scale = _given_pilot(sample, design) if linearised else s_estimate(sample, design)
     noise, step, heap = design.rounding(origin), observations.step, None
     unit, exact = max(scale, tuning.BLUR * step, noise), scale <= EXACT * noise
@@ -123,19 +123,19 @@ def with_gross_responses(screening: Screening, design: Design, uneven: bool = Tr
     """Model the scale if it may be `uneven`, and find the residuals detached in its units."""
     model = screening.model
     sample = sample_for(model.rows, design, tuning.PILOT_ROWS)
-    part = model.take(sample)
+    part = model if is_whole(model.rows, sample) else model.take(sample)
     scales = fit_scale(part.rows, part.heap) if uneven else None
     if scales is not None:
         model = model._replace(rows=model.rows.weighted(None, scales.precisions(model.rows)))
-    gap = Gap.usual()._replace(crowding=tuning.LINEAR_CROWDING)
+    gap = Gap(tuning.LEAST_GAP, tuning.LINEAR_CROWDING, tuning.GAP_EVIDENCE)
     gross = gross_responses(model, standardised(model.rows, model.rows.response), sample, gap)
-    return screening._replace(model=model, gross=gross, scales=scales)
+    return Screening(screening.origin, screening.unit, model, gross, scales)
 
 
 def with_remote_rows(screening: Screening, y: Floats, squares: bool) -> Screening:
     """Add the remote rows that harm the target's own fit: by least `squares`, or else a
     median's."""
-    model = screening.model._replace(rows=screening.model.rows.weighted(None))
-    model = model._replace(kernel=SQUARES) if squares else model
+    rows, floor, heap, kernel, _ = screening.model
+    model = Residuals(rows.weighted(None), floor, heap, SQUARES if squares else kernel)
     gross = with_remote(model, screening.gross, y, Gap.usual())
-    return screening._replace(gross=gross)
+    return screening if gross is screening.gross else screening._replace(gross=gross)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rhofast._data.validation import Flags, Floats
+from rhofast._data.validation import Flags, Floats, Indices
 from rhofast._dispatch import core
 from rhofast._engine import tuning
-from rhofast._threads import spans
+from rhofast._threads import ordered_map, spans
 from rhofast.families._laws import Kernel
 
 BLOCK_ROWS = 32768  # rows at a time, which bounds the memory of temporary arrays
@@ -33,9 +33,22 @@ def predictor(rows: core.Rows, coefficients: Floats) -> Floats:
     return out
 
 
+def is_whole(rows: core.Rows, index: Indices) -> bool:
+    """Return whether a sample is all of a short table, so that a copy would only reorder it.
+
+    A table that is long enough to be streamed is copied even if stored, to give the same bits.
+    """
+    return len(index) == rows.n_rows <= core.SAMPLE_ROWS and not rows.streamed
+
+
+def sampled(rows: core.Rows, index: Indices) -> core.Rows:
+    """Return a stored table of some distinct rows, in any order."""
+    return rows if is_whole(rows, index) else rows.take(index)
+
+
 def counts_of(kept: Flags) -> Flags | None:
     """Return the counts for `Rows.weighted`, which needs none if every row is kept."""
-    return None if kept.all() else kept
+    return None if np.count_nonzero(kept) == len(kept) else kept
 
 
 class Totals(NamedTuple):
@@ -58,7 +71,9 @@ class Fit(NamedTuple):
 
     @classmethod
     def at(cls, rows: core.Rows, kernel: Kernel, coefficients: Floats, scale: float = 1.0) -> Fit:
-        return cls(rows, kernel, np.concatenate([coefficients, (1.0, 0.0)]) / scale)
+        theta = np.zeros(len(coefficients) + 2)
+        theta[:-2], theta[-2] = coefficients, 1.0
+        return cls(rows, kernel, theta if scale == 1 else theta / scale)
 
     @property
     def precision(self) -> float:
@@ -92,7 +107,8 @@ class Fit(NamedTuple):
             counts = self.rows.counts
             return np.zeros(self.rows.n_rows, bool) if counts is None else counts == 0
         blocks = spans(self.rows.n_rows, BLOCK_ROWS)
-        return np.concatenate([self.terms(2, span)[1] < 0.5 for span in blocks])
+        parts = ordered_map(lambda span: self.terms(2, span)[1] < 0.5, blocks, self.rows.workers)
+        return np.concatenate(list(parts))
 
     def totals(self) -> Totals:
         value, count, squares, curvature, first = self.rows.totals(

@@ -25,7 +25,8 @@ def _is_wide(sample: core.Rows) -> bool:
 def s_estimate(sample: core.Rows, design: Design) -> tuple[Floats, float]:
     """Return the bisquare S-estimate and its scale. Its starts compete on a few of the rows."""
     size, sparse = sample.n_params, len(design.sparse) > 0
-    few = sample.sample(max(tuning.SEARCH_ROWS, 12 * size))
+    few = sample.sample(max(tuning.SEARCH_ROWS, tuning.SEARCH_ROWS_EACH * size))
+    sample = few if few.n_rows == sample.n_rows else sample  # so that their rows are in one order
     remoteness = few.remoteness()
     if design.correlated and 3 < size <= _MOST_AXES:
         remoteness += _remoteness_on_axes(few, remoteness)
@@ -54,5 +55,10 @@ def _remoteness_on_axes(rows: core.Rows, remoteness: Floats) -> Floats:
 
     It finds rows that break the correlation of the columns while within the range of each.
     """
-    axes = np.linalg.eigh(core.shrunk_scatter(rows, remoteness), "U")[1]
+    if rows.typical is None or not rows.n_implicit:
+        scatter = core.shrunk_scatter(rows, remoteness)
+    else:
+        means = rows.typical[0, 1:]
+        scatter = rows.typical[1:, 1:] - np.outer(means, means / rows.typical[0, 0])
+    axes = np.linalg.eigh(scatter, "U")[1]
     return core.outlyingness(axes.T @ rows.data, tuning.SEARCH_ROWS)

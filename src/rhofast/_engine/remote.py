@@ -17,7 +17,7 @@ from rhofast._dispatch import core
 from rhofast._engine import tuning
 from rhofast._engine.gaps import Gap
 from rhofast._engine.model import Model
-from rhofast._engine.objective import Fit, predictor
+from rhofast._engine.objective import Fit, predictor, sampled
 
 Way = Literal["column", "jointly", "response"]
 
@@ -81,8 +81,8 @@ def _groups(model: Model, gross: Flags, y: Floats | None, gap: Gap) -> list[Grou
     index = rows.spread(tuning.PILOT_ROWS)
     index = index if found is None else index[~found[index]]
     if 1 < width < len(index) / 5:
-        direction, middle, along = core.lopsided_direction(rows.take(index))
-        if gap.uncrowded().cut(core.tally_sizes(along)) < inf:
+        direction, middle, along = core.lopsided_direction(sampled(rows, index))
+        if gap.uncrowded().cut(along) < inf:
             along = _projection(rows, direction) - middle
             groups += _bands(along if found is None else along * ~found, "jointly", gap, is_wild)
     return groups if y is None else [*groups, *_bands(y, "response", gap, is_wild)]

@@ -11,7 +11,7 @@ from rhofast._dispatch import core
 from rhofast._engine import tuning
 from rhofast._engine.gaps import Gap
 from rhofast._engine.model import Model
-from rhofast._engine.objective import BLOCK_ROWS, predictor
+from rhofast._engine.objective import BLOCK_ROWS, is_whole, predictor
 from rhofast._engine.remote import with_remote
 from rhofast._threads import spans
 
@@ -29,14 +29,18 @@ def gross_responses(
     if known is not None:
         ignored = known if ignored is None else known | ignored
     gross = gap.detached_misfits(misfits, model.floor, ignored)
-    if not gross.any():
+    if not np.count_nonzero(gross):
         return gross
-    kept = ~(gross if known is None else gross | known)[sample]
-    fit = model.take(sample).fit(kept)
+    kept = ~(gross if known is None else gross | known)
+    if is_whole(model.rows, sample):
+        fit = model.fit(kept)
+    else:
+        kept = kept[sample]
+        fit = model.take(sample).fit(kept)
     sizes = model.misfits(predictor(model.rows, fit.coefficients))
     np.abs(sizes, out=sizes)
     gross &= gap.uncrowded().detached_misfits(sizes, model.floor, ignored)
-    suspects = np.flatnonzero(gross)
+    suspects = gross.nonzero()[0]
     if not len(suspects):
         return gross
     distances, sizes[suspects] = sizes[suspects], 0

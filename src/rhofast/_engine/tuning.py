@@ -29,6 +29,7 @@ PILOT_ROWS = 1500  # on which the best of them are refined
 LAW_ROWS = 10_000  # on which a law is chosen
 ROWS_EACH = 40  # at least, for each coefficient and of each level
 CURVE_ROWS = 45  # spare rows, under which a curve's misfit cannot be told from heavy tails
+SEARCH_ROWS_EACH = 12  # for each coefficient, on which the starts compete
 WIDE_PILOT = 24  # coefficients, past which the pilot tries no subsets and reuses a factorisation
 
 # The adaptive fit. Penalties are in units of T, about a quarter of the log-likelihood.
@@ -38,6 +39,7 @@ SKEW_PENALTY = (0.9, 0.15)  # for skew 1, and for each doubling
 DISPERSION_PENALTY = 0.75
 HOPELESS = 30.0  # a candidate this far under the best log-likelihood stays out of the contest
 TOLERANCE = 0.03  # predicted gain in log-likelihood at which Newton's method stops
+DEFICIT_SHARE = 0.05  # or this share of what a candidate lacks of the best, unless it then wins
 BUMP = (log(1.25), 0.3, 15.0)  # the `Gap` of a bump in a tail, which the laws do not see
 MOST_DISCOUNTED = 0.12  # the share of rows, gross ones included, up to which bumps are dropped
 AGREEMENT = 3.0  # deviations of a chi-squared by which its slopes may be off the target's

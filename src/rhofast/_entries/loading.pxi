@@ -155,3 +155,26 @@ def row_keys(
                 )
             start += BLOCK
     return result
+
+
+@cython.final
+cdef class Gathering:
+    """The copying of some picked rows to a new table, in slices that threads can share."""
+
+    cdef Rows source, result
+    cdef const Py_ssize_t[:] picked
+
+    def __call__(self, span):
+        cdef const Table* old = &self.source.table
+        cdef const Table* new = &self.result.table
+        cdef Py_ssize_t start = span.start, stop = span.stop, i, j
+        cdef Py_ssize_t first = new.n_params if self.source.streamed else new.n_implicit
+        cdef const double* values
+        cdef double* out
+        with nogil:
+            for i in range(start, stop if self.source.streamed else start):
+                loading.load_block(&self.source.source, self.picked[i], 1, new.data + i, new.stride)
+            for j in range(first, new.n_params + 1):
+                values, out = column(old, j, 0), <double*>column(new, j, 0)
+                for i in range(start, stop):
+                    out[i] = values[self.picked[i]]

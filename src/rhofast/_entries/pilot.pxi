@@ -22,8 +22,9 @@ cdef class Reweighting:
     def __cinit__(self, Rows rows not None, bint lazy):
         require(rows.n_rows > rows.n_params and not rows.streamed)
         cdef Py_ssize_t length = padded_length(rows.n_rows), stride = moment_stride(&rows.table)
-        self.memory = np.empty(moment_size(&rows.table) + 2 * stride + 4 * length + 8)
-        self.size, self.trust = rows.n_params, aligned(first_of(self.memory))
+        cdef Py_ssize_t room = moment_size(&rows.table) + 2 * stride + 4 * length + 8
+        self.memory = new_vector(room, &self.trust)
+        self.size, self.trust = rows.n_params, aligned(self.trust)
         self.state = pilot.Pilot(
             &rows.table, <Block*>aligned(&self.space), self.trust + 4 * length,
             self.trust + length, self.trust, PILOT_FLOOR, lazy, INFINITY, self.trust + 2 * length,
@@ -87,9 +88,9 @@ cdef class Reweighting:
                 <Py_ssize_t*>self.state.change, &seed, self.state.moments, fits + i * (size + 1),
             )
             fits[i * (size + 1) + size] = 0.0
-        if size > 6:  # a wide step costs far more than a scale
+        if size > 6 or count > 32:  # a step costs far more than a scale, and more so if wide
             self.improve(fits, count, 0, 0.0)
-            count = pilot.rank_fits(fits, size, count, 8)
+            count = pilot.rank_fits(fits, size, count, 8 if size > 6 else 24)
         self.improve(fits, count, 1, 0.0)
         return pilot.rank_fits(fits, size, count, 3)
 
@@ -119,8 +120,8 @@ def s_search(Rows sample not None, Rows few not None, remoteness, bint sparse, b
     own = sample.remoteness() if few.n_rows < sample.n_rows else remoteness
     cdef const double* all_remote = first_of(own)
     cdef Py_ssize_t[::1] pool = remoteness.argsort(kind="stable")
-    memory = np.empty((MOST_SUBSETS + 2 * N_ABSOLUTE) * (size + 1))
-    cdef double* fits = first_of(memory)
+    cdef double* fits
+    memory = new_vector((MOST_SUBSETS + 2 * N_ABSOLUTE) * (size + 1), &fits)
     with nogil:
         descent.state.table = &few.table
         if not lazy:
@@ -163,7 +164,8 @@ def shrunk_scatter(Rows rows not None, const double[::1] remoteness):
     """Return the upper triangle of the stored columns' scatter, with far rows shrunk to a common
     length."""
     require(remoteness.shape[0] == rows.n_rows and not rows.streamed)
-    cdef Py_ssize_t size = rows.n_params, stride = moment_stride(&rows.table), i, j, count, start = 0
+    cdef Py_ssize_t size = rows.n_params, stride = moment_stride(&rows.table), i, j, count
+    cdef Py_ssize_t start = 0
     memory = np.zeros((LINEAR + stride, stride))
     cdef double[:, ::1] moments = memory
     cdef BlockSpace space

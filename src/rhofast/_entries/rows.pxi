@@ -1,6 +1,8 @@
 # A regression's table, and the passes over it.
 
 cimport cython
+from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+from libc.string cimport memset
 
 cimport rhofast._loops.ranks as ranks
 from rhofast._loops.table cimport add_products, block_leverages, solve, strip_size
@@ -23,6 +25,9 @@ FAR_ROW, OUTLIER_WIDTH = FAR, likelihood.OUTLIER_WIDTH
 # Smaller samples are drawn from one of this size, so whoever holds only that can draw them too.
 SAMPLE_ROWS = 32768
 
+cdef Py_ssize_t SHARED_GATHER = 200_000  # values, from which a sample is worth copying on threads
+WIDE = newton.WIDE
+
 cdef double[BLOCK] ONES
 fill(ONES, 1.0, BLOCK)
 
@@ -32,16 +37,29 @@ cdef inline Py_ssize_t padded_length(Py_ssize_t n_rows) noexcept nogil:
     return ((n_rows + 7) // 8 | 1) * 8
 
 
+cdef object FLOAT = np.dtype(float), NDARRAY = np.ndarray, EMPTY = np.empty
+
+
+cdef object new_vector(Py_ssize_t length, double** start):
+    """Return an empty vector, and write where it starts. A typed memoryview would cost several
+    times as much as the vector, which matters to a fit of a few rows."""
+    cdef Py_buffer view
+    result = EMPTY(length)
+    PyObject_GetBuffer(result, &view, PyBUF_WRITABLE)
+    start[0] = <double*>view.buf
+    PyBuffer_Release(&view)
+    return result
+
+
 cdef object padded_columns(Py_ssize_t n_columns, Py_ssize_t n_rows, double** start):
     """Return aligned columns that are followed by zeros, and write where they start."""
     cdef Py_ssize_t stride = padded_length(n_rows), j
-    memory = np.empty(n_columns * stride + 8)
-    cdef double[::1] view = memory
-    start[0] = aligned(&view[0])
-    cdef Py_ssize_t skip = start[0] - &view[0]
+    cdef double* first
+    memory = new_vector(n_columns * stride + 8, &first)
+    start[0] = aligned(first)
     for j in range(n_columns):
         fill(start[0] + j * stride + n_rows, 0.0, stride - n_rows)
-    return memory[skip:skip + n_columns * stride].reshape(n_columns, stride)[:, :n_rows]
+    return NDARRAY((n_columns, n_rows), FLOAT, memory, 8 * (start[0] - first), (8 * stride, 8))
 
 
 def spread_rows(Py_ssize_t count, Py_ssize_t n_rows):
@@ -74,6 +92,8 @@ cdef class Rows:
     cdef readonly Py_ssize_t n_rows, n_params, n_implicit
     cdef readonly bint streamed
     cdef public int workers
+    # The mean of x x' over the rows, if any row is much like another, and the table is wide.
+    cdef public object typical
 
     def __init__(
         self, Py_ssize_t n_stored, Py_ssize_t n_rows, Py_ssize_t n_implicit, bint streamed=False
@@ -92,7 +112,7 @@ cdef class Rows:
     def __reduce__(self):
         from rhofast._dispatch import make
 
-        own = self.response, self.order, self.counts, self.precisions, self.outcomes
+        own = self.response, self.order, self.counts, self.precisions, self.outcomes, self.typical
         if self.owner is not None:  # the columns are stored once, however many tables share them
             return methodcaller("weighted", None), (self.owner,), (None, *own)
         shape = (self.n_params - self.n_implicit, self.n_rows, self.n_implicit)
@@ -100,7 +120,8 @@ cdef class Rows:
 
     def __setstate__(self, state):
         self.new_response()
-        columns, self.response[:], self.order, counts, precisions, self.outcomes = state
+        columns, self.response[:], self.order, counts, precisions, self.outcomes = state[:6]
+        self.typical = state[6]
         self.weigh(counts, precisions)
         if columns is not None:
             self.data[:] = columns
@@ -124,7 +145,7 @@ cdef class Rows:
         result.table, result.source, result.held = self.table, self.source, self.held
         result.data, result.response, result.order = self.data, self.response, self.order
         result.counts, result.outcomes, result.workers = self.counts, self.outcomes, self.workers
-        result.n_rows, result.n_params = self.n_rows, self.n_params
+        result.n_rows, result.n_params, result.typical = self.n_rows, self.n_params, self.typical
         result.precisions, result.owner = self.precisions, self.owner or self
         result.n_implicit, result.streamed = self.n_implicit, self.streamed
         return result
@@ -153,6 +174,7 @@ cdef class Rows:
         cdef Rows result = self.twin()
         result.data = padded_columns(columns.shape[0], self.n_rows, &result.table.data)
         result.data[:], result.streamed, result.held, result.owner = columns, False, None, None
+        result.typical = None
         result.n_params = result.table.n_params = columns.shape[0] + self.n_implicit
         return result
 
@@ -225,23 +247,18 @@ cdef class Rows:
 
     def take(self, const Py_ssize_t[:] picked):
         """Return a stored table of some rows. The order given is its canonical one."""
-        cdef Py_ssize_t n_stored = self.n_params - self.n_implicit, count = picked.shape[0], i, j
+        cdef Py_ssize_t n_stored = self.n_params - self.n_implicit, count = picked.shape[0], i
         require(self.held is not None or not self.streamed)
         for i in range(count):
             require(0 <= picked[i] < self.n_rows)
         cdef Rows result = Rows(n_stored, count, self.n_implicit)
-        cdef const double* source
-        cdef double* out
-        with nogil:
-            for i in range(count if self.streamed else 0):
-                out = result.stored(0) + i
-                loading.load_block(&self.source, picked[i], 1, out, result.table.stride)
-            for j in range(n_stored if self.streamed else 0, n_stored + 1):
-                source = <const double*>self.stored(j) if j < n_stored else self.table.response
-                out = result.stored(j) if j < n_stored else <double*>result.table.response
-                for i in range(count):
-                    out[i] = source[picked[i]]
-        result.workers = self.workers
+        cdef Gathering task = Gathering.__new__(Gathering)
+        task.source, task.result, task.picked = self, result, picked
+        if self.workers > 1 and count * n_stored > SHARED_GATHER:
+            list(ordered_map(task, spans(count, count // self.workers + 1), self.workers))
+        else:
+            task(slice(0, count))
+        result.workers, result.typical = self.workers, self.typical
         counts, precisions, result.outcomes = [
             one if one is None else one.take(picked)
             for one in (self.counts, self.precisions, self.outcomes)
@@ -408,9 +425,10 @@ cdef class Rows:
     ):
         """Maximise the objective in place by damped Newton steps. Return it and the last gain.
 
-        Stop at a predicted gain under `tolerance`, or once `bar` is out of reach. A wide table
-        keeps its first Hessian for as long as the steps make headway. If the rows are elsewhere,
-        `total` takes a function of a table, and returns its sum over the parts.
+        Stop at a predicted gain under `tolerance`, or once `bar` is out of reach. While the steps
+        make headway, a wide table steers by its `typical` moments, then by one Hessian, and only
+        then by a new one at each step. If the rows are elsewhere, `total` takes a function of a
+        table, and returns its sum over the parts.
         """
         cdef Pass sweeper = Pass(self)
         cdef likelihood.Objective* objective = &sweeper.objective
@@ -420,14 +438,17 @@ cdef class Rows:
         cdef newton.Limits bounds = newton.Limits(limits[0], limits[1], limits[2], limits[3])
         cdef Py_ssize_t tau = self.n_params, stride = moment_stride(&self.table)
         cdef bint keeping = tau >= newton.WIDE and link != likelihood.DUEL
-        cdef double[::1] memory = np.zeros(
-            sweeper.size + 4 * stride + 8 + keeping * tau * tau
-        )
-        cdef double* moments = aligned(&memory[4 * stride])
-        cdef double* origin = &memory[0]
+        cdef const double* typical = NULL
+        if keeping and self.typical is not None and newton.is_even(objective):
+            typical, objective.border_only = optional(self.typical.reshape(-1), tau * tau), True
+        cdef double* origin
+        _memory = new_vector(sweeper.size + 4 * stride + 8 + keeping * tau * tau, &origin)
+        fill(origin, 0.0, 4 * stride)
+        cdef double* moments = aligned(origin + 4 * stride)
         cdef double* step = origin + stride
         cdef double* gradient = step + stride
         cdef double value, best = -INFINITY, gain = 0.0, length = 0.0, last_gain
+        cdef bint headway
         cdef int _
         memcpy(origin, &theta[0], 8 * (tau + 2))
         for _ in range(newton.MAX_PASSES):
@@ -440,22 +461,23 @@ cdef class Rows:
                 memcpy(moments, optional(sums, sweeper.size), 8 * sweeper.size)
             value = newton.objective_value(objective, &bounds, moments)
             if not value >= best - 1e-13 * fabs(best):
-                keeping = objective.border_only = False
+                keeping, objective.border_only = keeping and typical != NULL, False
                 length = newton.shorten(length, gain, value - best)
                 if not length * gain > 0.01 * tolerance:
                     break
                 continue
             best = value
             memcpy(origin, &theta[0], 8 * (tau + 2))
+            last_gain = gain if objective.border_only and length else INFINITY
+            typical = typical if objective.border_only else NULL
             if keeping:
-                newton.share_curvature(objective, moments, moments + sweeper.size)
-            last_gain = gain if objective.border_only else INFINITY
+                newton.share_curvature(objective, moments, moments + sweeper.size, typical)
             newton.assemble(objective, &bounds, moments, gradient)
             with nogil:
                 gain = newton.newton_step(objective, moments, gradient, step, gradient + stride)
             if gain < 0.0:
                 objective.cautious, length = not objective.border_only, 0.0
-                keeping = keeping and not objective.border_only
+                keeping = keeping and (typical != NULL or not objective.border_only)
                 objective.border_only = False
                 continue
             length = lesser(1.0, 4.0 * length) if length else 1.0
@@ -466,8 +488,9 @@ cdef class Rows:
                 return best + gain, gain
             if gain < 0.03 * tolerance:
                 break
-            keeping = keeping and newton.HEADWAY * gain < last_gain
-            objective.border_only = keeping and not objective.cautious
+            headway = newton.HEADWAY * gain < last_gain
+            objective.border_only = keeping and headway and not objective.cautious
+            keeping = keeping and (headway or typical != NULL)
             objective.cautious = False
         memcpy(&theta[0], origin, 8 * (tau + 2))
         return best, greater(gain, 0.0)

@@ -8,14 +8,26 @@ def quantile(const double[::1] values, double share):
     """Return a quantile of some values, interpolated as by NumPy."""
     cdef Py_ssize_t count = values.shape[0], rank = <Py_ssize_t>(share * (count - 1)), i
     require(count > 0 and 0.0 <= share <= 1.0)
-    cdef double[::1] copy = np.empty(count)
+    cdef double* copy
+    _memory = new_vector(count, &copy)
     cdef double low, high = INFINITY, part = share * (count - 1) - rank
     with nogil:
-        memcpy(&copy[0], &values[0], 8 * count)
-        low = ranks.select_rank(&copy[0], count, rank)
+        memcpy(copy, &values[0], 8 * count)
+        low = ranks.select_rank(copy, count, rank)
         for i in range(rank + 1, count):
             high = lesser(high, copy[i])
     return (1.0 - part) * low + part * high if part else low
+
+
+def rounding_size(const double[:] coefficients, const double[:] centres, const double[:] spreads):
+    """Return the size of a residual's terms, in working units. y's centre and spread come last,
+    and an intercept's coefficient first."""
+    cdef Py_ssize_t width = centres.shape[0] - 1, skip = coefficients.shape[0] - width, j
+    require(spreads.shape[0] == width + 1 and width >= 0 and skip >= 0)
+    cdef double result = 16.0 + fabs(centres[width]) / spreads[width]
+    for j in range(width):
+        result += fabs(coefficients[skip + j]) * (16.0 + fabs(centres[j]) / spreads[j])
+    return result
 
 
 def least_gap(const double[::1] ordered):
@@ -27,6 +39,15 @@ def least_gap(const double[::1] ordered):
     return least / (0.5 * ordered[count - 1] - 0.5 * ordered[0]) if 0.0 < least < INFINITY else 0.0
 
 
+cdef void tally_all(
+    const double[::1] values, double side, double floor, int64_t* counts
+) noexcept nogil:
+    cdef Py_ssize_t start = 0
+    while start < values.shape[0]:
+        gaps.tally(&values[start], block_size(start, values.shape[0]), side, floor, counts)
+        start += BLOCK
+
+
 def tally_sizes(const double[::1] values, double side=0.0, double floor=0.0):
     """Return the histogram of the sizes on one side of 0, or on both. Small ones count as floor.
 
@@ -34,11 +55,8 @@ def tally_sizes(const double[::1] values, double side=0.0, double floor=0.0):
     """
     result = np.zeros(gaps.N_BINS + 1, np.int64)
     cdef int64_t[::1] counts = result
-    cdef Py_ssize_t start = 0
     with nogil:
-        while start < values.shape[0]:
-            gaps.tally(&values[start], block_size(start, values.shape[0]), side, floor, &counts[0])
-            start += BLOCK
+        tally_all(values, side, floor, &counts[0])
     return result
 
 
@@ -78,21 +96,44 @@ def gapped_columns(Rows rows not None, tuple rule):
     ]
 
 
-def find_cuts(const int64_t[::1] counts, tuple rule):
-    """Peel one detached group after another off a histogram. Return the least size of each."""
-    require(counts.shape[0] == gaps.N_BINS + 1)
+cdef list peel(const int64_t* counts, Py_ssize_t n_rows, tuple rule):
     cdef gaps.Rule own = read_rule(rule)
-    cdef Py_ssize_t n_rows = 0, removed = 0, top = gaps.N_BINS, slot
-    for slot in range(counts.shape[0]):
-        require(counts[slot] >= 0)
-        n_rows += counts[slot]
+    cdef Py_ssize_t removed = 0, top = gaps.N_BINS, slot
     result = []
-    while slot := gaps.next_gap(&counts[0], top, removed, n_rows, &own):
+    while slot := gaps.next_gap(counts, top, removed, n_rows, &own):
         while top > slot:
             top -= 1
             removed += counts[top]
         result.append(gaps.lower_edge(top))
     return result
+
+
+def find_cuts(const int64_t[::1] counts, tuple rule):
+    """Peel one detached group after another off a histogram. Return the least size of each."""
+    require(counts.shape[0] == gaps.N_BINS + 1)
+    cdef Py_ssize_t n_rows = 0, slot
+    cdef int64_t least = 0
+    for slot in range(counts.shape[0]):
+        n_rows, least = n_rows + counts[slot], min(least, counts[slot])
+    require(least == 0)
+    return peel(&counts[0], n_rows, rule)
+
+
+def least_detached(
+    const double[::1] values, tuple rule, double side=0.0, double floor=0.0, Py_ssize_t n_more=0
+):
+    """Return the last of the cuts in the sizes that `tally_sizes` counts, or infinity.
+
+    There are `n_more` further rows that do not count.
+    """
+    require(n_more >= 0)
+    cdef int64_t[gaps.N_BINS + 1] counts
+    with nogil:
+        memset(counts, 0, sizeof(counts))
+        tally_all(values, side, floor, counts)
+    counts[gaps.N_BINS] += n_more
+    cuts = peel(counts, values.shape[0] + n_more, rule)
+    return cuts.pop() if cuts else INFINITY
 
 
 def least_beyond_chance(
@@ -122,8 +163,9 @@ def least_beyond_chance(
 def _sum_gram(Rows rows not None, span):
     """Return the moments of some rows by their counts, and a spare row."""
     cdef Py_ssize_t stride = moment_stride(&rows.table), count, start = span.start, stop = span.stop
-    result = np.zeros((LINEAR + stride + 1) * stride)
-    cdef double* moments = first_of(result)
+    cdef double* moments
+    result = new_vector((LINEAR + stride + 1) * stride, &moments)
+    fill(moments, 0.0, (LINEAR + stride + 1) * stride)
     cdef BlockSpace space
     cdef Block* block = <Block*>aligned(&space)
     cdef Reader reader = Reader(rows, start)
@@ -144,14 +186,15 @@ def _sum_gram(Rows rows not None, span):
 def _write_leverages(Rows rows not None, const double[::1] factored, double[::1] out, span):
     """`factored` has the inverse pivots, and the factor in place of the second moments."""
     cdef Py_ssize_t size = rows.n_params, start = span.start, stop = span.stop
-    cdef double[::1] strip = np.empty(strip_size(&rows.table))
+    cdef double* strip
+    _memory = new_vector(strip_size(&rows.table), &strip)
     cdef Reader reader = Reader(rows, start)
     with nogil:
         while start < stop:
             loading.fetch(&reader.table, start)
             block_leverages(
                 &reader.table, start, block_size(start, stop),
-                &factored[LINEAR * moment_stride(&rows.table)], &factored[0], aligned(&strip[0]),
+                &factored[LINEAR * moment_stride(&rows.table)], &factored[0], aligned(strip),
                 &out[start],
             )
             breathe(start // BLOCK, BLOCK * (2 * size * size + 100))
@@ -203,11 +246,13 @@ def lopsided_direction(Rows sample not None):
     cdef Py_ssize_t stride = moment_stride(&centred.table), i, j, n_inside, _
     cdef double low, high, mean, first, second, middle
     cdef double* z
-    direction, distances, memory = np.empty(size), np.zeros(count), np.empty(count)
-    cdef double* weights = first_of(direction)
-    cdef double* along = first_of(distances)
-    cdef double* pulls = first_of(memory)
+    cdef double* weights
+    cdef double* along
+    cdef double* pulls
+    direction, distances = new_vector(size, &weights), new_vector(count, &along)
+    memory = new_vector(count, &pulls)
     with nogil:
+        fill(along, 0.0, count)
         fill(<double*>centred.table.response, 0.0, count)
         for j in range(size):
             z, low, high, n_inside = centred.stored(j), INFINITY, -INFINITY, 0

@@ -81,6 +81,14 @@ cdef inline double tail_scale(
     return total / (width + 1) - level
 
 
+cdef inline bint any_counts(const int64_t* counts) noexcept nogil:
+    cdef int64_t found = 0
+    cdef Py_ssize_t i
+    for i in range(8):
+        found |= counts[i]
+    return found != 0
+
+
 cdef inline Py_ssize_t next_gap(
     const int64_t* counts, Py_ssize_t top, int64_t removed, Py_ssize_t n_rows, const Rule* rule
 ) noexcept nogil:
@@ -91,8 +99,11 @@ cdef inline Py_ssize_t next_gap(
     """
     cdef int64_t n_sizes = n_rows - counts[ZEROS], beyond = removed, above = removed
     cdef int64_t fewer, rank, width
-    cdef Py_ssize_t slot, below = top - 1, result = 0, longest = 0, last, other
+    cdef Py_ssize_t slot, below, result = 0, longest = 0, last, other
     cdef double gap, scale, crowd
+    while top > 8 and not any_counts(counts + top - 8):  # most of the upper bins are empty
+        top -= 8
+    below = top - 1
     cdef double evidence = rule.evidence * (0.6 if removed else 1.0)  # less for a second gap
     for slot in range(top - 1, 0, -1):
         if not counts[slot]:

@@ -9,6 +9,7 @@ relative: a becomes a (1 + step).
 from libc.math cimport INFINITY, fabs, log
 from libc.string cimport memcpy
 
+from rhofast._loops.laws cimport POWER, STUDENT, Law
 from rhofast._loops.likelihood cimport DUEL, MIXTURE, N_COUNTED, SECONDS, SHARES, VALUE, Objective
 from rhofast._loops.table cimport LINEAR, factor, moment_size, moment_stride, solve
 from rhofast._loops.vector cimport dot, fill, greater, lesser
@@ -16,7 +17,7 @@ from rhofast._loops.vector cimport dot, fill, greater, lesser
 cdef enum:
     MAX_PASSES = 100
     WIDE = 40  # coefficients, from which a pass for the whole Hessian costs several others
-    HEADWAY = 4  # the factor by which the gain must fall at each step, for a Hessian to be kept
+    HEADWAY = 2  # the factor by which the gain must fall at each step, for a Hessian to be kept
 
 cdef struct Limits:
     double n_spent, min_precision, max_precision, max_chance
@@ -40,16 +41,33 @@ cdef inline void freeze(
     hessian[j * stride + j], gradient[j] = 1.0, 0.0
 
 
+cdef inline bint is_even(const Objective* objective) noexcept nogil:
+    """Return whether the curvature is spread over many rows, whatever their X.
+
+    Least squares is left out, since its own Hessian gives the exact answer in one step.
+    """
+    cdef const Law* law = &objective.law
+    if objective.table.precisions or not (law.kind == STUDENT or law.kind == POWER):
+        return False
+    if law.kind == STUDENT or 1.0 <= law.shape < 2.0:
+        return True
+    return law.shape == 2.0 and objective.link == MIXTURE
+
+
 cdef inline void share_curvature(
-    const Objective* objective, double* moments, double* kept
+    const Objective* objective, double* moments, double* kept, const double* typical
 ) noexcept nogil:
-    """Keep the second moments of the design, or put those kept in a pass that left them out."""
-    cdef Py_ssize_t size = objective.table.n_params, stride = moment_stride(objective.table), j
+    """Keep the second moments of the design, or fill in those that a pass left out: from a
+    `typical` row's if that is given, or else from those kept."""
+    cdef Py_ssize_t size = objective.table.n_params, stride = moment_stride(objective.table), j, k
+    cdef double curvature = moments[LINEAR * stride] if typical else 1.0
+    cdef const double* known = typical if typical else <const double*>kept
     cdef double* own
     for j in range(size):
         own = moments + (LINEAR + j) * stride
         if objective.border_only:
-            memcpy(own, kept + j * size, 8 * size)
+            for k in range(j, size):
+                own[k] = curvature * known[j * size + k]
         else:
             memcpy(kept + j * size, own, 8 * size)
 

@@ -11,7 +11,7 @@ from libc.math cimport fabs
 from libc.string cimport memcpy
 
 from rhofast._loops.vector cimport (
-    WIDTH, Register, add_scaled, add_scaled_vectors, dot, fill, register_width, sum_lanes,
+    WIDTH, Register, add_scaled, add_scaled_vectors, dot, fill, register_width, sum_lanes, total,
     zero_register,
 )
 
@@ -181,7 +181,10 @@ cdef inline int add_moments(
 cdef inline int add_border(
     const Table* table, Py_ssize_t start, Py_ssize_t count, Block* block, double* out
 ) except -1 nogil:
-    """As add_moments with the response, but of the second moments only the response's column."""
+    """As add_moments with the response, but of the second moments only the response's column.
+
+    The sum of the weights takes the place of the first.
+    """
     cdef const double* response = table.response + start
     cdef const double* left[3]
     cdef const double* right[4]
@@ -190,6 +193,7 @@ cdef inline int add_border(
     cdef Py_ssize_t last = table.n_params, i, j, k = 0
     for i in range(count, padded):
         block.weight[i] = block.first[i] = block.second[i] = 0.0
+    out[LINEAR * stride] += total(block.weight, count)
     for i in range(count):
         block.weight[i] *= response[i]
     left[0], left[1], left[2] = &block.first[0], &block.second[0], &block.weight[0]
