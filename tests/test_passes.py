@@ -8,6 +8,7 @@ from scipy import optimize, stats
 from scipy.special import expit
 
 from rhofast._dispatch import core
+from rhofast._engine.design import make_design
 from rhofast._engine.ladder import rung
 from rhofast._engine.objective import SQUARES, Fit
 from rhofast.families import LogGamma, PowerExponential, Student
@@ -138,3 +139,35 @@ def test_laws_agree_with_scipy(law, twin):
     levels = np.array([0.001, 0.2, 0.5, 0.9, 0.999])
     assert_allclose(law.ppf(levels), twin.ppf(levels), 1e-5, 1e-5)
     assert_allclose(law.cdf(law.ppf(levels)), levels, 1e-8)
+
+
+def test_quantiles_at_every_length(rng):
+    for n in [*range(1, 20), 300]:
+        values = rng.integers(n // 2 + 1, size=n) + (n % 2) * rng.normal(size=n)
+        for share in (0, 0.25, 0.5, 1):
+            assert core.quantile(values, share) == pytest.approx(np.quantile(values, share))
+
+
+@pytest.mark.parametrize("law", [PowerExponential(0.5), PowerExponential(1), Student(4)], ids=str)
+def test_a_stale_hessian_reaches_the_same_maximum(law, rng):
+    rows, Z, _, _ = table(rng, 1500, core.WIDE + 5)
+    step, size = rung(law, 1500), rows.n_params
+    # The last matrix is wrong, so the climb must give it up.
+    for typical in (None, Z.T @ Z / 1500, 0.01 * np.eye(size)):
+        rows.typical, theta = typical, np.append(np.zeros(size), [step.width, 0.1])
+        rows.climb(step.kernel, core.MIXTURE, theta, (size, 0, 100, 0.5), 1e-9)
+        scores = Fit(rows, step.kernel, theta, core.MIXTURE).terms(4, slice(0, 1500))[2]
+        assert_allclose(Z.T @ scores, 0, atol=1e-2)
+
+
+def test_segments_add_up_on_any_number_of_workers(rng):
+    X, y, found = rng.normal(size=(40_000, 30)), rng.normal(size=40_000), []
+    for workers in (1, 3):
+        design, rows = make_design(X, y, True, None, workers=workers)
+        fit = Fit.at(rows, SQUARES, np.zeros(31)).solved()
+        sample = rows.sample(9000)
+        found.append([fit.theta, rows.order, core.leverages(rows, sample), fit.totals()])
+    for one, other in zip(*found, strict=True):
+        np.testing.assert_array_equal(one, other)
+    expected = np.linalg.lstsq(np.column_stack([np.ones(len(y)), X]), y)[0]
+    assert_allclose(design.parameters(fit.coefficients), expected, atol=1e-10)

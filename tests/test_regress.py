@@ -356,3 +356,12 @@ def test_the_tail_of_rounded_durations_is_not_flagged(rng):
     result = regress(x, (2 * x + rng.exponential(10, 3000)).round())
     assert (np.abs(result.params - [10 * np.log(2), 2]) < 3.5 * result.standard_errors).all()
     assert result.outliers.sum() < 10
+
+
+def test_a_wide_exact_fit_is_found(rng):
+    X, truth = rng.normal(size=(600, 45)), rng.normal(size=45)
+    y = X @ truth
+    y[:60] += 30
+    fit = regress(X, y)
+    np.testing.assert_allclose(fit.params[1:], truth, atol=1e-9)
+    assert np.flatnonzero(fit.outliers).tolist() == list(range(60))

@@ -85,11 +85,13 @@ def make_design(
     streamed: bool = False,
     extras: tuple[Floats, ...] = (),
     workers: int = 1,
+    ordered: bool = False,
 ) -> tuple[Design, core.Rows]:
     """Put checked data, with positive weights, in working coordinates.
 
     If `streamed`, X is read in place, unless its columns have to be orthogonalised. `extras` are
-    any other values that the rows have, such as offsets.
+    any other values that the rows have, such as offsets. Rows that are `ordered` are in their
+    canonical order already.
     """
     n_rows, width = X.shape
     constant = None if intercept else constant_column(X)
@@ -104,9 +106,8 @@ def make_design(
     implicit = intercept and weights is None
     rows = core.Rows(width + intercept - implicit, n_rows, implicit, streamed)
     rows.workers = workers
-    units = rows.load(
-        X, y, intercept, root_weights, extras if root_weights is None else (*extras, root_weights)
-    )
+    extras = extras if root_weights is None else (*extras, root_weights)
+    units = rows.load(X, y, intercept, root_weights, extras, ordered)
     mixing, aliased = None, np.zeros(rows.n_params, bool)
     sparse = units[2, :-1].nonzero()[0] + intercept
     # Columns that are independent on a sample are independent.

@@ -9,7 +9,15 @@ from rhofast._dispatch import core
 from rhofast._engine import tuning
 from rhofast._engine.design import Design
 from rhofast._engine.gaps import Gap
-from rhofast._engine.objective import SQUARES, Fit, absolute, counts_of, is_whole, residuals, sampled
+from rhofast._engine.objective import (
+    SQUARES,
+    Fit,
+    absolute,
+    counts_of,
+    is_whole,
+    residuals,
+    sampled,
+)
 from rhofast._engine.observations import FEWEST_OFF, Observations
 from rhofast._engine.pilot import s_estimate, sample_for
 from rhofast._engine.remote import with_remote

@@ -77,7 +77,8 @@ cdef class Reweighting:
         cdef Py_ssize_t size = self.size, n_rows = pool.shape[0], i
         # Enough that one is clean with chance 0.999 when 45% of the rows are not. No affordable
         # number does that for wide designs, where the least-absolute starts take over.
-        cdef Py_ssize_t count = 1 + <Py_ssize_t>(log(1e-3) / log1p(-exp(min(size, 20) * log(0.55))))
+        cdef double clean = exp(min(size, 20) * log(0.55))
+        cdef Py_ssize_t count = 1 + <Py_ssize_t>(log(1e-3) / log1p(-clean))
         count = min(max(count, 16), <Py_ssize_t>MOST_SUBSETS, max(8, 10 * MOST_SUBSETS // size))
         cdef Py_ssize_t central = max((n_rows + size + 1) // 2, min(n_rows, 3 * size))
         cdef uint64_t seed = 1
@@ -124,10 +125,14 @@ def s_search(Rows sample not None, Rows few not None, remoteness, bint sparse, b
     memory = new_vector((MOST_SUBSETS + 2 * N_ABSOLUTE) * (size + 1), &fits)
     with nogil:
         descent.state.table = &few.table
-        if not lazy:
-            descent.trust_by(remote)
+        descent.trust_by(remote)
+        if lazy:
+            # No slopes at all is a start that discounts a remote y, wherever its X hides.
+            fill(fits, 0.0, size + 1)
+            count = 1
+        else:
             count = descent.start_elemental(fits, pool)
-            descent.improve(fits, count, 4, descent.still)
+        descent.improve(fits, count, 8 if lazy else 4, descent.still)
         for k in range(N_ABSOLUTE):  # the mild one last, since lazy steps keep its factorisation
             descent.start_absolute(fits + count * (size + 1), remote, k == 0, 3)
             descent.trust_by(remote)

@@ -187,12 +187,13 @@ cdef class Rows:
 
     def load(
         self, const floating[:, :] X, const double[:] y, bint centred,
-        const double[::1] root_weights=None, tuple extras=(),
+        const double[::1] root_weights=None, tuple extras=(), bint ordered=False,
     ):
         """Fill the table with X and y, standardised and then weighted.
 
         Return five rows: each one's centre and spread, whether it is sparse, and its least and
-        greatest value. `extras` are further vectors that tell the rows apart, for `order`.
+        greatest value. `extras` are further vectors that tell the rows apart, for `order`,
+        which need not be sought if the rows are `ordered` so already.
         """
         cdef Py_ssize_t width = X.shape[1], n_rows = self.n_rows, i, j, count
         cdef Py_ssize_t skip = self.n_params - self.n_implicit - width
@@ -211,14 +212,11 @@ cdef class Rows:
         cdef Loading task = Loading(self, y)
         ranges = over_segments(self, n_rows, task.read, _join_ranges)
         result[3:] = ranges[:2]
-        self.order = task.ordered(ranges, extras)
-        cdef const Py_ssize_t[::1] order = self.order
-        cdef Py_ssize_t[loading.PROBES] picked
+        self.order = np.arange(n_rows) if ordered else task.ordered(ranges, extras)
+        count = min((n_rows - 1) | 1, <Py_ssize_t>loading.PROBES)  # odd, for a median
+        cdef const Py_ssize_t[::1] picked = self.spread(count)
         cdef double[loading.PROBES] probes
         with nogil:
-            count = min((n_rows - 1) | 1, <Py_ssize_t>loading.PROBES)  # odd, for a median
-            for i in range(count):
-                picked[i] = order[loading.spread_row(i, count, n_rows)]
             for j in range(width + 1):
                 for i in range(count):
                     probes[i] = X[picked[i], j] if j < width else y[picked[i]]
