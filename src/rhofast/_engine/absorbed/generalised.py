@@ -64,7 +64,7 @@ class NetModel(NamedTuple):
 
 
 def _net(model: Likelihood, levels: Levels, point: Point) -> Likelihood:
-    rows = model.rows.with_response(levels.less(model.rows.response, point.effects))
+    rows = levels.net(model.rows, point.effects)
     return model._replace(rows=rows)
 
 
@@ -116,8 +116,9 @@ def _screen(procedure: Generalised, within: Within) -> tuple[Flags, Point]:
         errors = (pilot.residuals[sample] * pilot.excuses[sample])[~pivots[sample]]
         spread = float(np.median(np.abs(errors))) / GAUSSIAN_MAD if len(errors) else 1.0
         model = model._replace(spread=max(spread, 1e-9))
+        eta = links - pilot.residuals
         # A pilot's line runs wild at remote rows, so it is held within the range of y.
-        misfits = model.misfits((links - pilot.residuals).clip(links.min(), links.max()))
+        misfits = model.misfits(eta.clip(links.min(), links.max(), out=eta))
         misfits *= pilot.excuses
         heap = pivots if model.heap is None else pivots | model.heap
         suspects = gap.detached_misfits(misfits, model.floor, heap)

@@ -13,7 +13,7 @@ from rhofast._engine.design import Design
 
 def stable_order(codes: Indices) -> Indices:
     """Return the order that sorts some codes. NumPy sorts short integers in linear time."""
-    return codes.astype(np.min_scalar_type(codes.max())).argsort(kind="stable")
+    return codes.astype(np.min_scalar_type(codes.max()), copy=False).argsort(kind="stable")
 
 
 class Levels(NamedTuple):
@@ -53,10 +53,10 @@ class Levels(NamedTuple):
         """Add multiples of the dummies to some columns, in place."""
         core.add_by_level(columns, amounts, self.loadings, self.bounds)
 
-    def less(self, values: Floats, effects: Floats) -> Floats:
-        """Return a vector net of the levels' effects."""
-        result = np.array(values)
-        self.add(result[None], -effects[None])
+    def net(self, rows: core.Rows, effects: Floats) -> core.Rows:
+        """Return a table with the levels' effects taken off its response."""
+        result = rows.with_response(rows.response)
+        self.add(result.response[None], -effects[None])
         return result
 
     def centre(self, columns: Floats, weights: Floats) -> tuple[Floats, Floats]:

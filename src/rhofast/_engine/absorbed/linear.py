@@ -86,7 +86,7 @@ class _Stages:
         self.procedure, self.within, self.levels = procedure, within, within.levels
         design = procedure.design
         self.pilot: LevelPilot = level_pilot(rows, design, within, lambda *a: s_estimate(*a)[0])
-        self.rows = rows.with_response(self.levels.less(rows.response, self.pilot.point.effects))
+        self.rows = self.levels.net(rows, self.pilot.point.effects)
         self.y, self.step = rows.response, 0.0
         self.noise: Floats | None = None
 
@@ -274,7 +274,7 @@ def estimate_absorbed(
     stages, levels = _Stages(procedure, rows, within), within.levels
     solution, point = stages.settled(*stages.screened())
     values = stages.pilot.point.effects + solution.unit * point.effects
-    net = rows.with_response(levels.less(rows.response, values))
+    net = levels.net(rows, values)
     stretch: Floats | float = sqrt((rows.n_rows - rows.n_params) / (rows.n_rows - within.n_params))
     if stages.noise is not None:
         stretch = stretch / levels.each_row(stages.noise)

@@ -60,19 +60,22 @@ def level_pilot(
     """`estimator` gives robust coefficients for a small table."""
     levels, order, sizes = within.levels, rows.spread(rows.n_rows), within.levels.sizes
     # Each level's rows in canonical order, so that no choice depends on that of the caller.
-    members = order[stable_order(np.arange(levels.n_levels).repeat(sizes)[order])]
+    codes = np.arange(levels.n_levels, dtype=np.min_scalar_type(levels.n_levels)).repeat(sizes)
+    members = order.take(stable_order(codes.take(order)))
     count = len(sample_for(rows, design, tuning.PILOT_ROWS))
     point = within.origin()._replace(slopes=_slopes(rows, within, count, members, estimator))
-    left = residuals(rows, within.coefficients(point)) / levels.loadings
+    left = residuals(rows, within.coefficients(point))
+    left /= levels.loadings
     low, high = core.level_middles(left, levels.bounds)
     # Of two middle rows, that nearer to the other levels is the less likely to be wrong.
     usual = np.median(low / 2 + high / 2)
     effects = np.where(np.abs(low - usual) <= np.abs(high - usual), low, high)
     left -= levels.each_row(effects)
-    zeros, pivots = np.flatnonzero((left == 0)[members]), np.zeros(rows.n_rows, bool)
+    zeros, pivots = np.flatnonzero((left == 0).take(members)), np.zeros(rows.n_rows, bool)
     pivots[members[zeros[zeros.searchsorted(levels.bounds[:-1])]]] = True
     excuses = levels.each_row(np.sqrt(1 - 1 / np.maximum(sizes, 2)))
-    return LevelPilot(point._replace(effects=effects), left * levels.loadings, pivots, excuses)
+    left *= levels.loadings
+    return LevelPilot(point._replace(effects=effects), left, pivots, excuses)
 
 
 def spare_a_row(gross: Flags, pivots: Flags, within: Within) -> Flags:

@@ -114,8 +114,7 @@ class Within:
 
     def offset(self, fit: Fit, point: Point) -> Fit:
         """Return a fit at a point, with the effects taken off its response."""
-        rows = fit.rows.with_response(fit.rows.response)
-        self.levels.add(rows.response[None], -point.effects[None])
+        rows = self.levels.net(fit.rows, point.effects)
         return fit._replace(rows=rows).moved(self.coefficients(point))
 
     def step(self, scores: Floats, curvatures: Floats, reach: Floats | float = inf) -> Step:
