@@ -152,6 +152,8 @@ class Problem:
         alike = (
             np.allclose(values, expected, 1e-12, 0, equal_nan=True) and np.isfinite(values).any()
         )
+        # The step of y is the same on some rows, and counting its ties again would take a sort.
+        vars(part)["_data"] = part.y, self._data[1], orders_of(part.places, part.y)
         return part if alike else self
 
     def roughness(self, params: Floats) -> float:
