@@ -41,6 +41,7 @@ class Sample(NamedTuple):
     indexed: bool = False
     truncation: tuple[float, float] = (-inf, inf)  # of the values before rounding
     holes: tuple[float, ...] = ()  # values whose cells were left out, because they are atoms
+    grain: float = 1.0  # the different observations that a value stands for, if they were merged
 
     @property
     def truncated(self) -> bool:
@@ -61,7 +62,7 @@ class Sample(NamedTuple):
         else:
             low, high = (end[kept] for end in self.intervals)
             part = sort_intervals(low, high, weights)
-        return part._replace(truncation=self.truncation)
+        return part._replace(truncation=self.truncation, grain=self.grain)
 
     @property
     def censored(self) -> bool:
@@ -78,19 +79,13 @@ class Sample(NamedTuple):
         """Give each input row the flag of the nearest of some rising points, such as self.x."""
         if self.indexed:
             return flags[self.observed.astype(np.intp)]
-        changes = np.flatnonzero(flags[1:] != flags[:-1])
-        middles = x[changes] / 2 + x[changes + 1] / 2
-        edges = np.maximum(middles, np.nextafter(x[changes], np.inf))
-        result, runs = np.empty(len(self.observed), bool), flags[np.append(0, changes + 1)]
-        for span in spans(len(result), _BLOCK):
-            result[span] = runs[edges.searchsorted(self.observed[span], "right")]
-        return result
+        return nearest_flags(self.observed, x, flags)
 
     def cliffs(self, side: int) -> list[int]:
         """Return where the bulk may end, on the low (0) or high (1) side, from the middle out."""
         level, surprise = tuning.CLIFF_LEVEL * self.measured / self.spread, 25 + log(len(self.x))
         return core.find_cliffs(
-            self.x, self.weights, self.middle, side, level, self.resolution, surprise
+            self.x, self.weights, self.middle, side, level, self.resolution, surprise * self.grain
         )
 
     def rounded(self, resolution: float) -> Sample:
@@ -105,6 +100,17 @@ class Sample(NamedTuple):
         return self._replace(
             resolution=resolution, intervals=(low - half, high + half), spread=spread
         )
+
+
+def nearest_flags(observed: Floats, x: Floats, flags: Flags) -> Flags:
+    """Give each observation the flag of the nearest of some rising points."""
+    changes = np.flatnonzero(flags[1:] != flags[:-1])
+    middles = x[changes] / 2 + x[changes + 1] / 2
+    edges = np.maximum(middles, np.nextafter(x[changes], np.inf))
+    result, runs = np.empty(len(observed), bool), flags[np.append(0, changes + 1)]
+    for span in spans(len(result), _BLOCK):
+        result[span] = runs[edges.searchsorted(observed[span], "right")]
+    return result
 
 
 def centre_and_spread(quantiles: Floats) -> tuple[float, float]:

@@ -26,12 +26,20 @@ def contest(
     """
     if len(penalties) == 1:
         return np.zeros(1)
+    return criterion(statistics(log_densities, len(penalties), n_rows, votes, workers), penalties)
+
+
+def statistics(
+    log_densities: Callable[[slice], Floats], count: int, n_rows: int, votes: Floats | None,
+    workers: int,
+) -> Floats:  # fmt: skip
+    """Return T for each pair of `count` candidates. It is a sum over the rows."""
 
     def statistic(span: slice) -> Floats:
-        logs, lower = log_densities(span), np.zeros((len(penalties), len(penalties)))
+        logs, lower = log_densities(span), np.zeros((count, count))
         weights = None if votes is None else votes[span]
         core.pair_sums(logs, weights, True, 0, 0, logs.shape[1], lower)
         return lower - lower.T
 
     parts = ordered_map(statistic, spans(n_rows, _ROWS), workers)
-    return criterion(reduce(np.add, parts), penalties)
+    return reduce(np.add, parts)

@@ -14,9 +14,10 @@ from rhofast._engine.given import GivenFit
 from rhofast._engine.inference import Inference, at_least, contrasts_of, infer
 from rhofast._engine.linear import Linear, Target, alarm_cost
 from rhofast._engine.linear_screen import EXACT
-from rhofast._engine.objective import Fit, counts_of
+from rhofast._engine.objective import Fit, counts_of, residuals
 from rhofast._engine.observations import Observations
 from rhofast._engine.sandwich import sandwich
+from rhofast._split import on_sample, summed
 from rhofast.families._laws import GAUSSIAN, ErrorLaw, LogGamma
 
 
@@ -35,6 +36,13 @@ class Options(NamedTuple):
         """Return the options of a table that is to follow another's law, and may have no
         intercept."""
         return self._replace(laws=(law, GAUSSIAN) if isinstance(law, LogGamma) else (law,))
+
+
+def _tail_signs(rows: core.Rows, offsets: Floats, flags: Flags, limit: float) -> tuple[float, int]:
+    """Return the sum of the signs of the unflagged residuals past a limit, and their number."""
+    errors = residuals(rows, offsets)[~flags]
+    signs = np.sign(errors[np.abs(errors) >= limit])
+    return float(signs.sum()), len(signs)
 
 
 class LinearEstimate(NamedTuple):
@@ -93,9 +101,10 @@ class LinearEstimate(NamedTuple):
             return 0.0
         if solution.centring is not None:
             return 1.0
-        errors = solution.residuals()[~solution.flags()]
-        signs = np.sign(errors[np.abs(errors) >= np.quantile(np.abs(errors), 0.75)])
-        balance = signs.sum() ** 2 / len(signs) - alarm_cost(solution.sharpness)
+        flags = solution.flags()
+        limit = np.quantile(np.abs(on_sample(solution).residuals()[~on_sample(flags)]), 0.75)
+        excess, count = summed(_tail_signs, solution.fit.rows, solution.offsets, flags, limit)
+        balance = excess**2 / count - alarm_cost(solution.sharpness)
         return float(np.clip(2 * balance / tuning.OFF_CENTRE - 0.5, 0, 1))
 
     def inference(self) -> Inference:
@@ -139,15 +148,19 @@ class LinearEstimate(NamedTuple):
 
 
 def linear_procedure(
-    table: Table, options: Options, y: Floats | None = None
+    table: Table, options: Options, y: Floats | None = None, ordered: bool = False
 ) -> tuple[Linear, core.Rows]:
-    """Lay out a table. If its response is the residuals of a curve, `y` is the curve's own."""
+    """Lay out a table. If its response is the residuals of a curve, `y` is the curve's own.
+
+    If `ordered`, the rows are in canonical order already.
+    """
     design, rows = make_design(
         table.X,
         table.y,
         table.intercept,
         table.weights,
         is_mapped(table.X),
+        ordered=ordered,
         workers=options.workers,
     )
     design = design._replace(groups=table.groups)

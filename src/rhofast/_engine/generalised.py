@@ -193,6 +193,19 @@ def likeliest_dispersion(response: Response, mean: Floats) -> float:
     )  # fmt: skip
 
 
+def maximum_or_held_back(
+    objective: Callable[[bool], Fit], response: Response
+) -> tuple[Fit, Floats | None]:
+    """Climb an objective by Newton's method. If the climb goes on for ever, return the maximum of
+    the objective with padding, and the direction."""
+    rough = objective(False).solved()
+    fit = rough.solved(CONVERGED)
+    change = fit.coefficients - rough.coefficients
+    if np.abs(change).max() < 2 or (response.heap is None and not response.bounded):
+        return fit, None
+    return objective(True).solved(CONVERGED), change
+
+
 class Generalised(NamedTuple):
     """The whole procedure, so that it can be run again on part of the rows."""
 
@@ -264,12 +277,7 @@ class Generalised(NamedTuple):
             return self.model.fit(kept).solved(CONVERGED), None
         if (fit := self._maximum(kept, drawn, start)) is not None:
             return fit, None
-        rough = self.model.objective(kept).solved()
-        fit = rough.solved(CONVERGED)
-        change = fit.coefficients - rough.coefficients
-        if np.abs(change).max() < 2 or (response.heap is None and not response.bounded):
-            return fit, None
-        return self.model.objective(kept, padded=True).solved(CONVERGED), change
+        return maximum_or_held_back(partial(self.model.objective, kept, 0.0), response)
 
     def _with_power(self, gross: Flags, drawn: Subsample) -> Solution:
         """Estimate a Tweedie law on a sample, and fit under it. The law is orthogonal to the

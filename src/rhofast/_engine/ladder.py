@@ -14,9 +14,11 @@ import numpy as np
 from rhofast._data.validation import Floats
 from rhofast._dispatch import core
 from rhofast._engine import tuning
-from rhofast._engine.contest import contest
+from rhofast._engine.contest import statistics
 from rhofast._engine.given import finest_level, fit_given, is_irregular
 from rhofast._engine.objective import Fit, residuals
+from rhofast._rho.minimax import criterion
+from rhofast._split import summed
 from rhofast.families._given import GivenLaw
 from rhofast.families._laws import (
     GAUSSIAN,
@@ -288,19 +290,31 @@ class Ladder:
             for one in candidates
             if not one.fit.value + 2 * one.doubt < best - tuning.HOPELESS
         ]
-        upsilons = contest(
-            lambda span: np.concatenate([one.fit.terms(1, span) for one in net]),
-            np.array([penalty_of(one) for one in net]), self.rows.n_rows, None, self.rows.workers,
-        )  # fmt: skip
+        upsilons = np.zeros(1)
+        if len(net) > 1:
+            penalties = np.array([penalty_of(one) for one in net])
+            upsilons = criterion(summed(_statistics, *(one.fit for one in net)), penalties)
         place = upsilons.argmin()
         winner = net[place]
         if winner.fit.value < best:
             winner = self._converged(winner)
         fit = winner.fit
         gaussian = winner.rung.law == GAUSSIAN  # which becomes least squares if it suspects no row
-        if gaussian and self.rows.shape_moments(fit.kernel, fit.theta)[-1] < _SUSPICION:
+        if gaussian and summed(_suspicion, fit) < _SUSPICION:
             winner = Candidate(winner.rung, Fit(fit.rows, fit.kernel, fit.theta).solved())
         return Outcome(winner, float(upsilons[place]), tuple(one.rung.law for one in net))
+
+
+def _statistics(*fits: Fit) -> Floats:
+    rows = fits[0].rows
+    return statistics(
+        lambda span: np.concatenate([one.terms(1, span) for one in fits]),
+        len(fits), rows.n_rows, None, rows.workers,
+    )  # fmt: skip
+
+
+def _suspicion(fit: Fit) -> float:
+    return fit.rows.shape_moments(fit.kernel, fit.theta)[-1]
 
 
 def penalty_of(candidate: Candidate) -> float:

@@ -37,6 +37,7 @@ from rhofast._engine.observations import Observations
 from rhofast._engine.pilot import sample_for
 from rhofast._engine.plain import plain_estimate
 from rhofast._engine.scale import ScaleModel
+from rhofast._split import each, on_sample
 from rhofast.families._given import GivenLaw
 from rhofast.families._laws import GAUSSIAN, LAPLACE, ErrorLaw
 from rhofast.families._reference import GAUSSIAN_MAD
@@ -90,6 +91,18 @@ def _typical_size(values: Floats) -> float:
     return float(np.median(np.abs(values))) / GAUSSIAN_MAD if len(values) else 0.0
 
 
+def _outside(rows: core.Rows, gross: Flags, low: float, high: float) -> Flags:
+    errors = standardised(rows, rows.response)
+    return gross | (errors <= low) | (errors >= high)
+
+
+def _intercept_alone(rows: core.Rows, coefficients: Floats) -> core.Rows:
+    """Return a table of the first column, whose response is the residuals of a fit."""
+    first = 1.0 * (np.arange(rows.n_params) == 0)
+    stored = np.empty((0, rows.n_rows)) if rows.n_implicit else predictor(rows, first)[None]
+    return rows.rebased(coefficients, 1.0).with_columns(stored)
+
+
 class Linear(NamedTuple):
     """The whole procedure, so that it can be run again on part of the rows."""
 
@@ -136,7 +149,7 @@ class Linear(NamedTuple):
         result = Solution(
             origin, unit, zeros, gross, Fit.at(kept, SQUARES, zeros), GAUSSIAN, scales
         )
-        if not rows.response.any(where=~gross):
+        if not on_sample(rows).response.any(where=~on_sample(gross)):
             return result._replace(law=(self.laws or (GAUSSIAN,))[0], exact=True)
         if self.adaptive:
             outcome = self._contest(kept, gross, step, unit)
@@ -174,11 +187,11 @@ class Linear(NamedTuple):
 
     def _contest(self, rows: core.Rows, gross: Flags, step: float, unit: float) -> Outcome:
         sample = sample_for(rows, self.design, tuning.LAW_ROWS)
-        errors = standardised(rows, rows.response)
-        low, high = bump_limits((errors[sample] * ~gross[sample]), max(1.5, step))
+        errors = standardised(held := on_sample(rows), held.response)
+        low, high = bump_limits(errors[sample] * ~on_sample(gross)[sample], max(1.5, step))
         if self.screened and not self.specified and (low > -inf or high < inf):
-            aside = gross | (errors <= low) | (errors >= high)
-            if np.count_nonzero(aside) < tuning.MOST_DISCOUNTED * len(aside):
+            aside = each(_outside, rows, gross, low, high)
+            if np.count_nonzero(on_sample(aside)) < tuning.MOST_DISCOUNTED * held.n_rows:
                 rows = rows.weighted(~aside, rows.precisions)
         unit *= float(self.design.spreads[-1]) * sqrt(self.design.unit_weight)
         ladder = Ladder(rows, step, None if self.scale is None else self.scale / unit)
@@ -232,10 +245,7 @@ class Linear(NamedTuple):
     @staticmethod
     def _centred(loss: Fit) -> Fit:
         """Return a loss at its best intercept, with the slopes held."""
-        rows, coefficients = loss.rows, loss.coefficients
-        first = np.arange(rows.n_params) == 0
-        stored = (
-            np.empty((0, rows.n_rows)) if rows.n_implicit else predictor(rows, 1.0 * first)[None]
-        )
-        alone = loss._replace(rows=rows.rebased(coefficients, 1.0).with_columns(stored))
+        coefficients = loss.coefficients
+        first = np.arange(len(coefficients)) == 0
+        alone = loss._replace(rows=each(_intercept_alone, loss.rows, coefficients))
         return loss.moved(coefficients + first * alone.moved(np.zeros(1)).solved().coefficients)

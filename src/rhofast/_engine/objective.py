@@ -8,6 +8,7 @@ import numpy as np
 from rhofast._data.validation import Flags, Floats, Indices
 from rhofast._dispatch import core
 from rhofast._engine import tuning
+from rhofast._split import Split, each
 from rhofast._threads import ordered_map, spans
 from rhofast.families._laws import Kernel
 
@@ -48,7 +49,7 @@ def sampled(rows: core.Rows, index: Indices) -> core.Rows:
 
 def counts_of(kept: Flags) -> Flags | None:
     """Return the counts for `Rows.weighted`, which needs none if every row is kept."""
-    return None if np.count_nonzero(kept) == len(kept) else kept
+    return kept if isinstance(kept, Split) or np.count_nonzero(kept) < len(kept) else None
 
 
 class Totals(NamedTuple):
@@ -103,6 +104,9 @@ class Fit(NamedTuple):
     def discounted(self) -> Flags:
         """Return the rows that do not count or, under a mixture, are more likely outliers than
         not."""
+        return each(Fit._discounted, self)
+
+    def _discounted(self) -> Flags:
         if self.link == core.PLAIN:
             counts = self.rows.counts
             return np.zeros(self.rows.n_rows, bool) if counts is None else counts == 0

@@ -3,6 +3,7 @@ leverage."""
 
 from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from rhofast._dispatch import core
 from rhofast._engine import tuning
 from rhofast._engine.design import design_block, symmetric_inverse
 from rhofast._engine.objective import BLOCK_ROWS, Fit
+from rhofast._split import Split, each, summed
 from rhofast._threads import spans
 
 _SERIES_TERMS = 5
@@ -35,6 +37,61 @@ class Scores(NamedTuple):
     expected: Floats
 
 
+class _RawScores(NamedTuple):
+    shares: Floats
+    scores: Floats
+    curvatures: Floats
+    usual: Floats  # what each row's curvature should be, up to a factor
+
+
+def _raw_scores(fit: Fit) -> _RawScores:
+    rows = fit.rows
+    _, shares, scores, curvatures = fit.terms(4, slice(0, rows.n_rows))
+    scores, curvatures = scores * fit.precision, curvatures * fit.precision**2
+    if fit.kernel[0] >= core.POISSON and fit.kernel[0] != core.GAMMA:
+        return _RawScores(shares, scores, curvatures, curvatures)
+    usual = shares if rows.precisions is None else shares * rows.precisions**2
+    return _RawScores(shares, scores, curvatures, usual)
+
+
+def _pooled(raw: _RawScores) -> Floats:
+    shares, scores, curvatures, usual = raw
+    return np.array([
+        np.count_nonzero(shares), scores @ scores, usual.sum(), usual @ usual, curvatures.sum(),
+        np.abs(curvatures).sum(), curvatures @ curvatures,
+    ])  # fmt: skip
+
+
+def _quadratic_forms(rows: core.Rows, matrix: Floats) -> Floats:
+    block = design_block(rows, slice(None))
+    return np.einsum("ji,ji->i", block, matrix @ block)
+
+
+def _leverages(rows: core.Rows, weights: Floats) -> Floats:
+    if isinstance(rows, Split):
+        return each(_quadratic_forms, rows, symmetric_inverse(summed(weighted_gram, rows, weights)))
+    return core.leverages(rows.weighted(weights), rows)
+
+
+def _corrected(
+    raw: _RawScores, reach: Floats, pooled: Floats, size: int, n_rows: int, edged: bool
+) -> Scores:
+    _, scores, curvatures, usual = raw
+    count, squares, total, usual_squares, bend, absolute_bend, bend_squares = pooled
+    hats, spare = np.minimum(usual * reach, 1), max(1 - size / count, 1 / n_rows)
+    expected = usual * (squares / (total + TINY) / spare)
+    factor = max(bend, 1e-3 * absolute_bend) / (total + TINY)
+    average = usual * factor
+    if edged:  # a handful of rows on the edges say nothing of their own
+        return Scores(np.copysign(np.sqrt(average * tuning.EDGE), scores), average, average)
+    # Where the curvature is in a narrow peak of the law, a coefficient rests on fewer rows.
+    peakedness = bend_squares / (usual_squares * factor * factor + TINY)
+    own = np.maximum(1 - 2 * peakedness * hats, 0)
+    variances = hc3_scores(scores, hats) ** 2 + hats**2 * expected
+    blended = own * curvatures + (1 - own) * average
+    return Scores(np.copysign(np.sqrt(variances), scores), blended, expected)
+
+
 def corrected_scores(
     fit: Fit,
     edged: bool = False,
@@ -49,27 +106,11 @@ def corrected_scores(
     If the model has `n_absorbed` more coefficients than the table has columns, `leverages` must
     give the rows' leverages in that model, for some weights.
     """
-    rows = fit.rows
-    _, shares, scores, curvatures = fit.terms(4, slice(0, rows.n_rows))
-    scores, curvatures = scores * fit.precision, curvatures * fit.precision**2
-    responses = fit.kernel[0] >= core.POISSON
-    # What each row's curvature should be, up to a factor.
-    usual = shares if rows.precisions is None else shares * rows.precisions**2
-    usual = curvatures if responses and fit.kernel[0] != core.GAMMA else usual
-    reach = leverages(usual) if leverages else core.leverages(rows.weighted(usual), rows)
-    hats, size = np.minimum(usual * reach, 1), rows.n_params + n_absorbed
-    total = usual.sum() + TINY
-    spare = max(1 - size / int(np.count_nonzero(shares)), 1 / rows.n_rows)
-    expected = usual * (scores @ scores / total / spare)
-    average = usual * (max(curvatures.sum(), 1e-3 * np.abs(curvatures).sum()) / total)
-    if edged:  # a handful of rows on the edges say nothing of their own
-        return Scores(np.copysign(np.sqrt(average * tuning.EDGE), scores), average, average)
-    # Where the curvature is in a narrow peak of the law, a coefficient rests on fewer rows.
-    peakedness = (curvatures @ curvatures) / (average @ average + TINY)
-    own = np.maximum(1 - 2 * peakedness * hats, 0)
-    variances = hc3_scores(scores, hats) ** 2 + hats**2 * expected
-    pooled = own * curvatures + (1 - own) * average
-    return Scores(np.copysign(np.sqrt(variances), scores), pooled, expected)
+    raw = each(_raw_scores, fit)
+    usual = each(attrgetter("usual"), raw)
+    reach = leverages(usual) if leverages else _leverages(fit.rows, usual)
+    size = fit.rows.n_params + n_absorbed
+    return each(_corrected, raw, reach, summed(_pooled, raw), size, fit.rows.n_rows, edged)
 
 
 class Sandwich(NamedTuple):
@@ -108,21 +149,18 @@ def _group_pulls(rows: core.Rows, groups: Indices, curvatures: Floats, moves: Fl
     return result
 
 
-def sandwich(
-    fit: Fit, centring: Fit | None, edged: bool, contrasts: Floats, groups: Indices | None = None
-) -> Sandwich:
-    """Return the covariance of a fit's coefficients, whose intercept may be set by another loss.
+def _curvature(rows: core.Rows, scores: Scores) -> Floats:
+    return weighted_gram(rows, scores.curvatures)
 
-    The degrees of freedom are Satterthwaite's: how many rows, or `groups`, each contrast's variance
-    rests on.
-    """
-    rows, own = fit.rows, corrected_scores(fit, edged)
-    bread = symmetric_inverse(weighted_gram(rows, own.curvatures))
-    if centring is not None:
-        level = corrected_scores(centring)
-        tilt = weighted_gram(rows, level.curvatures)[0]
+
+def _influences(
+    rows: core.Rows, own: Scores, bread: Floats, level: Scores | None, tilt: Floats | None,
+    contrasts: Floats, groups: Indices | None, n_groups: int,
+) -> tuple[int, *tuple[Floats, ...]]:  # fmt: skip
+    """Return the number of rows that count, and sums of their influences and of their powers: over
+    all rows or, with `groups`, over each group. `level` and `tilt` are those of the intercept's own
+    loss."""
     covariance, (squares, fourths) = np.zeros_like(bread), np.zeros((2, contrasts.shape[1]))
-    n_groups = 0 if groups is None else int(groups.max()) + 1
     sums, (apart, together) = (
         np.zeros((len(bread), n_groups)),
         np.zeros((2, len(squares), n_groups)),
@@ -131,7 +169,7 @@ def sandwich(
         block = design_block(rows, span)
         pull = bread @ block
         influence, typical = pull * own.scores[span], pull * np.sqrt(own.expected[span])
-        if centring is not None:
+        if level is not None and tilt is not None:
             for one, scores in ((influence, level.scores), (typical, np.sqrt(level.expected))):
                 one[0] = (block[0] * scores[span] - tilt[1:] @ one[1:]) / tilt[0]
         sizes = contrasts.T @ typical
@@ -144,7 +182,27 @@ def sandwich(
         else:
             for total, values in ((sums, influence), (apart, sizes**2), (together, sizes)):
                 total += group_sums(values, groups[span], n_groups)
-    spare = max(int(np.count_nonzero(own.expected)) - rows.n_params, 1.0)
+    return int(np.count_nonzero(own.expected)), covariance, squares, fourths, sums, apart, together
+
+
+def sandwich(
+    fit: Fit, centring: Fit | None, edged: bool, contrasts: Floats, groups: Indices | None = None
+) -> Sandwich:
+    """Return the covariance of a fit's coefficients, whose intercept may be set by another loss.
+
+    The degrees of freedom are Satterthwaite's: how many rows, or `groups`, each contrast's variance
+    rests on.
+    """
+    rows, own = fit.rows, corrected_scores(fit, edged)
+    bread, level, tilt = symmetric_inverse(summed(_curvature, rows, own)), None, None
+    if centring is not None:
+        level = corrected_scores(centring)
+        tilt = summed(_curvature, rows, level)[0]
+    n_groups = 0 if groups is None else int(groups.max()) + 1
+    count, covariance, squares, fourths, sums, apart, together = summed(
+        _influences, rows, own, bread, level, tilt, contrasts, groups, n_groups
+    )
+    spare = max(count - rows.n_params, 1.0)
     least = min(spare, 3.0)
     if groups is not None:
         weights = np.maximum(own.curvatures, 0)

@@ -20,8 +20,12 @@ from rhofast._densities.starts import Shapes
 from rhofast._dispatch import core
 from rhofast._estimators.fit_arguments import in_cells, read_arguments, read_step, row_counts
 from rhofast._results.distribution import DistributionFit
-from rhofast.families._catalogue import UserFamily
+from rhofast._split import is_chunked
+from rhofast.families._catalogue import UserFamily, find_family
 from rhofast.families._scipy import CircularFamily, hushed
+lazy from rhofast._data.chunks import require_gatherable
+lazy from rhofast._densities.chunked import Summary, summarise
+lazy from rhofast._results.chunked import ChunkedDistributionFit
 
 
 def fit(
@@ -48,7 +52,8 @@ def fit(
         A name from `scipy.stats`, or "normal_mixture". A callable is a vectorised log density
         `family(x, *params)`, and needs `bounds`.
     x : array_like, shape (n,), or scipy.stats.CensoredData
-        The sample. For a callable it may have shape (n, d).
+        The sample. For a callable it may have shape (n, d). A Dask array or series stays on its
+        workers, and `outliers` is then lazy.
     censored : array_like, shape (n,), optional
         -1, 0 or 1 for each row: the true value is below, at or above the one given.
     truncation : (float, float), optional
@@ -83,8 +88,13 @@ def fit(
     ([12.3, 0.7], [False, False, False, False, True])
     """
     require_choice(contamination, "contamination", ("auto", None))
+    summary = _summary_of_chunks(family, x, censored, weights, bounds) if is_chunked(x) else None
+    if summary is not None:
+        x, weights = summary.values, summary.weights
     with np.errstate(all="ignore"):
         families, whole = read_arguments(family, x, censored, truncation, weights, bounds, fixed)
+        if summary is not None:
+            whole = whole._replace(grain=summary.grain)
         helds = _held_values(families, fixed, components)
         step = read_step(whole, families, resolution)
         task = _Task(families, helds, components, contamination is not None)
@@ -112,7 +122,20 @@ def fit(
             "are, or choose another family.",
             stacklevel=2,
         )
-    return result
+    return result if summary is None else ChunkedDistributionFit.of(result, summary)
+
+
+def _summary_of_chunks(
+    family: Any, x: Any, censored: Any, weights: Any, bounds: Any
+) -> Summary | None:
+    """Return None if a Dask collection is to be gathered."""
+    if censored is not None or (bounds is not None and x.ndim > 1):
+        require_gatherable({"x": x}, "multivariate x" if censored is None else "censored")
+        return None
+    listed = family if isinstance(family, (list, tuple)) else [family]
+    return summarise(
+        x, weights, bounds is None and any(find_family(one).discrete for one in listed)
+    )
 
 
 def _require_normalised(family: UserFamily, params: Floats, sample: Sample) -> None:

@@ -1,11 +1,12 @@
 """`glm`: check the arguments, estimate, and build the result."""
 
 import warnings
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
-from rhofast._data import Table
+from rhofast._data import Table, response_or_frame
 from rhofast._data.validation import Floats, require_choice
 from rhofast._engine.absorbed.generalised import estimate_absorbed
 from rhofast._engine.absorbed.levels import sorted_by_level
@@ -25,8 +26,10 @@ from rhofast._results.absorbed import AbsorbedGeneralisedRegression, absorbed_fi
 from rhofast._results.glm import GeneralisedRegression
 from rhofast._results.inflated import InflatedRegression
 from rhofast._results.parametric import shared_fields
+from rhofast._split import is_chunked
 from rhofast._threads import count_workers
 from rhofast.families._responses import FAMILIES, Response
+lazy from rhofast._estimators.chunked import glm_in_chunks
 
 
 def glm(
@@ -105,13 +108,34 @@ def glm(
             "trials goes with family='binomial'; for an exposure, pass its log as offset."
         )
     omit = nan_policy == "omit"
-    table, extras = read_rows(
-        X, y, data, weights, groups, intercept, nan_policy, codes=True, offset=offset, trials=trials
-    )
-    result = fit_table(
-        table, family, link=link, inflation=bool(inflation), screened=screened, workers=workers,
-        omit=omit, offset_name=offset if isinstance(offset, str) else None, **extras,
+    fit = partial(
+        fit_table, family=family, link=link, inflation=bool(inflation), screened=screened,
+        workers=workers, omit=omit, offset_name=offset if isinstance(offset, str) else None,
     )  # fmt: skip
+    source, result = response_or_frame(X, y, data), None
+    if is_chunked(X) or is_chunked(source):
+        obstacles = {
+            "groups": groups is not None, "inflation": bool(inflation),
+            f"link={link!r}": link == "identity" or (link, family) == ("log", "binomial"),
+        }  # fmt: skip
+        result = glm_in_chunks(
+            {"X": X, "y": source, "weights": weights, "offset": offset, "trials": trials}, fit,
+            _separation, obstacles, intercept=intercept, nan_policy=nan_policy, family=family,
+        )  # fmt: skip
+    if result is None:
+        table, extras = read_rows(
+            X,
+            y,
+            data,
+            weights,
+            groups,
+            intercept,
+            nan_policy,
+            codes=True,
+            offset=offset,
+            trials=trials,
+        )
+        result = fit(table, **extras)
     warn_if_aliased(result)
     if result.separation:
         warnings.warn(result.separation, stacklevel=2)

@@ -45,9 +45,7 @@ def read_family(
     kind, y = FAMILIES[family], table.y
     if link is not None:
         require_choice(link, f"link, for family={family!r},", kind.kinds)
-    # Omitted rows are ones, which suit every family, so that an error names the caller's row.
-    parts = (y,) if trials is None else (y, trials)
-    _check_range(family, *(by_input_row(one.view(), table.kept, 1.0) for one in parts))
+    check_range(table, family, trials)
     if family == "tweedie" and not y.any():
         raise ValueError("y is 0 on every row; a tweedie response needs some positive amounts.")
     if family in FRACTIONAL:
@@ -84,6 +82,13 @@ def check_inflation(response: Response) -> None:
         )
     if response.y.all() or not response.y.any():
         raise ValueError("inflation=True needs both zeros and positive counts in y; leave it out.")
+
+
+def check_range(table: Table, family: str, trials: Floats | None) -> None:
+    y = table.y
+    # Omitted rows are ones, which suit every family, so that an error names the caller's row.
+    parts = (y,) if trials is None else (y, trials)
+    _check_range(family, *(by_input_row(one.view(), table.kept, 1.0) for one in parts))
 
 
 def _check_range(family: str, y: Floats, trials: Floats | None = None) -> None:

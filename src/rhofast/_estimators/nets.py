@@ -18,9 +18,10 @@ from rhofast._data.validation import (
     require_memory,
     weight_array,
 )
-from rhofast._rho.chunked import ChunkedNet, is_chunked
+from rhofast._rho.chunked import ChunkedNet
 from rhofast._rho.minimax import PrunedSearch
 from rhofast._rho.statistic import Net, affinities
+from rhofast._split import is_chunked
 from rhofast._threads import count_workers
 
 _MASS_TOLERANCE = 0.01

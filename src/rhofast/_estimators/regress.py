@@ -20,7 +20,9 @@ from rhofast._results.censored import CensoredRegression
 from rhofast._results.quantile import QuantileRegression
 from rhofast._results.regression import Regression
 from rhofast._rho.search import require_room
+from rhofast._split import is_chunked
 from rhofast.families._laws import ErrorLaw
+lazy from rhofast._estimators.chunked import regress_in_chunks
 
 
 def regress(
@@ -50,7 +52,8 @@ def regress(
     X : array_like or frame, shape (n,) or (n, p), or a formula
         The predictors. Categorical and string columns of a pandas or polars frame become
         dummies. A formula such as "y ~ x + C(group)" needs the `formula` extra. A long
-        `numpy.memmap` is read in place, and must not change while the result is in use.
+        `numpy.memmap` is read in place, and must not change while the result is in use. A long
+        Dask array or frame stays on its workers, and what has a value for each row is then lazy.
     y : array_like, shape (n,)
         The response or, after a formula, the frame that it refers to.
     target : "auto", "median", "mean" or float
@@ -103,6 +106,11 @@ def regress(
     """
     options = read_options(errors, target, contamination, workers, scale)
     source = response_or_frame(X, y, data)
+    if is_chunked(X) or is_chunked(source):
+        given = {"X": X, "y": source, "weights": weights}
+        if result := regress_in_chunks(given, options, groups, censored, intercept, nan_policy):
+            warn_if_aliased(result)
+            return result
     table = read_table(
         X, source, weights, intercept, nan_policy, True, (groups, censored), codes=True
     )

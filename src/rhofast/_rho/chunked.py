@@ -2,20 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from rhofast._data.validation import Floats, Indices, import_extra
+from rhofast._data.validation import Floats, Indices
 from rhofast._rho.statistic import Net
-from rhofast._threads import spans
-
-_FAN_IN = 8  # parts added in a task, always in the same order
-
-
-def is_chunked(values: Any) -> bool:
-    return type(values).__module__.startswith("dask.array")
+from rhofast._split import merged, task
 
 
 def _run(
@@ -27,10 +21,6 @@ def _run(
     *rest: Any,
 ) -> Floats:
     return job(Net(np.ascontiguousarray(block, np.float64), tanh, None, weights, workers), *rest)
-
-
-def _add(*parts: Floats) -> Floats:
-    return reduce(np.add, parts)
 
 
 @dataclass(frozen=True)
@@ -48,11 +38,9 @@ class ChunkedNet(Net):
         return [pair for *pair, size in zip(blocks, own, sizes, strict=True) if size]
 
     def _total(self, job: Callable[..., Floats], *rest: Any) -> Floats:
-        delayed = import_extra("dask", "dask").delayed
-        parts = [delayed(_run)(*pair, self.tanh, self.workers, job, *rest) for pair in self._chunks]
-        while len(parts) > 1:
-            parts = [delayed(_add)(*parts[span]) for span in spans(len(parts), _FAN_IN)]
-        return parts[0].compute()
+        return merged(
+            [task(_run, *pair, self.tanh, self.workers, job, *rest) for pair in self._chunks]
+        )
 
     def matrix(self) -> Floats:
         result = self._total(Net.matrix)
