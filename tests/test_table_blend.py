@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import rhofast
 from rhofast._dispatch import core
@@ -83,3 +84,13 @@ def test_rows_that_trees_predict_are_no_outliers(rng):
     assert fit.outliers[1:9].all()
     assert fit.outliers[codes == 0].mean() < 0.5
     assert rms(fit.residuals[codes == 0]) < 0.5
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_rare_events_are_not_followed_one_by_one(family, rng):
+    tables, peaks = rng.normal(size=(6, 500, 4)), []
+    for count, X in enumerate(tables, 1):
+        peaks.append(rhofast.multi_index(X, np.arange(500) < count, family=family).estimate.max())
+    assert np.median(peaks) < 0.1
+    high = rhofast.multi_index(X, np.zeros(500), family=family).mean_interval(X)[:, 1]
+    assert high.min() > 3 / 500 and high.max() < 0.03  # the rule of three is the least it may be

@@ -11,6 +11,7 @@ from rhofast._data.validation import Floats, require_choice, require_memory
 from rhofast._estimators.glm_arguments import read_family, read_rows
 from rhofast._estimators.smoother_arguments import read_norm, read_structures
 from rhofast._results.multi_index import MultiIndex
+from rhofast._smoothers.scattered import tuning
 from rhofast._smoothers.scattered.blend import blended, misfits
 from rhofast._smoothers.scattered.factors import with_factors
 from rhofast._smoothers.scattered.finalists import finalists
@@ -136,9 +137,10 @@ def fit_table(
         # Where classes are separated, the residuals are as smooth as the fit.
         if allowed == NAMES and family != "binomial":
             _warn_if_too_fine(fitted.model, np.array(table.encoder.names)[fitted.units.varies])
-        surface = (
-            blended(fitted.model, fitted.weights) if allowed == NAMES else Surface.of(fitted.model)
-        )
+        events = np.count_nonzero(table.y)
+        events = min(events, np.count_nonzero(table.y - 1)) if family == "binomial" else events
+        forests = allowed == NAMES and (family == "gaussian" or events >= tuning.LEAST_EVENTS)
+        surface = blended(fitted.model, fitted.weights) if forests else Surface.of(fitted.model)
         return MultiIndex.build(
             fitted, surface, family, name, table, places, offset, offset_name, omit
         )
@@ -179,6 +181,8 @@ def _fit_family(
     law, noise = scoring.law(model, unit)
     # Only a binary y has a variance that follows from its mean for certain.
     groups = np.arange(len(sound)) if table.groups is None and not response.binary else table.groups
+    if not response.y.any():  # which leaves a sandwich no residuals
+        groups = None
     mean = Mean(response.link, scoring.limits, unit)
     return Fitted(model, units, mean, flags, law, noise, False, groups, model.points.weights)
 

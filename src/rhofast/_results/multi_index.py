@@ -161,7 +161,16 @@ class MultiIndex(Frozen):
     ) -> Floats:
         """Return a pointwise band for `predict(X)`, with shape (rows, 2)."""
         factor = t_quantile(self._band.freedom, read_level(level)) * self._units.size
-        halves = factor * self._apply(self._band.deviations, X)
+
+        def half_widths(columns: Floats) -> Floats:
+            halves = factor * self._band.deviations(columns)
+            if not self._surface.forests:
+                return halves
+            # Forests have no variance of their own, so the band holds that of the terms alone.
+            added = self._surface.values(columns) - self._surface.smooth_values(columns)
+            return halves + self._units.size * np.abs(added)
+
+        halves = self._apply(half_widths, X)
         predictor, offsets = self._sum_and_offsets(X, offset)
         return np.column_stack([self._mean(predictor, offsets + side * halves) for side in (-1, 1)])
 

@@ -57,6 +57,9 @@ def blended(model: Model, weights: Floats) -> Surface:
     if np.average(errors**2, weights=weights) <= points.least_variance:
         return surface
     whole, rest = (Grower(columns, one, weights, points.workers) for one in (y, errors))
+    # Errors that are smaller than the law allows, as with few events, overstate any gain.
+    squares = float(np.mean(weights * errors**2))
+    trust = squares / max(squares, points.least_dispersion)
     least_gain = max(tuning.BLEND_EVIDENCE, tuning.LEAST_BLEND_GAIN * len(rows))
     # The error of the cuts, which more trees average away, is smaller on a long table.
     part = min(tuning.FULL_ROUNDS_ROWS / len(rows), 1) ** 0.5
@@ -65,7 +68,7 @@ def blended(model: Model, weights: Floats) -> Surface:
         rest.grow(n_rounds)
         moves = np.array([whole.held_out - (y - errors), rest.held_out])
         shares, gain = _shares(moves * roots, errors * roots)
-        if gain < least_gain:
+        if gain * trust < least_gain:
             return surface
     pairs = zip((whole, rest), shares.tolist(), strict=True)
     forests = tuple(grower.forest(share) for grower, share in pairs if share)

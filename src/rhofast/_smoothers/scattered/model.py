@@ -30,6 +30,7 @@ class Points(NamedTuple):
     least_scale: float  # the size of residual that rounding, or the levels of y, can explain
     factors: tuple[Term, ...] = ()  # each stands for its dummies
     known_variance: bool = False  # whether the weights are the precisions themselves
+    least_dispersion: float = 0.0  # a bound on the variance that the law of y sets
     workers: int = 1
 
     @property
@@ -203,7 +204,7 @@ class Model:
             return 1.0
         turned = sum(np.count_nonzero(piece.term.free) for piece in self.pieces)
         spare = max(self.points.n_sound - 1 - turned, 0.1 * self.points.n_sound)
-        return max(self.misfit / spare, self.points.least_variance)
+        return max(self.misfit / spare, self.points.least_variance, self.points.least_dispersion)
 
     @property
     def score(self) -> float:
@@ -211,7 +212,9 @@ class Model:
         count, searched = self.points.n_sound, self.searched
         if self.points.known_variance:
             return self.misfit + self.complexity + CP_COST * searched
-        fit = (count - 1) * log(self.misfit + count * self.points.least_variance) + self.complexity
+        squares = self.misfit + count * self.points.least_variance
+        held = max(squares, count * self.points.least_dispersion)  # the likeliest within the bound
+        fit = (count - 1) * (log(held) + (squares / held - 1)) + self.complexity
         return fit + CP_COST * searched * count / max(count - searched - self.freedom, 0.1 * count)
 
     @cached_property

@@ -32,6 +32,7 @@ class Scoring(NamedTuple):
     offset: Floats
     level: float  # the best constant predictor
     limits: tuple[float, float]
+    least_dispersion: float
 
     @classmethod
     def of(cls, base: Points, response: Response, offset: Floats) -> Scoring:
@@ -43,7 +44,13 @@ class Scoring(NamedTuple):
             limits = -reach - offset.max(), reach - offset.min()
         else:
             limits = min(links.min(), level - reach), max(links.max(), level) + np.log(2)
-        return cls(base, response, offset, level, limits)
+        if not y.any() or (response.bounded and y.min() == 1):
+            limits = level, level  # with no event the likelihood has no peak, so half of one stands
+        # A whole number of mean m has a variance of at least m (1 - m). Without this bound, a fit
+        # that followed each of a few events would seem to leave no noise at all.
+        counted = not response.always_dispersed and np.array_equal(y, y.round())
+        least = float(max(1 - y.mean(), 0) * weights.mean()) * counted
+        return cls(base, response, offset, level, limits, least)
 
     def predictor(self, model: Model) -> Floats:
         return (model.points.y - model.residuals).clip(*self.limits)
@@ -55,10 +62,15 @@ class Scoring(NamedTuple):
         # More curvature shortens a step that would overshoot, and leaves the solution where it is.
         weights = np.maximum(curvatures, np.abs(scores) / _LONGEST_RESIDUAL) + TINY
         working = eta + scores / weights
+        least = 1.0
         if not response.binary:  # the search's priors are set for weights near 1
-            weights = weights / weights.mean()
+            least, weights = self.least_dispersion / weights.mean(), weights / weights.mean()
         return self.base._replace(
-            y=working, weights=weights, least_scale=_UNTEMPERED, known_variance=response.binary
+            y=working,
+            weights=weights,
+            least_scale=_UNTEMPERED,
+            known_variance=response.binary,
+            least_dispersion=least,
         )
 
     def towards(self, model: Model, eta: Floats) -> Floats:

@@ -54,5 +54,6 @@ FOREST_ROWS = 50_000  # that the trees are grown on
 BLEND_EVIDENCE = 2.0  # in score, that the forests must gain on held-out rows
 LEAST_BLEND_GAIN = 5e-4  # and as a share of the squared error, to be worth their time
 LEAST_FOREST_ROWS = 30  # under which held-out rows cannot tell a gain from luck
+LEAST_EVENTS = 10  # likewise
 MOST_LEVERAGE = 0.8  # so that a row which is fitted on its own does not decide the shares
 UNEXPLAINED = 0.5  # a flagged row is cleared if trees leave less than this share of its residual
