@@ -37,6 +37,7 @@ class Points(NamedTuple):
     def n_searched(self) -> int:
         """The number of rows on which structures are sought and compared."""
         count = max(tuning.SEARCHED_ROWS, int(tuning.SEARCHED_SHARE * len(self.y)))
+        count *= tuning.BINARY_ROWS if self.known_variance else 1
         return len(self.y) if len(self.y) < 1.7 * count else count
 
     def by_blocks[Result](self, function: Callable[[slice], Result]) -> Iterator[Result]:

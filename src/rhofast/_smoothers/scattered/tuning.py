@@ -8,6 +8,7 @@ FIRST_ROWS = 3000  # on which the search begins
 MORE_ROWS = 6  # and the factor on them for each later stage
 SEARCHED_ROWS = 18_000  # on which it ends; the other rows only refit what it has found
 SEARCHED_SHARE = 0.1  # of the rows, if that is more, so that a longer table shows finer structure
+BINARY_ROWS = 4  # the factor on both for a binary y, whose rows each tell much less
 MAX_GROWTH = 8  # terms added to a start
 MOST_MODES = 400  # past which a sum stops growing: it is imitating what forests do at less cost
 MOST_TERMS = 34  # which leaves the compiled loops room for a block
