@@ -30,7 +30,7 @@ def task(function: Callable[..., Any], *arguments: Any) -> Any:
 def held(parts: Sequence[Any]) -> Iterator[None]:
     """Keep some tasks' values on a cluster's workers, which spill to disk, so that each pass reuses
     them. A local scheduler would keep them all in this process, so there they are read again."""
-    client = getattr(import_extra("dask.base", "dask").get_scheduler(), "__self__", None)
+    client: Any = getattr(import_extra("dask.base", "dask").get_scheduler(), "__self__", None)
     futures = (
         client.compute(list(parts), optimize_graph=False) if hasattr(client, "who_has") else []
     )

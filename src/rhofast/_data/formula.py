@@ -122,7 +122,7 @@ def _visit(node: ast.AST, found: Usage, coded: bool, compared: bool) -> None:
 
 def _plain_factors(parsed: Any, columns: Columns) -> dict[Hashable, str]:
     """Return the columns whose only use is a term `g` or `C(g)`, with that term."""
-    found = {}
+    found: dict[Hashable, str] = {}
     factors = [
         factor for side in (parsed.lhs, parsed.rhs) for term in side for factor in term.factors
     ]

@@ -101,8 +101,8 @@ def glm_in_chunks(
         screened = estimate.procedure.screened
         finished = finish_generalised(chunks, sample, estimate, unit, screen if screened else None)
     assert isinstance(finished.estimate, GeneralisedEstimate)
-    return ChunkedGeneralisedRegression(**known | {
-        "params": frozen(finished.estimate.parameters()), "_estimate": finished.estimate,
-        "separation": separation(finished.estimate, chunks.layout.template),
-        "_whole": Whole(chunks, finished),
-    })  # fmt: skip
+    return ChunkedGeneralisedRegression(**fields_of(
+        own, params=frozen(finished.estimate.parameters()), _estimate=finished.estimate,
+        separation=separation(finished.estimate, chunks.layout.template),
+        _whole=Whole(chunks, finished),
+    ))  # fmt: skip

@@ -1,6 +1,7 @@
 """`glm`: check the arguments, estimate, and build the result."""
 
 import warnings
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
 
@@ -108,7 +109,7 @@ def glm(
             "trials goes with family='binomial'; for an exposure, pass its log as offset."
         )
     omit = nan_policy == "omit"
-    fit = partial(
+    fit: Callable[..., GeneralisedRegression] = partial(
         fit_table, family=family, link=link, inflation=bool(inflation), screened=screened,
         workers=workers, omit=omit, offset_name=offset if isinstance(offset, str) else None,
     )  # fmt: skip

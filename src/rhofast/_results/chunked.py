@@ -30,8 +30,8 @@ def lazy_array(parts: Sequence[Any], lengths: Sequence[int], dtype: type, *shape
     ])  # fmt: skip
 
 
-def fields_of(result: Any) -> dict[str, Any]:
-    return {one.name: getattr(result, one.name) for one in fields(result)}
+def fields_of(result: Any, **changes: Any) -> dict[str, Any]:
+    return {one.name: getattr(result, one.name) for one in fields(result)} | changes
 
 
 class Whole(NamedTuple):
@@ -135,13 +135,13 @@ class ChunkedResult(ParametricResult):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ChunkedRegression(ChunkedResult, Regression):  # type: ignore[misc]
+class ChunkedRegression(ChunkedResult, Regression):
     def _in_memory(self) -> Regression:
         return self._as(Regression)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ChunkedGeneralisedRegression(ChunkedResult, GeneralisedRegression):  # type: ignore[misc]
+class ChunkedGeneralisedRegression(ChunkedResult, GeneralisedRegression):
     def _in_memory(self) -> GeneralisedRegression:
         return self._as(GeneralisedRegression)
 
@@ -159,7 +159,7 @@ class ChunkedDistributionFit(DistributionFit):
     @classmethod
     def of(cls, result: DistributionFit, summary: Summary) -> ChunkedDistributionFit:
         others = tuple(cls.of(one, summary) for one in result.alternatives)
-        return cls(**fields_of(result) | {"alternatives": others}, _summary=summary)
+        return cls(**fields_of(result, alternatives=others), _summary=summary)
 
     @cached_property
     def _in_memory(self) -> DistributionFit:

@@ -37,7 +37,7 @@ class Contrasts(NamedTuple):
 def _pivots(changes: Floats, absent: list[int], order: Indices) -> Indices:
     """Return a parameter for each redundant change to set to zero: those that are `absent`, and
     then the latest in `order`."""
-    left, found = changes, []
+    left, found = changes, list[int]()
     while len(left):
         sizes = np.abs(left).max(axis=0)
         latest = order[np.flatnonzero(sizes[order] > _DUST)[-1]]

@@ -1,9 +1,10 @@
 """Sums and medians by the level of a factor."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rhofast._data import Table
 from rhofast._data.validation import Floats, Indices
@@ -36,7 +37,7 @@ class Levels(NamedTuple):
     def sizes(self) -> Indices:
         return np.diff(self.bounds)
 
-    def totals(self, values: Floats) -> Floats:
+    def totals(self, values: Floats | Flags) -> Floats:
         """Return the plain sum of a vector over each level."""
         return np.add.reduceat(values, self.bounds[:-1], dtype=float)
 
@@ -66,7 +67,7 @@ class Levels(NamedTuple):
         self.add(columns, -means)
         return means, masses
 
-    def each_row(self, values: Floats) -> Floats:
+    def each_row(self, values: NDArray[Any]) -> NDArray[Any]:
         return values.repeat(self.sizes)
 
 

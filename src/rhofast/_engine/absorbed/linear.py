@@ -230,7 +230,9 @@ class _Stages:
             scores = centring.terms(4, span)[2]
         # Rao's score test, with each row's curvature at its expected value.
         usual = shares if loss.rows.precisions is None else shares * loss.rows.precisions**2
-        harm = within.step(scores, usual).gains.sum() * usual.sum() / (scores @ scores + TINY)
+        harm = float(
+            within.step(scores, usual).gains.sum() * usual.sum() / (scores @ scores + TINY)
+        )
         return centring, harm <= chance_harm(within.n_params) + grace + tuning.MISFIT * rows.n_rows
 
     def settled(self, screening: Screening, start: Point) -> tuple[Solution, Point]:

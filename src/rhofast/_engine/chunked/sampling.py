@@ -7,6 +7,7 @@ values. So only the keys are sorted across the workers, a range of them in each 
 from collections.abc import Callable
 from functools import partial
 from math import ceil
+from typing import Any
 
 import numpy as np
 
@@ -77,7 +78,7 @@ def _sampled_keys(chunks: Chunks, keys: Keys) -> Floats:
     if (n_ranges := ceil(n_rows / _KEYS_AT_ONCE)) > 1:
         some = merged([task(_some_keys, one) for one in tallies], _stack)
         pivots = np.quantile(some, np.arange(1, n_ranges) / n_ranges).tolist()
-    ranks, counts, found = core.spread_rows(min(core.SAMPLE_ROWS, n_rows), n_rows), [], []
+    ranks, counts, found = core.spread_rows(min(core.SAMPLE_ROWS, n_rows), n_rows), list[Any](), []
     for low, high in zip([-np.inf, *pivots], [*pivots, np.inf], strict=True):
         own = [task(_within, one, low, high) for one in tallies]
         found.append(task(_at_ranks, ranks, counts.copy(), *own))
@@ -92,7 +93,9 @@ def _rows_with(wanted: Floats, keys: Keys, *values: Floats) -> Floats:
     return rows[firsts[wanted[wanted.searchsorted(own).clip(max=len(wanted) - 1)] == own]]
 
 
-def _highest(scores: Callable[[Floats], Floats], keys: Keys, most: int, *values: Floats) -> Floats:
+def _highest(
+    scores: Callable[[Floats], Floats | Flags], keys: Keys, most: int, *values: Floats
+) -> Floats:
     rows = np.concatenate(values) if len(values) > 1 else values[0]
     if not len(rows):
         return rows

@@ -60,8 +60,8 @@ def _in_any(sizes: Sizes, bands: list[Band], values: Floats) -> Flags:
 
 def gross_rows(
     chunks: Chunks, values: Split, sizes: Sizes, screen: Callable[[Floats], Flags] | None
-) -> Split:
-    """Return the gross errors among a table's `values`. `screen` finds them in memory."""
+) -> Any:
+    """Return split flags of the gross errors among some `values`. `screen` finds them in memory."""
     bands, rule = list[Band](), Gap.usual().uncrowded().rule
     for j, histogram in enumerate(summed(_histograms, sizes, values) if screen else ()):
         cuts = core.find_cuts(histogram, rule)
