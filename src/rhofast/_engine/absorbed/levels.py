@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rhofast._data import Table
-from rhofast._data.validation import Floats, Indices
+from rhofast._data.validation import Flags, Floats, Indices
 from rhofast._dispatch import core
 from rhofast._engine.design import Design
 

@@ -8,6 +8,7 @@ few rows of each detached band, and a band goes or stays whole, as most of those
 from collections.abc import Callable
 from functools import partial
 from math import inf
+from typing import Any
 
 import numpy as np
 

@@ -45,9 +45,8 @@ class Scoring(NamedTuple):
         else:
             limits = min(links.min(), level - reach), max(links.max(), level) + np.log(2)
         if not y.any() or (response.bounded and y.min() == 1):
-            limits = (
-                np.float64(level),
-            ) * 2  # with no event the likelihood has no peak, so half of one stands
+            # With no event the likelihood has no peak, so half of one stands.
+            limits = np.float64(level), np.float64(level)
         # A whole number of mean m has a variance of at least m (1 - m). Without this bound, a fit
         # that followed each of a few events would seem to leave no noise at all.
         counted = not response.always_dispersed and np.array_equal(y, y.round())
