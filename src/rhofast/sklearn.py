@@ -263,7 +263,7 @@ class MultiIndexRegressor(_Regressor):
 
     Parameters
     ----------
-    family, p, structure
+    family, p, structure, workers
         As in `rhofast.multi_index`.
 
     Attributes
@@ -282,10 +282,12 @@ class MultiIndexRegressor(_Regressor):
         family: Literal["gaussian", "poisson", "binomial", "gamma", "tweedie"] | None = None,
         p: float = 2,
         structure: str | Sequence[str] = "auto",
+        workers: int = 1,
     ) -> None:
         self.family = family
         self.p = p
         self.structure = structure
+        self.workers = workers
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -296,7 +298,13 @@ class MultiIndexRegressor(_Regressor):
         """Fit the model, and return it."""
         table = self._table(X, y, True, multi_index.LEAST_ROWS)
         allowed = read_structures(self.structure, NAMES)
-        self.result_ = multi_index.fit_table(table, read_norm(self.p), allowed, family=self.family)
+        self.result_ = multi_index.fit_table(
+            table,
+            read_norm(self.p),
+            allowed,
+            family=self.family,
+            workers=count_workers(self.workers),
+        )
         self.structure_, self.directions_ = self.result_.structure, self.result_.directions
         return self
 
@@ -309,7 +317,7 @@ class MultiIndexClassifier(_Classifier):
 
     Parameters
     ----------
-    p, structure
+    p, structure, workers
         As in `rhofast.multi_index`.
 
     Attributes
@@ -332,15 +340,20 @@ class MultiIndexClassifier(_Classifier):
 
     results_: tuple[MultiIndex, ...]
 
-    def __init__(self, *, p: float = 2, structure: str | Sequence[str] = "auto") -> None:
+    def __init__(
+        self, *, p: float = 2, structure: str | Sequence[str] = "auto", workers: int = 1
+    ) -> None:
         self.p = p
         self.structure = structure
+        self.workers = workers
 
     def fit(self, X: Any, y: Any) -> MultiIndexClassifier:
         """Fit the model, and return it."""
         p, allowed = read_norm(self.p), read_structures(self.structure, NAMES)
         self.results_ = tuple(
-            multi_index.fit_table(table, p, allowed, family="binomial")
+            multi_index.fit_table(
+                table, p, allowed, family="binomial", workers=count_workers(self.workers)
+            )
             for table in self._tables(X, y, True, multi_index.LEAST_ROWS)
         )
         self.outliers_ = np.logical_or.reduce([one.outliers for one in self.results_])
