@@ -32,6 +32,22 @@ def test_smooth_does_not_depend_on_the_workers(shape, rng):
     assert_array_equal(one.estimate, two.estimate)
 
 
+@pytest.mark.parametrize("noise", ["none", "constant", "white", "heavy", "counts", "gaps"])
+def test_the_noise_is_read_alike_by_any_workers(noise, rng):
+    truth = 9 + 8 * np.sin(np.indices((40, 50)).prod(axis=0) / 300)
+    y = {
+        "none": truth,
+        "constant": np.ones(truth.shape),
+        "white": rng.normal(truth),
+        "heavy": truth + rng.standard_t(2, truth.shape),
+        "counts": rng.poisson(truth),
+        "gaps": np.where(rng.random(truth.shape) < 0.2, np.nan, rng.normal(truth)),
+    }[noise]
+    one, two = (rhofast.smooth(y, workers=count) for count in (1, 2))
+    assert_array_equal(one.estimate, two.estimate)
+    assert (one.noise_model, one.signs_of) == (two.noise_model, two.signs_of)
+
+
 @pytest.mark.parametrize("shape", [(70_000,), (300, 200), (3, 20_000), (70, 30, 30)])
 def test_slabs_add_up_to_the_whole(shape, rng, monkeypatch):
     y = rng.normal(size=shape)

@@ -3,6 +3,8 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
 from numbers import Integral
 from typing import Any
 lazy from concurrent.futures import Future, ThreadPoolExecutor
@@ -42,6 +44,21 @@ def ordered_map[Task, Result](
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+
+
+@contextmanager
+def in_background[Result](
+    function: Callable[[], Result], workers: int
+) -> Iterator[Callable[[], Result]]:
+    """Start a function on a second thread, and give a call that waits for its result.
+
+    With one worker the function runs only once its result is asked for.
+    """
+    if workers == 1:
+        yield cache(function)
+        return
+    with ThreadPoolExecutor(1) as pool:
+        yield pool.submit(function).result
 
 
 def sort_on_threads(values: NDArray[Any], workers: int) -> None:

@@ -59,7 +59,8 @@ def smooth(
     spacing : float or array_like
         The distance between cells along each axis. Cell i is at i * spacing.
     workers : int
-        Threads for the local fits; -1 for every core. The result does not depend on it.
+        Threads for the local fits and the checks of the noise; -1 for every core. The
+        result does not depend on it.
 
     Examples
     --------

@@ -66,7 +66,8 @@ class Spectrum:
             ):
                 starts.append(start)
             sizes = np.diff([*starts, len(waves)])
-            energy = np.add.reduceat(energy, starts, axis)
+            if len(starts) < len(waves):  # bins of one mode each would only be copied, slowly
+                energy = np.add.reduceat(energy, starts, axis)
             self.waves.append(np.add.reduceat(waves, starts) / sizes)
             self.counts = self.counts * sizes.reshape((-1,) + (1,) * (2 - axis))
         self.energy = energy

@@ -39,7 +39,7 @@ def denoise(
     grid = Grid((values - mean).reshape((1,) * (3 - values.ndim) + values.shape), values.ndim)
     named = [name for name in allowed if name != "local"]
     # The local fits need a global one in any case, to start the missing cells from.
-    smoother = choose(grid, extents, named or NAMES[:3], p)
+    smoother = choose(grid, extents, named or NAMES[:3], p, workers)
     estimate = smoother.fit().reshape(values.shape) + mean
     plain = Denoised(estimate, smoother, smoother.structure.name, 0.0, None)
     if "local" not in allowed:
@@ -50,7 +50,7 @@ def denoise(
     _, counts, kept = smoother.modes()
     freedom = float(counts @ kept) + smoother.structure.searched
     sparing = freedom < tuning.LEAST_FREEDOM[values.ndim] * grid.count
-    if named and sparing and not aggregate.leaves_signal(np.nan_to_num(values - estimate)):
+    if named and sparing and not aggregate.leaves_signal(np.nan_to_num(values - estimate), workers):
         return plain
     local, gains = aggregate.local_candidates(values, estimate, workers)
     candidates = [aggregate.Candidate(estimate, freedom), *local] if named else local

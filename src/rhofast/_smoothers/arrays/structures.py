@@ -15,6 +15,7 @@ from rhofast._smoothers.arrays.directions import Search
 from rhofast._smoothers.arrays.grid import Grid
 from rhofast._smoothers.rule import Rule, minimise
 from rhofast._smoothers.shrinkage import CP_COST, Smoother, Structure
+from rhofast._threads import in_background
 
 NAMES = (
     "constant", "isotropic", "anisotropic", "single index", "additive", "projection pursuit",
@@ -46,20 +47,25 @@ def _on_axes(grid: Grid, basis: Basis, extents: Floats) -> list[aligned.Aligned]
     return found
 
 
-def gather(grid: Grid, extents: Floats, allowed: Collection[str]) -> list[Structure]:
+def gather(
+    grid: Grid, extents: Floats, allowed: Collection[str], workers: int = 1
+) -> list[Structure]:
     """Return an unrestricted structure, then every allowed one that is worth a trial."""
-    basis = SplineBasis(grid)
-    on_axes = _on_axes(grid, basis, extents)
-    if _outgrown(grid, basis, on_axes):
-        on_axes += _on_axes(grid, CosineBasis(grid), extents)
+    searched = bool(_FREE & set(allowed)) and grid.ndim > 1
+    searched = searched and min(grid.shape[-grid.ndim :]) >= _LEAST_LENGTH
+    with in_background(lambda: _in_all_directions(grid), workers if searched else 1) as detailed:
+        basis = SplineBasis(grid)
+        on_axes = _on_axes(grid, basis, extents)
+        if _outgrown(grid, basis, on_axes):
+            on_axes += _on_axes(grid, CosineBasis(grid), extents)
     general = min((one for one in on_axes if one.name.endswith("isotropic")), key=_risk)
     rivals = [one for one in on_axes if one.name in allowed]
     found: list[Structure] = [*rivals]
-    if _FREE & set(allowed) and grid.ndim > 1 and min(grid.shape[-grid.ndim :]) >= _LEAST_LENGTH:
+    if searched:
         # Restricted to structures that fit badly, the search has no bar to clear.
         rival = min(rivals, key=_risk, default=general)
         forced = not rivals or rival.risk > general.risk + 20
-        if forced or not _in_all_directions(grid):
+        if forced or not detailed():
             found += Search(grid, general, general if forced else rival, forced).run(allowed)
     if not found:
         raise ValueError(
@@ -189,7 +195,9 @@ def _leftover(own: Smoother, rival: Smoother) -> float:
     return sqrt(max(share, 0.0) + searched / rival.trace2)
 
 
-def choose(grid: Grid, extents: Floats, allowed: Collection[str], p: float) -> Smoother:
+def choose(
+    grid: Grid, extents: Floats, allowed: Collection[str], p: float, workers: int = 1
+) -> Smoother:
     rule = Rule(p)
-    family = Smoothers(grid, gather(grid, extents, allowed), rule)
+    family = Smoothers(grid, gather(grid, extents, allowed, workers), rule)
     return family.members[minimise(rule, family)[0]]

@@ -10,6 +10,7 @@ lazy from scipy import fft
 from rhofast._data.validation import Floats, Singles
 from rhofast._smoothers.local import tuning, windows
 from rhofast._smoothers.local.pieces import fit_pieces
+from rhofast._threads import ordered_map
 
 
 class Candidate(NamedTuple):
@@ -17,18 +18,20 @@ class Candidate(NamedTuple):
     freedom: float  # the trace of its derivative in the data
 
 
-def leaves_signal(residual: Floats) -> bool:
+def leaves_signal(residual: Floats, workers: int = 1) -> bool:
     """Return whether some block of a residual has a cosine coefficient too large for noise."""
     sides = [side for side, _ in tuning.FIRST_PASS[residual.ndim].windows]
     # Noise alone passes this level in about one array in a hundred.
     level = 2 * log(len(sides) * residual.size) + 6
-    for side in sides:
-        blocks = np.pad(residual.astype(np.float32), [(0, -n % side) for n in residual.shape])
+    singles = residual.astype(np.float32)
+
+    def stands_out(side: int) -> bool:
+        blocks = np.pad(singles, [(0, -n % side) for n in residual.shape])
         blocks = blocks.reshape([m for n in blocks.shape for m in (n // side, side)])
         coefficients = fft.dctn(blocks, axes=range(1, blocks.ndim, 2), norm="ortho")
-        if np.abs(coefficients).max() ** 2 > level:
-            return True
-    return False
+        return bool(np.abs(coefficients).max() ** 2 > level)
+
+    return any(ordered_map(stands_out, sides, workers))
 
 
 def fit_windows(

@@ -16,6 +16,7 @@ from rhofast._smoothers.noise.neighbours import survey
 from rhofast._smoothers.noise.spectrum import Spectrum, is_coloured
 from rhofast._smoothers.noise.spikes import remove_spikes, without_gaps, without_gross
 from rhofast._smoothers.noise.tails import lost_mean, read_tails, winsorise
+from rhofast._threads import in_background
 
 # Structure is judged against no less noise than this share of the array's own deviation: past
 # it, rounding in the normal equations would decide.
@@ -69,13 +70,16 @@ def treat(
 
 
 def _recognised(values: Floats, task: Task) -> Treated:
-    level = read_level(values)
+    with in_background(lambda: is_coloured(values), task.workers) as coloured:
+        level = read_level(values)
     if level.deviation <= _LEAST_NOISE * np.nanstd(values):
         return _white(values, task, level.deviation)
-    signs = ("correlation",) * is_coloured(values)
-    if not signs and (growth := read_growth(values, level.deviation)):
+    signs = ("correlation",) * coloured()
+    with in_background(lambda: read_tails(values), task.workers) as tails_of_noise:
+        growth = None if signs else read_growth(values, level.deviation)
+    if growth:
         return _growing(values, task, growth)
-    tails = read_tails(values)
+    tails = tails_of_noise()
     if level.uneven and not tails.heavy:
         # Local fits would take the noisier places for detail.
         result = _white(values, task.without("local"), level.deviation)
