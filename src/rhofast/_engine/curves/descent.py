@@ -12,6 +12,7 @@ from rhofast._engine.observations import count_ties
 
 NONE_LINEAR = np.empty(0, np.intp)
 _CAUCHY_WIDTH = 2.0  # in median residuals
+_NEAR_ENOUGH = 0.15  # median residuals: a step that moves the mean less changes few rows' verdicts
 STEPS = 500  # at most, in a descent
 
 
@@ -70,6 +71,13 @@ def descend(
     patience = 0.1 * max(1, len(curve.y) / 500)
     descent = core.Descent(curve, np.full(len(curve.y), curve.roots), linear)
     return Rest(*descent.run(start, _CAUCHY_WIDTH, patience, n_steps))
+
+
+def approach(curve: Curve, start: Floats) -> Rest:
+    """Descend only until the wild rows stand out. Least squares then finishes in fewer steps."""
+    patience = max(0.1, _NEAR_ENOUGH**2 * len(curve.y))
+    descent = core.Descent(curve, np.full(len(curve.y), curve.roots), NONE_LINEAR)
+    return Rest(*descent.run(start, _CAUCHY_WIDTH, patience, STEPS))
 
 
 def least_squares(

@@ -81,9 +81,11 @@ def _linearised(
         procedure = procedure._replace(linearised=True)
         if screening is None:
             screening = procedure.screen(rows)
-            if screening.gross.any() and curve.orders:
+            # A wild row has passed a stricter test already.
+            doubtful = screening.gross if wild is None else screening.gross & ~wild
+            if doubtful.any() and curve.orders:
                 far = wild_rows(curve, mean, tuning.CLIP / GAUSSIAN_MAD)
-                screening = screening._replace(gross=screening.gross & far)
+                screening = screening._replace(gross=screening.gross & (far | ~doubtful))
         else:
             screening = procedure.piloted(rows).judged_as(screening)
         # One law can describe the errors only if they are alike on every row.

@@ -18,6 +18,7 @@ from rhofast._engine.curves.descent import (
     STEPS,
     Curve,
     Rest,
+    approach,
     descend,
     least_squares,
     length,
@@ -189,7 +190,7 @@ def find_pilot(problem: Problem, start: Floats, given: bool, budget: float) -> P
     whole, hint = problem.curve(), start if given else None
     if given:
         part = problem.thinned(tuning.PILOT_ROWS, start)
-        rest = descend(whole if part is problem else part.curve(), start)
+        rest = approach(whole if part is problem else part.curve(), start)
         rest = rest if part is problem else rest._replace(mean=whole.mean(rest.params))
         local = _candidate(whole, rest, NONE_LINEAR)
         # Few rows hide a misfit, so there a descent is trusted only if its start was near.
