@@ -64,24 +64,27 @@ def blocked_by_bounds(curve: Curve, params: Floats, step: Floats) -> Flags:
     return ((params <= curve.low) & (step < 0)) | ((params >= curve.high) & (step > 0))
 
 
-def descend(
-    curve: Curve, start: Floats, linear: Indices = NONE_LINEAR, n_steps: int = STEPS
-) -> Rest:
-    """Find a local minimum of Cauchy's loss, to within a fraction of a standard error."""
-    patience = 0.1 * max(1, len(curve.y) / 500)
+def _robust(curve: Curve, start: Floats, linear: Indices, patience: float, n_steps: int) -> Rest:
     descent = core.Descent(curve, np.full(len(curve.y), curve.roots), linear)
     return Rest(*descent.run(start, _CAUCHY_WIDTH, patience, n_steps))
 
 
+def descend(
+    curve: Curve, start: Floats, linear: Indices = NONE_LINEAR, n_steps: int = STEPS
+) -> Rest:
+    """Find a local minimum of Cauchy's loss, to within a fraction of a standard error."""
+    return _robust(curve, start, linear, 0.1 * max(1, len(curve.y) / 500), n_steps)
+
+
 def approach(curve: Curve, start: Floats) -> Rest:
     """Descend only until the wild rows stand out. Least squares then finishes in fewer steps."""
-    patience = max(0.1, _NEAR_ENOUGH**2 * len(curve.y))
-    descent = core.Descent(curve, np.full(len(curve.y), curve.roots), NONE_LINEAR)
-    return Rest(*descent.run(start, _CAUCHY_WIDTH, patience, STEPS))
+    return _robust(curve, start, NONE_LINEAR, max(0.1, _NEAR_ENOUGH**2 * len(curve.y)), STEPS)
 
 
 def least_squares(
-    curve: Curve, start: Floats, kept: Flags, linear: Indices = NONE_LINEAR, n_steps: int = STEPS
-) -> Rest:
+    curve: Curve, start: Floats, kept: Flags, linear: Indices = NONE_LINEAR, n_steps: int = STEPS,
+    rough: bool = False,
+) -> Rest:  # fmt: skip
+    """Fit the `kept` rows. A `rough` fit stops within a third of a standard error."""
     descent = core.Descent(curve, curve.roots * kept, linear)
-    return Rest(*descent.run(start, 0.0, 2e-8, n_steps))
+    return Rest(*descent.run(start, 0.0, 0.1 if rough else 2e-8, n_steps))

@@ -58,13 +58,17 @@ def _is_poor(curve: Curve, rest: Rest) -> bool:
 
 
 def _candidate(
-    curve: Curve, rest: Rest, linear: Indices, n_steps: int = STEPS, wild: Flags | None = None
-) -> Candidate:
-    """Refit without the wild rows. Each of those pays for its size, and for being picked out."""
+    curve: Curve, rest: Rest, linear: Indices, n_steps: int = STEPS, wild: Flags | None = None,
+    hasty: bool = False,
+) -> Candidate:  # fmt: skip
+    """Refit without the wild rows. Each of those pays for its size, and for being picked out.
+
+    If `hasty`, a refit that has wild rows is left rough, since a law's own step will then move it.
+    """
     if not np.isfinite(rest.mean).all():
         return Candidate(inf, rest, True, np.zeros(len(curve.y), bool))
     wild = wild_rows(curve, rest.mean) if wild is None else wild
-    rest = least_squares(curve, rest.params, ~wild, linear, n_steps)
+    rest = least_squares(curve, rest.params, ~wild, linear, n_steps, hasty and bool(wild.any()))
     residuals = curve.misfit(rest.mean)
     spare = max(int(np.count_nonzero(~wild)) - len(rest.params), 1)
     deviation = max(float(length(residuals * ~wild)) / sqrt(spare), finest_size(curve, rest.mean))
@@ -192,11 +196,12 @@ def find_pilot(problem: Problem, start: Floats, given: bool, budget: float) -> P
         part = problem.thinned(tuning.PILOT_ROWS, start)
         rest = approach(whole if part is problem else part.curve(), start)
         rest = rest if part is problem else rest._replace(mean=whole.mean(rest.params))
-        local = _candidate(whole, rest, NONE_LINEAR)
+        many_rows = len(whole.y) - len(start) >= tuning.CURVE_ROWS  # enough for laws to compete
+        local = _candidate(whole, rest, NONE_LINEAR, hasty=many_rows)
         # Few rows hide a misfit, so there a descent is trusted only if its start was near.
         ratios = np.abs(local.rest.params[start != 0] / start[start != 0])
         near = bool(((ratios > 1 / _NEAR) & (ratios < _NEAR)).all())
-        if not local.poor and (near or len(whole.y) - len(start) >= tuning.CURVE_ROWS):
+        if not local.poor and (near or many_rows):
             return Pilot(
                 _plainest(problem.curve(tolerant=True), local.rest, hint), local.wild, False, True
             )
