@@ -12,7 +12,7 @@ from rhofast._engine.observations import count_ties
 
 NONE_LINEAR = np.empty(0, np.intp)
 _CAUCHY_WIDTH = 2.0  # in median residuals
-_NEAR_ENOUGH = 0.15  # median residuals: a step that moves the mean less changes few rows' verdicts
+_NEAR_ENOUGH = 0.05  # median residuals, of a step; at 0.15, sums of like terms can stop too soon
 STEPS = 500  # at most, in a descent
 
 
