@@ -1,5 +1,7 @@
 """`regress`, `glm` and `fit` on Dask collections, against the same fits in memory."""
 
+import pickle
+
 import dask
 import dask.array as da
 import dask.dataframe as dd
@@ -111,7 +113,7 @@ def test_frames_and_formulas(frame):
     options = {"nan_policy": "omit", "target": "mean"}
     whole = rhofast.regress(frame[columns], frame.y, weights=frame.w, **options)
     assert_same(rhofast.regress(table[columns], table.y, weights=table.w, **options), whole)
-    options["weights"], formula = "w", "y ~ x * site + C(k)"
+    options["weights"], formula = "w", "y ~ np.exp(x / 9) * site + C(k)"
     parts = rhofast.regress(formula, table, **options)
     whole = rhofast.regress(formula, frame, **options)
     assert_same(parts, whole)
@@ -122,11 +124,22 @@ def test_frames_and_formulas(frame):
     np.testing.assert_allclose(parts.predict(frame[:5]), whole.predict(frame[:5]), atol=1e-3)
 
 
+def test_series_and_pickles(frame):
+    frame = frame[frame.w > 0].dropna()
+    table = dd.from_pandas(frame, 2)
+    parts = rhofast.regress(table[["x"]], table.y)
+    assert_same(pickle.loads(pickle.dumps(parts)), rhofast.regress(frame[["x"]], frame.y))
+    parts = rhofast.glm(table.x, table.w, family="poisson")
+    assert_same(parts, rhofast.glm(frame.x, frame.w, family="poisson"))
+    assert_same(rhofast.fit("norm", table.x), rhofast.fit("norm", frame.x))
+
+
 def test_what_needs_all_rows_is_gathered_within_the_limit(frame, monkeypatch):
     frame = frame.dropna().reset_index(drop=True)
     table = dd.from_pandas(frame, 3)
-    parts = rhofast.regress("y ~ center(k)", table)
-    np.testing.assert_array_equal(parts.params, rhofast.regress("y ~ center(k)", frame).params)
+    for formula in ("y ~ center(k)", "y ~ I(x > x.median())"):
+        parts, whole = (rhofast.regress(formula, one) for one in (table, frame))
+        np.testing.assert_array_equal(parts.params, whole.params)
     monkeypatch.setattr(validation, "MEMORY_LIMIT", 2**20)
     with pytest.raises(MemoryError, match="groups cannot be fitted in chunks"):
         rhofast.regress("y ~ x", table, groups="site")

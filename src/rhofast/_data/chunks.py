@@ -1,8 +1,7 @@
 """Read Dask arrays and frames a chunk at a time, on the workers, with the usual readers.
 
 A chunk may lack a level of a factor, and would then get other dummies. So each is read with a few
-shared rows after it, which between them have every level. Those rows must come out the same from
-every chunk. If they do not, a term such as center(x) depends on rows beyond its own.
+shared rows after it, which between them have every level.
 """
 
 from collections.abc import Callable, Mapping
@@ -29,7 +28,6 @@ class Chunk(NamedTuple):
     values: Floats  # of the usable rows
     kept: Flags  # which those are
     layout: Layout
-    shared: Floats  # the values of the shared rows
 
 
 class Layout(NamedTuple):
@@ -162,22 +160,17 @@ def _read(reader: Reader, chunk: Arguments, shared: Arguments | None, start: int
     kept = np.ones(length, bool) if table.kept is None else table.kept[:length]
     count = np.count_nonzero(kept)
     layout = Layout(table.take(np.arange(0)), tuple(extras))
-    return Chunk(values[:count], kept, layout, values[count:])
+    return Chunk(values[:count], kept, layout)
 
 
-def _census(chunk: Chunk) -> tuple[Layout, Floats, int, Floats, Floats, Floats]:
-    values, _, layout, shared = chunk
+def _census(chunk: Chunk) -> tuple[Layout, int, Floats, Floats, Floats]:
+    values, _, layout = chunk
     lows, highs = values.min(axis=0, initial=np.inf), values.max(axis=0, initial=-np.inf)
     means = np.full(len(values), 1 / max(len(values), 1)) @ values
-    return layout, shared, len(values), lows, highs, means
+    return layout, len(values), lows, highs, means
 
 
-def _shared_rows(chunks: list[Any], given: Arguments) -> Arguments:
-    text, used = given.get("X"), None
-    if isinstance(text, str):
-        parsed = formula.parse(text, list(given["y"].columns))
-        used = formula.usage(parsed.lhs, parsed.rhs)
-    weights = given.get("weights")
+def _shared_rows(chunks: list[Any], used: formula.Usage | None, weights: Any) -> Arguments:
     weights = weights if weights is None or isinstance(weights, str) else "weights"
 
     def merge(*some: Arguments) -> Arguments:
@@ -193,6 +186,12 @@ def read_chunks(reader: Reader, given: Arguments, least: int) -> Chunks | None:
 
     The first of the `given` arguments that is a Dask collection sets the chunks.
     """
+    used = None
+    if isinstance(given["X"], str):
+        parsed = formula.parse(given["X"], list(given["y"].columns))
+        if not formula.is_rowwise(parsed):
+            return None
+        used = formula.usage(parsed.lhs, parsed.rhs)
     by_row = {
         name: one
         for name, one in given.items()
@@ -211,7 +210,7 @@ def read_chunks(reader: Reader, given: Arguments, least: int) -> Chunks | None:
         if length
     ]
     labelled = isinstance(given["X"], str) or not all(map(_is_all_numbers, by_row.values()))
-    shared = _shared_rows(chunks, given) if labelled else None
+    shared = _shared_rows(chunks, used, given["weights"]) if labelled else None
     if shared is not None and not _length(shared):
         return None
     lengths = [length for length in lengths if length]
@@ -222,10 +221,8 @@ def read_chunks(reader: Reader, given: Arguments, least: int) -> Chunks | None:
         for one, start in zip(chunks, starts, strict=False)
     ]
     found = import_extra("dask", "dask").compute(*(task(_census, one) for one in read))
-    layouts, probes, usable, lows, highs, means = zip(*found, strict=True)
-    if len({(one.template.encoder.names, one.extras) for one in layouts}) > 1 or not all(
-        one.shape == probes[0].shape and np.allclose(one, probes[0], 1e-12, 0) for one in probes
-    ):
+    layouts, usable, lows, highs, means = zip(*found, strict=True)
+    if len({(one.template.encoder.names, one.extras) for one in layouts}) > 1:
         return None
     if not sum(usable):
         raise ValueError("X has no usable rows; each has a missing value or a weight of zero.")
@@ -237,7 +234,7 @@ def read_chunks(reader: Reader, given: Arguments, least: int) -> Chunks | None:
 
 
 def _is_all_numbers(values: Any) -> bool:
-    if is_frame(values):
+    if np.ndim(values) == 2 and is_frame(values):
         return all(map(is_numeric, values.dtypes))
     return is_numeric(values.dtype if hasattr(values, "dtype") else np.asarray(values).dtype)
 

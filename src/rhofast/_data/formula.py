@@ -25,6 +25,8 @@ from rhofast._data.validation import Flags, Floats, import_extra, refuse
 from rhofast._warnings import filtered
 
 _ON_CODES = (ast.Mod, ast.FloorDiv)  # these take a code's digits apart
+# Beside NumPy's ufuncs, the functions and methods that look at one row at a time.
+_ROWWISE = ("I", "Q", "pi", "where", "clip", "round", "isin", "eq", "ne", "fillna", "astype")
 _LEARNERS = ("center", "scale", "standardize")  # one NaN spoils all that these return
 _STAND_IN = ("first", "later")
 _NO_INFINITY = "drop or replace them"
@@ -83,14 +85,38 @@ def _note(factor: Any, found: Usage) -> None:
     if factor.eval_method.name == "LOOKUP":
         found.bare.add(factor.expr)
     elif factor.eval_method.name == "PYTHON":
-        code = re.sub("`([^`]*)`", lambda quoted: f"Q({quoted[1]!r})", factor.expr)
-        _visit(ast.parse(code), found, False, False)
+        _visit(_syntax(factor), found, False, False)
 
 
 def _names_in(factor: Any) -> set[Hashable]:
     found = Usage(set(factor.required_variables), set(), set(), set())
     _note(factor, found)
     return found.read | found.bare
+
+
+def _syntax(factor: Any) -> ast.AST:
+    return ast.parse(re.sub("`([^`]*)`", lambda quoted: f"Q({quoted[1]!r})", factor.expr))
+
+
+def is_rowwise(parsed: Any) -> bool:
+    """Return whether each term is known to depend on its own row alone. x - x.mean() does not."""
+    terms = (*parsed.lhs, *parsed.rhs)
+    coded = (one for term in terms for one in term.factors if one.eval_method.name == "PYTHON")
+    return all(_is_rowwise(_syntax(one)) for one in coded)
+
+
+def _is_rowwise(node: ast.AST) -> bool:
+    match node:
+        case ast.Call(ast.Name("C"), [column, *_]):  # the rest names its contrasts
+            return _is_rowwise(column)
+        case ast.Attribute(ast.Attribute(column, "dt")):
+            return _is_rowwise(column)
+        case ast.Call(ast.Name(name)) | ast.Attribute(_, name):
+            if name not in _ROWWISE and not isinstance(getattr(np, name, None), np.ufunc):
+                return False
+        case ast.Subscript():
+            return False
+    return all(map(_is_rowwise, ast.iter_child_nodes(node)))
 
 
 def _visit(node: ast.AST, found: Usage, coded: bool, compared: bool) -> None:

@@ -50,6 +50,10 @@ class Whole(NamedTuple):
         return lazy_array(parts, chunks.lengths, type(filler))
 
 
+def _residuals(values: Floats, column: int, fitted: Floats) -> Floats:
+    return values[:, column] - fitted
+
+
 def _call(method: Callable[..., Floats], names: list[str], X: Any, *columns: Any) -> Floats:
     return method(X, **dict(zip(names, columns, strict=True)))
 
@@ -90,9 +94,7 @@ class ChunkedResult(ParametricResult):
     @cached_property
     def residuals(self) -> Any:
         finished, column = self._whole.finished, self._whole.chunks.layout.width
-        residuals = each(
-            lambda values, fitted: values[:, column] - fitted, finished.values, finished.fitted
-        )
+        residuals = each(_residuals, finished.values, column, finished.fitted)
         return self._whole.by_row(residuals, np.nan)
 
     def _for_new_rows(self, name: str, X: Any, shape: tuple[int, ...], **options: Any) -> Any:

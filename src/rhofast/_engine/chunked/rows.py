@@ -29,6 +29,10 @@ class Finished(NamedTuple):
     fitted: Split
 
 
+def _weighted(rows: core.Rows, counts: Floats | None, precisions: Floats | None) -> core.Rows:
+    return rows.weighted(counts, precisions)
+
+
 def _totals(rows: core.Rows, kernel: Any, link: int, theta: Floats) -> Floats:
     terms = np.empty((4, rows.n_rows))
     rows.terms(kernel, link, theta, 0, terms)
@@ -77,7 +81,7 @@ class ChunkedRows(Split):
         return self._vector("precisions")
 
     def weighted(self, counts: Split | None, precisions: Split | None = None) -> ChunkedRows:
-        return each(lambda rows, *both: rows.weighted(*both), self, counts, precisions)
+        return each(_weighted, self, counts, precisions)
 
     def spread(self, count: float) -> Indices:
         return self.on_sample.spread(count)
