@@ -11,6 +11,7 @@ from rhofast._smoothers.local import windows
 from rhofast._smoothers.scattered.model import Model, Points
 from rhofast._smoothers.scattered.surface import Surface
 from rhofast._smoothers.scattered.terms import Term
+from rhofast._threads import ordered_map
 
 
 @pytest.mark.parametrize("binary", [False, True])
@@ -46,6 +47,22 @@ def test_the_noise_is_read_alike_by_any_workers(noise, rng):
     one, two = (rhofast.smooth(y, workers=count) for count in (1, 2))
     assert_array_equal(one.estimate, two.estimate)
     assert (one.noise_model, one.signs_of) == (two.noise_model, two.signs_of)
+
+
+@pytest.mark.parametrize("workers", [1, 2, 5])
+def test_each_task_runs_once_and_results_and_errors_keep_their_order(workers):
+    ran, results = [], []
+
+    def run(task):
+        ran.append(task)
+        np.sin(np.arange(20_000.0 * (task % 3)))  # uneven work, without the GIL
+        if task >= 40:
+            raise ValueError(f"task {task}")
+        return task
+
+    with pytest.raises(ValueError, match="task 40"):
+        results.extend(ordered_map(run, range(60), workers))
+    assert results == list(range(40)) and len(ran) == len(set(ran))
 
 
 @pytest.mark.parametrize("shape", [(70_000,), (300, 200), (3, 20_000), (70, 30, 30)])

@@ -35,15 +35,34 @@ def ordered_map[Task, Result](
     if workers == 1 or len(tasks) < 2:
         yield from map(function, tasks)
         return
-    # A pool that outlived the call would hang in a forked child.
-    with ThreadPoolExecutor(min(workers, len(tasks))) as pool:
-        running: deque[Future[Result]] = deque()
+    # The caller is one of the workers. If it only waited, new threads would often share one core
+    # for a short pass. A pool that outlived the call would hang in a forked child.
+    with ThreadPoolExecutor(min(workers, len(tasks)) - 1) as pool:
+        queued: deque[tuple[Task, Future[Result]]] = deque()
         for task in tasks:
-            running.append(pool.submit(function, task))
-            if len(running) > 2 * workers:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+            queued.append((task, pool.submit(function, task)))
+            if len(queued) > 2 * workers:
+                yield _pop_result(function, queued)
+        while queued:
+            yield _pop_result(function, queued)
+
+
+def _pop_result[Task, Result](
+    function: Callable[[Task], Result], queued: deque[tuple[Task, Future[Result]]]
+) -> Result:
+    """Remove the first task and return its result. Until that is ready, run unstarted tasks."""
+    for place in range(len(queued)):
+        if queued[0][1].done():
+            break
+        task, future = queued[place]
+        if future.cancel():
+            own: Future[Result] = Future()
+            queued[place] = task, own
+            try:
+                own.set_result(function(task))
+            except Exception as error:  # raised in its turn, as with one worker
+                own.set_exception(error)
+    return queued.popleft()[1].result()
 
 
 @contextmanager
