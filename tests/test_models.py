@@ -9,7 +9,7 @@ from checks import check_result
 
 import rhofast
 from rhofast._engine.selection.stepwise import Subsets
-from rhofast._engine.selection.terms import Terms
+from rhofast._engine.selection.terms import TermColumns
 
 
 @pytest.mark.parametrize("noise", ["standard_normal", "random"])
@@ -67,7 +67,9 @@ def test_the_subset_search_is_exhaustive_when_small(rng):
         return 30 * np.log(np.linalg.lstsq(design, y, rcond=None)[1][0]) + 2 * len(subset)
 
     every = [one for size in range(9) for one in itertools.combinations(range(8), size)]
-    near, _ = Subsets(X, y, np.ones(60), 60, Terms(8, [], lambda _, size: 2 * size, 8)).search(())
+    near, _ = Subsets(
+        X, y, np.ones(60), 60, TermColumns(8, [], lambda _, size: 2 * size, 8)
+    ).search(())
     assert near[0] == min(every, key=score)
 
 

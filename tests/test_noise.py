@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 from rhofast import smooth
-from rhofast._smoothers.noise.growth import Growth
+from rhofast._smoothers.noise.growth import NoiseGrowth
 from rhofast._smoothers.noise.level import estimate_noise
 from rhofast._smoothers.noise.tiles import lapped_powers
 
@@ -49,7 +49,7 @@ def test_skewed_noise_keeps_the_mean(rng):
 
 @pytest.mark.parametrize("terms", [(0.3, 1, 0), (0.01, 0.2, 0.5)])
 def test_the_transform_has_the_inverse_deviation_for_its_slope(terms):
-    growth, t = Growth(0, 1, *terms), np.linspace(0.1, 5, 50)
+    growth, t = NoiseGrowth(0, 1, *terms), np.linspace(0.1, 5, 50)
     slopes = (growth.stabilise(t + 1e-6) - growth.stabilise(t - 1e-6)) / 2e-6
     assert_allclose(slopes, np.polyval(terms[::-1], t) ** -0.5, rtol=1e-6)
     assert_allclose(growth.invert(growth.stabilise(t - 1)), t - 1, atol=1e-9)

@@ -85,7 +85,7 @@ def test_spline_sums_match_a_plain_design_matrix(length):
 def test_the_pruned_search_equals_brute_force(rng, name, p):
     grid, rule = Grid(rng.normal(3 * CASES[name][0])[None], 2), Rule(p)
     found = structures.gather(grid, np.ones(2), structures.NAMES)
-    family = structures.Smoothers(grid, found, rule)
+    family = structures.ArraySmoothers(grid, found, rule)
     rivals = np.arange(len(family.members))
     bias = [max(family.excesses(own, rivals, 0).max(), 0) for own in rivals]
     assert minimise(rule, family)[1] == pytest.approx((bias + family.penalties).min())

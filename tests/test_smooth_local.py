@@ -46,7 +46,7 @@ def test_windows_match_a_plain_transcription(rng, shape):
         return 1 + np.indices(window)[0] / 4
 
     values, pilot = rng.normal(size=(2, *shape))
-    fit = windows.sweep(values, pilot, tuning.Pass(((4, 1), (8, 1)), 0.7), deviations)
+    fit = windows.sweep(values, pilot, tuning.ShrinkagePass(((4, 1), (8, 1)), 0.7), deviations)
     assert_allclose(
         fit.estimate, plain_second_pass(values, pilot, (4, 8), 0.7, deviations), 0, 1e-4
     )
@@ -98,7 +98,7 @@ def test_local_fits_repeat_and_ignore_units(rng):
 
 def test_mixing_weights_are_the_least_on_the_simplex(rng):
     y, estimates = rng.normal(size=50), rng.normal(size=(3, 50))
-    weights = aggregate.mixing_weights(y, [aggregate.Candidate(one, 1.0) for one in estimates])
+    weights = aggregate.mixing_weights(y, [aggregate.Contributor(one, 1.0) for one in estimates])
     trials = np.vstack([weights, rng.dirichlet(np.ones(3), 500)])
     risks = ((y - trials @ estimates) ** 2).sum(axis=1) + trials @ ((y - estimates) ** 2).sum(
         axis=1

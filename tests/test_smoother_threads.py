@@ -8,8 +8,8 @@ from scipy.optimize import lsq_linear
 import rhofast
 from rhofast._smoothers.bounded import bounded_least_squares
 from rhofast._smoothers.local import windows
-from rhofast._smoothers.scattered.model import Model, Points
-from rhofast._smoothers.scattered.surface import Surface
+from rhofast._smoothers.scattered.model import Points, SumOfTerms
+from rhofast._smoothers.scattered.surface import FittedSurface
 from rhofast._smoothers.scattered.terms import Term
 from rhofast._threads import ordered_map
 
@@ -85,10 +85,10 @@ def test_the_blocks_of_a_model_match_dense_algebra(rng):
     columns = rng.normal(size=(4, 600))
     y = np.sin(columns[0] * columns[1]) + np.abs(columns[2] + columns[3]) + rng.normal(0, 0.1, 600)
     terms = [Term.on_axes([0, 1], 4), Term.along(np.array([[0.0, 0.0, 0.7, 0.7]]))]
-    model = Model(Points(columns, y, rng.uniform(1, 2, 600), 600.0, 1e-8, 1e-4), terms, 2)
+    model = SumOfTerms(Points(columns, y, rng.uniform(1, 2, 600), 600.0, 1e-8, 1e-4), terms, 2)
     for _ in range(2):  # the second comes from what the first has kept
         assert_allclose(model.in_modes()[0], model.basis.T @ model.gram @ model.basis, atol=1e-7)
-    surface = Surface.of(model)
+    surface = FittedSurface.of(model)
     ((_, factors),) = surface.factors(columns)
     assert_allclose(surface.variances(columns), (factors**2).sum(axis=1), rtol=1e-6)
 

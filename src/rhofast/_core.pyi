@@ -173,7 +173,7 @@ class Binner:
     def warped_likelihoods(self, scales: Sequence[tuple[float, ...]], sizes: Floats) -> Floats: ...
     def masses(self, partitions: list[Floats], cells: Floats) -> Floats: ...
 
-class Family:
+class DensityFamily:
     name: str
     limit: str
     limit_above: bool
@@ -188,9 +188,9 @@ class Family:
     def support(self, shapes: Sequence[float]) -> tuple[float, float] | None: ...
     def log_density(self, z: Floats, shapes: Sequence[float]) -> Floats: ...
 
-class Foreign(Family): ...
+class Foreign(DensityFamily): ...
 
-class NormalMixture(Family):
+class NormalMixture(DensityFamily):
     def __init__(self, count: int) -> None: ...
     @property
     def count(self) -> int: ...
@@ -229,7 +229,7 @@ class Objective(Surface):
 
     def __init__(
         self,
-        family: Family,
+        family: DensityFamily,
         nodes: Any,
         caps: Floats,
         held: Sequence[float],

@@ -41,7 +41,7 @@ class Usage(NamedTuple):
     compared: set[Hashable]  # where a missing value would pass for False
 
 
-class Model(NamedTuple):
+class FormulaSides(NamedTuple):
     """A formula's two sides on the usable rows, and what new rows need."""
 
     design: Expansion
@@ -190,7 +190,7 @@ def _put_codes(matrix: Floats, coded: Coded, factor: Column) -> Floats:
 
 def learn(
     parsed: Any, columns: Columns, n_rows: int, rows: Flags | None, omit: bool, codes: bool = False
-) -> Model:
+) -> FormulaSides:
     """Evaluate a formula for a fit, which may use `rows` only.
 
     With `codes`, a factor of many levels stays one column.
@@ -224,7 +224,7 @@ def learn(
             return learn(parsed, given, n_rows, rows, omit)
         design, left[widest] = _with_codes(design, widest, texts[widest], factor), Source.of(factor)
     sources = {name: one for name, one in (sources | left).items() if name in right}
-    return Model(design, intercept, y, y_name, kept, sources, sides.rhs.model_spec)
+    return FormulaSides(design, intercept, y, y_name, kept, sources, sides.rhs.model_spec)
 
 
 def apply(

@@ -8,7 +8,7 @@ import numpy as np
 from rhofast._data.validation import Floats
 from rhofast._densities.nodes import Nodes
 from rhofast._densities.sample import Sample
-from rhofast._densities.search import Setting, Solution, needs_whole
+from rhofast._densities.search import FamilySolution, Setting, needs_whole
 from rhofast._rho.minimax import criterion
 from rhofast._rho.statistic import Net
 
@@ -18,7 +18,7 @@ def price(sample: Sample) -> float:
     return max(0.5 * log(sample.total), 1.0)
 
 
-def split_density(solution: Solution, nodes: Nodes) -> tuple[Floats, Floats, float]:
+def split_density(solution: FamilySolution, nodes: Nodes) -> tuple[Floats, Floats, float]:
     """Return the log densities of the family and of its outliers, weighted, and their cost."""
     setting = Setting(solution.setting.family, nodes, solution.parameters)
     own = setting.objective().log_density(solution.parameters)
@@ -29,7 +29,7 @@ def split_density(solution: Solution, nodes: Nodes) -> tuple[Floats, Floats, flo
 
 
 def upsilons(
-    solutions: Sequence[Solution], sizes: Sequence[int], sample: Sample, robust: bool
+    solutions: Sequence[FamilySolution], sizes: Sequence[int], sample: Sample, robust: bool
 ) -> Floats:
     """Return each one's Υ. A size is a number of free parameters."""
     foci = [

@@ -9,7 +9,7 @@ import numpy as np
 from rhofast._data.validation import Floats
 from rhofast._densities import tuning
 from rhofast._densities.nodes import components
-from rhofast._densities.search import Climber, Solution
+from rhofast._densities.search import Climber, FamilySolution
 from rhofast._densities.solve import replaced
 from rhofast._densities.starts import Shapes
 from rhofast._dispatch import core
@@ -20,17 +20,17 @@ from rhofast.families._scipy import hushed
 class Entry(NamedTuple):
     """One family's fit. `held` is NaN for the parameters that were estimated."""
 
-    solution: Solution
+    solution: FamilySolution
     held: Shapes
     upsilon: float | None = None
-    robust: Solution | None = None  # what a plain fit started from, which gives its intervals
+    robust: FamilySolution | None = None  # what a plain fit started from, which gives its intervals
 
     @property
     def size(self) -> int:
         return sum(map(isnan, self.held))
 
 
-def parameter_names(family: core.Family) -> tuple[str, ...]:
+def parameter_names(family: core.DensityFamily) -> tuple[str, ...]:
     if isinstance(family, core.NormalMixture):
         parts = ("weight", "loc", "scale")
         return tuple(f"{part}{k + 1}" for k in range(family.count) for part in parts)
@@ -38,7 +38,7 @@ def parameter_names(family: core.Family) -> tuple[str, ...]:
     return (*family.shapes, *extra)
 
 
-def published(family: core.Family, parameters: Sequence[float]) -> Floats:
+def published(family: core.DensityFamily, parameters: Sequence[float]) -> Floats:
     if not isinstance(family, core.NormalMixture):
         return np.array(parameters[: len(parameter_names(family))], float)
     *shapes, loc, scale = parameters

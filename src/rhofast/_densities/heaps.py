@@ -14,7 +14,7 @@ from rhofast._densities import tuning
 from rhofast._densities.atoms import find_heaps
 from rhofast._densities.law import RecordedLaw
 from rhofast._densities.sample import Sample
-from rhofast._densities.search import Solution
+from rhofast._densities.search import FamilySolution
 from rhofast.families._scipy import CircularFamily
 
 _FEWEST_LEFT = 3  # different values, for a family to be fitted to
@@ -39,7 +39,7 @@ class Heaps(NamedTuple):
     def rest(self) -> Sample:
         return self.whole.take(~self.at)._replace(holes=tuple(self.values.tolist()))
 
-    def atoms(self, solution: Solution, rest: Sample) -> dict[float, float]:
+    def atoms(self, solution: FamilySolution, rest: Sample) -> dict[float, float]:
         """Return each heap's own mass: its share, less what the family puts in its cell."""
         masses = self.counts / self.whole.total
         if rest.resolution:

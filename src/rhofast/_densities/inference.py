@@ -13,7 +13,7 @@ import numpy as np
 from rhofast._data.validation import SEED, Floats
 from rhofast._densities.sample import Sample
 from rhofast._densities.sampler import sampled
-from rhofast._densities.search import Climber, Solution
+from rhofast._densities.search import Climber, FamilySolution
 from rhofast._densities.solve import replaced, solve, whole_shapes
 from rhofast._densities.starts import Shapes
 from rhofast._densities.transport import transported
@@ -45,7 +45,7 @@ class Draws(NamedTuple):
         return np.vstack([limits, self.scored[self.falls < special().ndtri(tail) ** 2 / 2]])
 
 
-def draw_parameters(solution: Solution, held: Shapes, sample: Sample) -> Draws:
+def draw_parameters(solution: FamilySolution, held: Shapes, sample: Sample) -> Draws:
     """Return draws of the shapes, loc and scale. `held` is NaN for all that were estimated."""
     family = solution.setting.family
     whole = whole_shapes(family, held)
@@ -101,7 +101,7 @@ def _without_sampler(climber: Climber, point: Floats, basis: Floats) -> Floats |
     return None if offsets is None else unrooted(offsets)[0]
 
 
-def _over_integers(solution: Solution, held: Shapes, sample: Sample, index: int) -> Floats:
+def _over_integers(solution: FamilySolution, held: Shapes, sample: Sample, index: int) -> Floats:
     """Weigh the fits at a grid of a whole shape, and draw the rest from each one's Gaussian."""
     family, estimate = solution.setting.family, solution.parameters[index]
     fits, masses = [solution], [1.0]

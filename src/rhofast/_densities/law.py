@@ -8,20 +8,20 @@ import numpy as np
 
 from rhofast._data.validation import Floats
 from rhofast._densities.entry import parameter_names, published
-from rhofast._densities.search import Solution
+from rhofast._densities.search import FamilySolution
 from rhofast._dispatch import core
 from rhofast.families._catalogue import scipy_twin
 from rhofast.families._scipy import CircularFamily
 
 
-def scipy_distribution(solution: Solution) -> Any:
+def scipy_distribution(solution: FamilySolution) -> Any:
     """Return the frozen SciPy distribution of a fit."""
     family = solution.setting.family
     params = published(family, solution.parameters)
     if isinstance(family, core.NormalMixture):
-        from rhofast.families._mixture import NormalMixture
+        from rhofast.families._mixture import MixtureDistribution
 
-        return NormalMixture(params.reshape(-1, 3), name=family.name)()
+        return MixtureDistribution(params.reshape(-1, 3), name=family.name)()
     whole = (*family.integers, *["loc"] * family.discrete)
     pairs = zip(parameter_names(family), params.tolist(), strict=True)
     return scipy_twin(family).law(
@@ -33,7 +33,7 @@ class RecordedLaw:
     """For angles, `window` is the turn over which the distribution function rises."""
 
     def __init__(
-        self, solution: Solution, window: tuple[float, float], atoms: Mapping[float, float]
+        self, solution: FamilySolution, window: tuple[float, float], atoms: Mapping[float, float]
     ) -> None:
         family, self.parent = solution.setting.family, scipy_distribution(solution)
         self.discrete, self.window, self.turn = family.discrete, window, None

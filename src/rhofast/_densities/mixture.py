@@ -8,7 +8,7 @@ import numpy as np
 from rhofast._data.validation import Floats
 from rhofast._densities.nodes import Nodes, components
 from rhofast._densities.sample import Sample
-from rhofast._densities.search import Climber, Setting, Solution, score_of
+from rhofast._densities.search import Climber, FamilySolution, Setting, score_of
 from rhofast._dispatch import core
 
 MAX_COMPONENTS = core.MOST_COMPONENTS
@@ -53,7 +53,7 @@ class MixtureClimber(Climber):
             return value
         return self.objective.climb(point, basis, 10 * tolerance, 5)  # EM took cells for points
 
-    def best_of(self, starts: Iterator[Floats]) -> Solution | None:
+    def best_of(self, starts: Iterator[Floats]) -> FamilySolution | None:
         self.objective.background = self.setting.nodes.broad
         points = [np.arcsinh(_shapes(table)) for table in starts]
         values = np.array([self.steps(point, 0.03) for point in points])
@@ -72,7 +72,7 @@ def _shapes(table: Floats) -> Floats:
     return np.concatenate([logs[:-1, 0] - logs[-1, 0], table[:, 1], logs[:, 1]])
 
 
-def _starts(climber: MixtureClimber, last: Solution | None) -> Iterator[Floats]:
+def _starts(climber: MixtureClimber, last: FamilySolution | None) -> Iterator[Floats]:
     """Yield tables of weight, loc and scale with one more row than the last fit's."""
     z, weights, count = climber.z, climber.setting.nodes.weights, climber.family.count
     cumulative = weights.cumsum() / weights.sum()
@@ -96,9 +96,9 @@ def _starts(climber: MixtureClimber, last: Solution | None) -> Iterator[Floats]:
             yield np.vstack([table, [mass[k] / weights.sum(), z[k] + width[k] / 2, width[k] / 2]])
 
 
-def fit_mixtures(sample: Sample, wanted: int | None, price: float) -> list[Solution]:
+def fit_mixtures(sample: Sample, wanted: int | None, price: float) -> list[FamilySolution]:
     """Return the fit of each size until two in a row gain under `price` for each parameter."""
-    nodes, found = Nodes(sample, ()), list[Solution]()
+    nodes, found = Nodes(sample, ()), list[FamilySolution]()
     last, best, best_count = None, -inf, 0
     for count in range(1, (wanted or MAX_COMPONENTS) + 1):
         climber = MixtureClimber(sample, nodes, count)

@@ -83,7 +83,7 @@ class Nodes:
             caps[self.intervals[1] > self.intervals[0]] = np.inf
         return caps
 
-    def cells_of(self, family: core.Family) -> tuple[Cells | None, bool]:
+    def cells_of(self, family: core.DensityFamily) -> tuple[Cells | None, bool]:
         """Return a function for the nodes that are intervals, and whether any node is a point.
 
         The function also divides every node by the chance that a value is observed at all.
@@ -135,7 +135,7 @@ def _log_exposed(sample: Sample) -> Floats:
     return np.log(np.maximum(1 - (outlasting + undercutting) / sample.total, 1e-12))
 
 
-def _tail_function(family: core.Family) -> Callable[[Floats, Sequence[float], bool], Floats]:
+def _tail_function(family: core.DensityFamily) -> Callable[[Floats, Sequence[float], bool], Floats]:
     if not isinstance(family, core.NormalMixture):
         return scipy_twin(family).tail
 

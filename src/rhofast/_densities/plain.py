@@ -6,14 +6,14 @@ from math import inf
 import numpy as np
 
 from rhofast._data.validation import Floats
-from rhofast._densities.search import Climber, Solution
+from rhofast._densities.search import Climber, FamilySolution
 from rhofast._rho.search import TOLERANCE, grow_net
 
 
-class PlainModel:
+class PlainFamily:
     """The members of a family whose support holds the anchors of a robust fit."""
 
-    def __init__(self, robust: Solution) -> None:
+    def __init__(self, robust: FamilySolution) -> None:
         self.climber, self.basis = Climber(robust.setting), robust.basis
         self.objective = self.climber.objective
 
@@ -38,20 +38,20 @@ class PlainModel:
         return (1 - share) * winner + share * rival
 
 
-def plain_estimate(robust: Solution) -> tuple[Solution, float]:
+def plain_estimate(robust: FamilySolution) -> tuple[FamilySolution, float]:
     """Grow a net from the robust fit and from the maximum likelihood. Return the winner and Υ."""
-    model, weights = PlainModel(robust), robust.setting.nodes.weights
+    model, weights = PlainFamily(robust), robust.setting.nodes.weights
     value, likeliest = model.climb(robust.point, None)
     starts = [robust.point, *[likeliest] * (value > -inf)]
     point, upsilon, _ = grow_net(model, starts, len(weights), weights=weights)
     parameters = model.objective.parameters(point)
     score = float(weights @ model.log_density(point))
-    return Solution(robust.setting, parameters, point, robust.basis, None, 0, score), upsilon
+    return FamilySolution(robust.setting, parameters, point, robust.basis, None, 0, score), upsilon
 
 
-def best_response(solution: Solution) -> float:
+def best_response(solution: FamilySolution) -> float:
     """Return the most T that a member nearby gains on a fit, with the same outlier component."""
-    model = PlainModel(solution)
+    model = PlainFamily(solution)
     reference = np.minimum(model.log_density(solution.point), solution.setting.nodes.caps)
     if solution.background is not None:
         model.objective.background = solution.background

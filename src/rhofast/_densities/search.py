@@ -29,7 +29,7 @@ FREE_END: End = (nan, 0.0, 0.0, False)
 class Setting(NamedTuple):
     """All that defines an objective. `held` is NaN for the free parameters."""
 
-    family: core.Family
+    family: core.DensityFamily
     nodes: Nodes
     held: Shapes
     ends: tuple[End, End] = (FREE_END, FREE_END)
@@ -62,7 +62,7 @@ class Setting(NamedTuple):
         )
 
 
-class Solution(NamedTuple):
+class FamilySolution(NamedTuple):
     """A fit. `score` is its log-likelihood less the cost of its outliers."""
 
     setting: Setting
@@ -74,7 +74,7 @@ class Solution(NamedTuple):
     score: float
 
 
-def score_of(solution: Solution) -> float:
+def score_of(solution: FamilySolution) -> float:
     return solution.score
 
 
@@ -116,7 +116,7 @@ class Climber:
                 reached.append((self.climb(point, basis, 0.1), point, basis))
         return max(reached, key=lambda one: one[0])[1:] if reached else None
 
-    def assess(self, point: Floats, basis: Floats) -> Solution:
+    def assess(self, point: Floats, basis: Floats) -> FamilySolution:
         """Give a point its best outliers, which become the objective's."""
         objective, total = self.objective, self.setting.nodes.total
         parameters = objective.parameters(point)
@@ -126,9 +126,9 @@ class Climber:
         score = -inf
         if number < total / 2 or self.setting.nodes.weights @ (log_density > -inf) >= total / 2:
             score = objective.values(point[None])[0] + total * log(1 - number / total) - cost
-        return Solution(self.setting, parameters, point, basis, background, number, score)
+        return FamilySolution(self.setting, parameters, point, basis, background, number, score)
 
-    def rounds(self, point: Floats, basis: Floats) -> Solution:
+    def rounds(self, point: Floats, basis: Floats) -> FamilySolution:
         """Climb over the objective's background and top up, in turn."""
         last, known = -inf, self.objective.background
         for _ in range(12):
@@ -140,7 +140,7 @@ class Climber:
             last, known = solution.score, solution.background
         return solution
 
-    def settle(self, point: Floats, basis: Floats) -> Solution:
+    def settle(self, point: Floats, basis: Floats) -> FamilySolution:
         """Finish a pilot, then see whether the family would sooner keep its nearer outliers."""
         self.assess(point, basis)
         best, nodes = self.rounds(point, basis), self.setting.nodes
@@ -164,10 +164,10 @@ def _alike(first: Floats | None, second: Floats | None) -> bool:
     return not (np.abs(first - second) > 0.05).any()
 
 
-class Search:
+class FamilySearch:
     """The fits of one family, with some parameters held, over the anchors that it may have."""
 
-    def __init__(self, family: core.Family, sample: Sample, held: Shapes) -> None:
+    def __init__(self, family: core.DensityFamily, sample: Sample, held: Shapes) -> None:
         self.family, self.sample, self.held = family, sample, held
         self.standards = standards(family, held, sample)
         self.tied, moving = _kinds_of_end(self.standards, held)
@@ -194,7 +194,7 @@ class Search:
             spacing = abs(float(sample.x[index + inward]) - anchor)
         return anchor, spacing, float(sample.weights[index]), self.tied[side]
 
-    def attempt(self, anchors: Anchors, known: Sequence[Shapes]) -> Solution | None:
+    def attempt(self, anchors: Anchors, known: Sequence[Shapes]) -> FamilySolution | None:
         ends = self._end(0, anchors[0]), self._end(1, anchors[1])
         climber = Climber(Setting(self.family, self.nodes, self.held, ends))
         count = 3 if isinstance(self.family, core.Foreign) and not known else 1
@@ -206,7 +206,7 @@ class Search:
                 return self._with_all_rows(climber, best)
         return None
 
-    def _with_all_rows(self, climber: Climber, best: Solution) -> Solution:
+    def _with_all_rows(self, climber: Climber, best: FamilySolution) -> FamilySolution:
         """Starts match the part of the law that is seen. If much is hidden, they may be far off."""
         if best.background is None or not (self.sample.censored or self.sample.truncated):
             return best
@@ -218,7 +218,9 @@ class Search:
         start = climber.pilot(starts, 1, np.where(impossible, self.nodes.pilot, -inf))
         return best if start is None else max(best, climber.settle(*start), key=score_of)
 
-    def _without_cluster(self, climber: Climber, best: Solution, starts: list[Shapes]) -> Solution:
+    def _without_cluster(
+        self, climber: Climber, best: FamilySolution, starts: list[Shapes]
+    ) -> FamilySolution:
         """A large cluster can capture the pilot, so try once more with all far values given up."""
         nodes, (distance, share) = self.nodes, tuning.CLUSTER
         far = np.abs(nodes.bins + 0.5) > asinh(distance) / tuning.BIN_WIDTH
@@ -227,7 +229,7 @@ class Search:
         start = climber.pilot(starts, 1, np.where(far, nodes.log_heights + 5, nodes.pilot))
         return best if start is None else max(best, climber.settle(*start), key=score_of)
 
-    def run(self, known: Sequence[Shapes] = ()) -> Solution | None:
+    def run(self, known: Sequence[Shapes] = ()) -> FamilySolution | None:
         """Fit with the innermost anchors, and move each outward if that rescues outliers."""
         if not self.standards:
             return None
@@ -244,7 +246,9 @@ class Search:
                         best, anchors[side] = trial, index
         return best
 
-    def _worth_trying(self, best: Solution, side: int, old: int | None, new: int | None) -> bool:
+    def _worth_trying(
+        self, best: FamilySolution, side: int, old: int | None, new: int | None
+    ) -> bool:
         """Return whether an end that is held at one anchor should be tried at another."""
         sample, edge = self.sample, _edge(best, side)
         if old is None or new is None or not isfinite(edge):
@@ -255,12 +259,12 @@ class Search:
         return bool(best.background is not None or abs(edge - sample.x[old]) < 2 * beyond)
 
 
-def needs_whole(family: core.Family) -> bool:
+def needs_whole(family: core.DensityFamily) -> bool:
     """Return whether a family's density exists at whole numbers alone."""
     return family.discrete and isinstance(family, core.Foreign)
 
 
-def _edge(solution: Solution, side: int) -> float:
+def _edge(solution: FamilySolution, side: int) -> float:
     *shapes, loc, scale = solution.parameters
     ends = solution.setting.family.support(shapes)
     return nan if ends is None else loc + scale * ends[side]

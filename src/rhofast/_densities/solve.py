@@ -6,7 +6,7 @@ import numpy as np
 
 from rhofast._densities.nodes import Nodes
 from rhofast._densities.sample import Sample
-from rhofast._densities.search import Climber, Search, Setting, Solution
+from rhofast._densities.search import Climber, FamilySearch, FamilySolution, Setting
 from rhofast._densities.starts import Shapes, placed
 from rhofast._dispatch import core
 from rhofast._rho.minimax import criterion
@@ -24,16 +24,16 @@ def replaced(values: Shapes, index: int, value: float) -> Shapes:
     return (*values[:index], value, *values[index + 1 :])
 
 
-def whole_shapes(family: core.Family, held: Shapes) -> list[int]:
+def whole_shapes(family: core.DensityFamily, held: Shapes) -> list[int]:
     return [j for j, name in enumerate(family.shapes) if name in family.integers and isnan(held[j])]
 
 
-def solve(family: core.Family, sample: Sample, held: Shapes) -> Solution | None:
+def solve(family: core.DensityFamily, sample: Sample, held: Shapes) -> FamilySolution | None:
     """Fit a family, or return None if no member can be placed on the sample."""
     names, whole = list(family.shapes), whole_shapes(family, held)
     if whole:
         return _over_integers(family, sample, held, whole)
-    search = Search(family, sample, held)
+    search = FamilySearch(family, sample, held)
     best = search.run()
     index = len(names)
     if isinstance(family, UserFamily):
@@ -48,10 +48,10 @@ def solve(family: core.Family, sample: Sample, held: Shapes) -> Solution | None:
 
 
 def _over_integers(
-    family: core.Family, sample: Sample, held: Shapes, whole: list[int]
-) -> Solution | None:
+    family: core.DensityFamily, sample: Sample, held: Shapes, whole: list[int]
+) -> FamilySolution | None:
     """Search the whole shapes by a pattern of steps, fitting the others at each."""
-    search = Search(family, sample, held)
+    search = FamilySearch(family, sample, held)
     if not search.standards:
         return None
     objective = Setting(family, search.nodes, held).objective()
@@ -59,13 +59,13 @@ def _over_integers(
     starts = [placed(one, held, sample, 1.0) for one in search.standards]
     start = starts[objective.values(np.array(list(map(objective.coordinates, starts)))).argmax()]
     here = tuple(start[j] if j in whole else value for j, value in enumerate(held))
-    tried = {str(here): Search(family, sample, here).run()}
+    tried = {str(here): FamilySearch(family, sample, here).run()}
 
     def score(values: Shapes) -> float:
         if str(values) not in tried:
             known = tried[str(here)]
             warm = [tuple(np.where(np.isnan(values), known.parameters, values))] if known else []
-            tried[str(values)] = Search(family, sample, values).run(warm)
+            tried[str(values)] = FamilySearch(family, sample, values).run(warm)
         solution = tried[str(values)]
         return -inf if solution is None else solution.score
 
@@ -87,7 +87,7 @@ def _over_integers(
     return tried[str(here)]
 
 
-def _sharpness(solution: Solution, index: int, sample: Sample) -> tuple[float, float]:
+def _sharpness(solution: FamilySolution, index: int, sample: Sample) -> tuple[float, float]:
     """Return the sizes of the first and second differences of the log density at loc.
 
     The first is large at a cusp, a pole or a zero inside the support, and the second at a corner.
@@ -101,7 +101,7 @@ def _sharpness(solution: Solution, index: int, sample: Sample) -> tuple[float, f
     return 0.0 if family.starts == ((),) else abs(at - right), abs(left - 2 * at + right)
 
 
-def _on_corner(best: Solution, search: Search, index: int) -> Solution:
+def _on_corner(best: FamilySolution, search: FamilySearch, index: int) -> FamilySolution:
     """Fit again on nodes that are exact near loc, since they sum only smooth functions well."""
     sample = search.sample
     place = min(int(sample.x.searchsorted(best.parameters[index])), len(sample.x) - 1)
@@ -110,7 +110,7 @@ def _on_corner(best: Solution, search: Search, index: int) -> Solution:
     return best if start is None else climber.settle(*start)
 
 
-def _on_peak(best: Solution, search: Search, index: int) -> Solution:
+def _on_peak(best: FamilySolution, search: FamilySearch, index: int) -> FamilySolution:
     """Choose loc by Υ among midpoints of the data, where no observation can sit on the peak."""
     family, sample, held = search.family, search.sample, search.held
     seen = set[int]()

@@ -30,7 +30,9 @@ class Standard(NamedTuple):
     spread: float = 1.0
 
 
-def _combinations(family: core.Family, held: Shapes, extra: Sequence[float]) -> Iterator[Shapes]:
+def _combinations(
+    family: core.DensityFamily, held: Shapes, extra: Sequence[float]
+) -> Iterator[Shapes]:
     """Yield every combination of trial values, or a seeded sample of them if there are many."""
     pools = []
     for (name, (low, high)), value in zip(family.shapes.items(), held, strict=False):
@@ -55,7 +57,7 @@ def _with_held(shapes: Shapes, held: Shapes) -> Shapes:
     return tuple(one if isnan(value) else value for one, value in zip(shapes, held, strict=False))
 
 
-def _standard(family: core.Family, shapes: Shapes) -> Standard | None:
+def _standard(family: core.DensityFamily, shapes: Shapes) -> Standard | None:
     """Find the median and spread by quadrature, since many quantile functions are slow."""
     ends = family.support(shapes)
     if ends is None:
@@ -77,14 +79,14 @@ def _standard(family: core.Family, shapes: Shapes) -> Standard | None:
 
 
 @lru_cache(maxsize=512)
-def _standards(family: core.Family, given: tuple[float | None, ...]) -> list[Standard]:
+def _standards(family: core.DensityFamily, given: tuple[float | None, ...]) -> list[Standard]:
     held = tuple(nan if value is None else value for value in given)
     trials = [_with_held(one, held) for one in family.starts] or _combinations(family, held, ())
     found = (_standard(family, shapes) for shapes in dict.fromkeys(trials))
     return [one for one in found if one is not None]
 
 
-def standards(family: core.Family, held: Shapes, sample: Sample) -> list[Standard]:
+def standards(family: core.DensityFamily, held: Shapes, sample: Sample) -> list[Standard]:
     """Return the trial shapes. Without a loc and a scale to adjust, they depend on the sample."""
     if isinstance(family, CircularFamily):
         return [Standard(_with_held(one, held), (-inf, inf)) for one in family.starts]

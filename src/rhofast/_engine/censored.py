@@ -22,7 +22,7 @@ from rhofast._engine.estimate import LinearEstimate, Options
 from rhofast._engine.gaps import Gap
 from rhofast._engine.inference import Inference, at_least, contrasts_of, infer
 from rhofast._engine.ladder import Candidate, Outcome, penalty_of, rung
-from rhofast._engine.linear import Linear, Solution, Target
+from rhofast._engine.linear import Linear, LinearSolution, Target
 from rhofast._engine.linear_screen import Residuals, Screening
 from rhofast._engine.objective import CONVERGED, SQUARES, Fit, counts_of, predictor, residuals
 from rhofast._engine.observations import Observations
@@ -126,13 +126,13 @@ class Censored(Linear):
         winner = winner._replace(fit=winner.fit.solved(CONVERGED))
         return Outcome(winner, float(upsilons.min()), tuple(one.rung.law for one in net))
 
-    def settle(self, screening: Screening) -> Solution:
+    def settle(self, screening: Screening) -> LinearSolution:
         origin, unit, (rows, *_), gross, _ = screening
         outcome = self._censored_contest(rows.weighted(counts_of(~gross)), gross)
         fit, law = outcome.winner.fit, outcome.winner.rung.law
         offsets = fit.coefficients
         offsets[: rows.n_implicit] += centre_of(law, self.target) / fit.precision
-        return Solution(origin, unit, offsets, gross, fit, law, None, outcome=outcome)
+        return LinearSolution(origin, unit, offsets, gross, fit, law, None, outcome=outcome)
 
 
 def _summed(values: Floats, groups: Indices | None) -> Floats:
@@ -178,7 +178,7 @@ def _require_exact_rows(count: int, n_params: int, kind: str = "uncensored") -> 
         )
 
 
-def _require_bounded(solution: Solution, design: Design, names: tuple[str, ...]) -> None:
+def _require_bounded(solution: LinearSolution, design: Design, names: tuple[str, ...]) -> None:
     """Refuse a fit that can move for ever in some direction, where it only leaves limits behind."""
     rows, gross = solution.fit.rows, solution.gross
     _require_exact_rows(

@@ -48,7 +48,7 @@ def _tail_signs(rows: core.Rows, offsets: Floats, flags: Flags, limit: float) ->
 class LinearEstimate(NamedTuple):
     procedure: Linear
     rows: core.Rows
-    solution: linear.Solution
+    solution: linear.LinearSolution
     stretch: Floats | float = 1.0  # from residuals to errors, for the levels of an absorbed factor
 
     @property

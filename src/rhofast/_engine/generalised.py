@@ -147,7 +147,7 @@ class Dispersion(NamedTuple):
     net: tuple[float, ...]  # the values that competed
 
 
-class Solution(NamedTuple):
+class GeneralisedSolution(NamedTuple):
     fit: Fit
     gross: Flags
     dispersion: Dispersion | None  # None if the fit does without it, and it can wait
@@ -279,7 +279,7 @@ class Generalised(NamedTuple):
             return fit, None
         return maximum_or_held_back(partial(self.model.objective, kept, 0.0), response)
 
-    def _with_power(self, gross: Flags, drawn: Subsample) -> Solution:
+    def _with_power(self, gross: Flags, drawn: Subsample) -> GeneralisedSolution:
         """Estimate a Tweedie law on a sample, and fit under it. The law is orthogonal to the
         coefficients, so once will do."""
         model, kept = self.model, ~gross
@@ -298,9 +298,11 @@ class Generalised(NamedTuple):
         fit, runaway = self._replace(model=model._replace(response=response)).classical(
             gross, drawn._replace(model=part), start
         )
-        return Solution(fit, gross, Dispersion(dispersion, 0.0, (dispersion,)), runaway, response)
+        return GeneralisedSolution(
+            fit, gross, Dispersion(dispersion, 0.0, (dispersion,)), runaway, response
+        )
 
-    def _with_inflation(self, gross: Flags, drawn: Subsample) -> Solution:
+    def _with_inflation(self, gross: Flags, drawn: Subsample) -> GeneralisedSolution:
         """Fit the mixture. Its `fit` is the weighted Poisson one that has the same scores."""
         model, kept = self.model, ~gross
         plain, runaway = self.classical(gross, drawn)
@@ -320,9 +322,9 @@ class Generalised(NamedTuple):
         counts[kept] = mixture.weights * at.shares / (1 + found.dispersion * at.mean)
         fit = plain._replace(rows=plain.rows.weighted(counts)).moved(found.counts)
         dispersion = Dispersion(found.dispersion, found.upsilon, found.net)
-        return Solution(fit, gross, dispersion, runaway, model.response, found)
+        return GeneralisedSolution(fit, gross, dispersion, runaway, model.response, found)
 
-    def solve(self) -> Solution:
+    def solve(self) -> GeneralisedSolution:
         drawn, response = self.sample(), self.model.response
         gross = self.screen(drawn)
         if isinstance(response, Costs):
@@ -330,7 +332,7 @@ class Generalised(NamedTuple):
         if self.inflated:
             return self._with_inflation(gross, drawn)
         fit, runaway = self.classical(gross, drawn)
-        result = Solution(fit, gross, None, runaway, response)
+        result = GeneralisedSolution(fit, gross, None, runaway, response)
         if response.binary or not response.bounded:
             return result
         part, found = self._sound_sample(gross), self.dispersion(result)
@@ -347,7 +349,7 @@ class Generalised(NamedTuple):
         sample = sample_for(self.model.rows, self.design, 10 * tuning.LAW_ROWS)
         return self.model.take(sample[~gross[sample]])
 
-    def dispersion(self, solution: Solution) -> Dispersion:
+    def dispersion(self, solution: GeneralisedSolution) -> Dispersion:
         """Estimate it at a fit's means. If the law can do without, the two forms compete."""
         if solution.dispersion is not None:
             return solution.dispersion

@@ -9,7 +9,13 @@ from rhofast._data import Table
 from rhofast._data.validation import Flags, Floats, Indices
 from rhofast._dispatch import core
 from rhofast._engine.design import Design, make_design
-from rhofast._engine.generalised import LEAST_DISPERSION, Generalised, Likelihood, Solution, varies
+from rhofast._engine.generalised import (
+    LEAST_DISPERSION,
+    Generalised,
+    GeneralisedSolution,
+    Likelihood,
+    varies,
+)
 from rhofast._engine.inference import Inference, at_least, contrasts_of, infer
 from rhofast._engine.objective import Fit
 from rhofast._engine.sandwich import sandwich
@@ -18,7 +24,7 @@ from rhofast.families._responses import Response
 
 class GeneralisedEstimate(NamedTuple):
     procedure: Generalised
-    solution: Solution
+    solution: GeneralisedSolution
 
     @property
     def design(self) -> Design:

@@ -45,7 +45,7 @@ from rhofast.families._reference import GAUSSIAN_MAD
 Target = Literal["median", "mean"] | float  # a number is a quantile: see `quantile.py`
 
 
-class Solution(NamedTuple):
+class LinearSolution(NamedTuple):
     """A fit. Its `offsets` are from the pilot's coefficients `origin`, in the pilot's `unit`."""
 
     origin: Floats
@@ -125,7 +125,7 @@ class Linear(NamedTuple):
         design = self.design.thinned(len(index) / len(self.observations.at_mode))
         return self._replace(design=design, observations=self.observations.take(index))
 
-    def solve(self, rows: core.Rows) -> Solution:
+    def solve(self, rows: core.Rows) -> LinearSolution:
         return self.settle(self.screen(rows))
 
     def piloted(self, rows: core.Rows) -> Screening:
@@ -141,12 +141,12 @@ class Linear(NamedTuple):
             return screening
         return with_remote_rows(screening, rows.response, self.target == "mean")
 
-    def settle(self, screening: Screening) -> Solution:
+    def settle(self, screening: Screening) -> LinearSolution:
         """Fit the rows that are not gross."""
         origin, unit, (rows, *_), gross, scales = screening
         zeros, step = np.zeros(rows.n_params), self.observations.step / unit
         kept = rows.weighted(counts_of(~gross), rows.precisions)
-        result = Solution(
+        result = LinearSolution(
             origin, unit, zeros, gross, Fit.at(kept, SQUARES, zeros), GAUSSIAN, scales
         )
         if not on_sample(rows).response.any(where=~on_sample(gross)):
@@ -201,7 +201,9 @@ class Linear(NamedTuple):
         candidates = ladder.reach(self.laws) if self.laws else ladder.explore(self.skewed)
         return ladder.contest(candidates) if self.screened else plain_estimate(ladder, candidates)
 
-    def _adapted(self, plain: Solution, outcome: Outcome, step: float) -> Solution | None:
+    def _adapted(
+        self, plain: LinearSolution, outcome: Outcome, step: float
+    ) -> LinearSolution | None:
         """Return the winner's fit, with its intercept on the target, unless it is off the
         target."""
         rung, fit = outcome.winner.rung, outcome.winner.fit

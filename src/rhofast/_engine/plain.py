@@ -12,7 +12,7 @@ from rhofast._engine.objective import Fit
 from rhofast._rho.search import TOLERANCE, grow_net
 
 
-class PlainModel:
+class PlainRegression:
     """Every coefficient vector and scale, under each of some laws."""
 
     def __init__(self, ladder: Ladder, rungs: list[Rung]) -> None:
@@ -57,7 +57,7 @@ class PlainModel:
 
 def plain_estimate(ladder: Ladder, robust: list[Candidate]) -> Outcome:
     """Grow a net from each law's maximum likelihood and from its fit with an outlier component."""
-    model = PlainModel(ladder, [one.rung for one in robust])
+    model = PlainRegression(ladder, [one.rung for one in robust])
     likeliest = [model.climb(one.rung, one, None) for one in robust]
     starts = [one for one in likeliest if np.isfinite(one.fit.theta).all()]
     starts += [model.point(one.rung, one.fit.theta) for one in robust]

@@ -15,7 +15,7 @@ from rhofast._dispatch import core
 from rhofast._engine import tuning
 from rhofast._engine.estimate import LinearEstimate, Options, linear_procedure
 from rhofast._engine.inference import Inference, contrasts_of, infer
-from rhofast._engine.linear import Linear, Solution
+from rhofast._engine.linear import Linear, LinearSolution
 from rhofast._engine.linear_screen import Screening, standardised
 from rhofast._engine.objective import BLOCK_ROWS, Fit, predictor, residuals
 from rhofast._engine.pilot import sample_for
@@ -111,7 +111,7 @@ class Quantile(Linear):
         centre = Linear(*self)._replace(target="mean" if self.observations.heaped else "median")
         return centre.screen(rows)
 
-    def settle(self, screening: Screening) -> Solution:
+    def settle(self, screening: Screening) -> LinearSolution:
         return super().settle(screening)._replace(law=LAPLACE)
 
     def target_fit(self, rows: core.Rows, origin: Floats, unit: float) -> Fit:

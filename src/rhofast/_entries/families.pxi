@@ -25,7 +25,7 @@ cdef inline double box_cox_inverse(double c, double z) noexcept nogil:
     return series if fabs(y) < 1e-4 else log_of(1.0 + y) / c
 
 
-cdef class Family:
+cdef class DensityFamily:
     """A family of laws. `shapes` maps each shape's name to its range."""
 
     name, limit = "", ""  # the limit is the law that it tends to as a shape runs away
@@ -78,7 +78,7 @@ cdef int load(values, Py_ssize_t count, double* out) except -1:
     return 0
 
 
-cdef class Foreign(Family):
+cdef class Foreign(DensityFamily):
     """A family whose Python subclass gives `support` and `log_density`."""
 
     cdef int frame(self, const double* shape, Frame* out) except -1:
@@ -101,7 +101,7 @@ cdef class Foreign(Family):
         return 0
 
 
-cdef class OnHalfLine(Family):
+cdef class OnHalfLine(DensityFamily):
     closed = False
 
     cdef int frame(self, const double* shape, Frame* out) except -1:
@@ -109,7 +109,7 @@ cdef class OnHalfLine(Family):
         return 1
 
 
-cdef class Normal(Family):
+cdef class Normal(DensityFamily):
     name = "norm"
 
     cdef int terms(self, const double* shape, const double* z, int n, double* out) except -1:
@@ -117,7 +117,7 @@ cdef class Normal(Family):
             out[i] = -0.5 * z[i] * z[i] - LOG_ROOT_2PI
 
 
-cdef class Laplace(Family):
+cdef class Laplace(DensityFamily):
     name = "laplace"
 
     cdef int terms(self, const double* shape, const double* z, int n, double* out) except -1:
@@ -125,7 +125,7 @@ cdef class Laplace(Family):
             out[i] = -fabs(z[i]) - log(2.0)
 
 
-cdef class Logistic(Family):
+cdef class Logistic(DensityFamily):
     name = "logistic"
 
     cdef int terms(self, const double* shape, const double* z, int n, double* out) except -1:
@@ -133,7 +133,7 @@ cdef class Logistic(Family):
             out[i] = -fabs(z[i]) - 2.0 * fast_log(1.0 + bounded_exp(-fabs(z[i])))
 
 
-cdef class Cauchy(Family):
+cdef class Cauchy(DensityFamily):
     name = "cauchy"
 
     cdef int terms(self, const double* shape, const double* z, int n, double* out) except -1:
@@ -141,7 +141,7 @@ cdef class Cauchy(Family):
             out[i] = -fast_log(1.0 + z[i] * z[i]) - log(M_PI)
 
 
-cdef class StudentT(Family):
+cdef class StudentT(DensityFamily):
     name, limit = "t", "norm"
     shapes, starts = {"df": (0, INFINITY)}, ((1.0,), (3.0,), (10.0,))
 
@@ -152,7 +152,7 @@ cdef class StudentT(Family):
             out[i] = level - 0.5 * (df + 1.0) * fast_log(1.0 + z[i] * z[i] * inverse)
 
 
-cdef class Uniform(Family):
+cdef class Uniform(DensityFamily):
     name = "uniform"
 
     cdef int frame(self, const double* shape, Frame* out) except -1:
@@ -163,7 +163,7 @@ cdef class Uniform(Family):
         fill(out, 0.0, n)
 
 
-cdef class GeneralisedNormal(Family):
+cdef class GeneralisedNormal(DensityFamily):
     name, limit = "gennorm", "uniform"
     shapes, starts = {"beta": (0, INFINITY)}, ((0.5,), (1.2,), (2.0,), (5.0,))
 
@@ -185,7 +185,7 @@ cdef class Exponential(OnHalfLine):
             out[i] = -z[i]
 
 
-cdef class Gamma(Family):
+cdef class Gamma(DensityFamily):
     name, limit, closed = "gamma", "norm", False
     shapes, starts = {"a": (0, INFINITY)}, ((0.3,), (1.0,), (2.5,), (8.0,), (40.0,))
 
@@ -225,7 +225,7 @@ cdef class LogNormal(OnHalfLine):
             out[i] = level - y * (1.0 + half * y)
 
 
-cdef class Pareto(Family):
+cdef class Pareto(DensityFamily):
     name, limit = "pareto", "expon"
     shapes, starts = {"b": (0, INFINITY)}, ((0.7,), (2.0,), (6.0,))
 
@@ -239,7 +239,7 @@ cdef class Pareto(Family):
             out[i] = level - (b + 1.0) * fast_log(z[i])
 
 
-cdef class GeneralisedPareto(Family):
+cdef class GeneralisedPareto(DensityFamily):
     name = "genpareto"
     shapes, starts = {"c": (-INFINITY, INFINITY)}, ((-1.0,), (-0.3,), (0.0,), (0.4,), (1.2,))
 
@@ -253,7 +253,7 @@ cdef class GeneralisedPareto(Family):
             out[i] = -(c + 1.0) * box_cox_inverse(c, z[i])
 
 
-cdef class Gumbel(Family):
+cdef class Gumbel(DensityFamily):
     name = "gumbel_r"
 
     cdef int terms(self, const double* shape, const double* z, int n, double* out) except -1:
@@ -261,7 +261,7 @@ cdef class Gumbel(Family):
             out[i] = -z[i] - bounded_exp(-z[i])
 
 
-cdef class ExtremeValue(Family):
+cdef class ExtremeValue(DensityFamily):
     name, closed = "genextreme", False
     shapes, starts = {"c": (-INFINITY, INFINITY)}, ((-1.0,), (-0.3,), (0.0,), (0.25,), (0.7,))
 
@@ -304,7 +304,7 @@ cdef class Poisson(OnHalfLine):
             out[i] = z[i] * log_mu - mu - lgamma(z[i] + 1.0)
 
 
-cdef class Binomial(Family):
+cdef class Binomial(DensityFamily):
     name, limit, discrete, integers = "binom", "poisson", True, ("n",)
     shapes = {"n": (0, INFINITY), "p": (0, 1)}
 

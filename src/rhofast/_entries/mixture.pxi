@@ -7,7 +7,7 @@ cdef enum:
 MOST_COMPONENTS = MAX_COMPONENTS
 
 
-cdef class NormalMixture(Family):
+cdef class NormalMixture(DensityFamily):
     name = "normal_mixture"
 
     cdef readonly int count

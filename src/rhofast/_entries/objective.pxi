@@ -36,7 +36,7 @@ cdef class Objective(Surface):
     write the log probabilities of the nodes that are intervals.
     """
 
-    cdef Family family
+    cdef DensityFamily family
     cdef object cells, log_terms
     cdef const double[::1] x, weights, caps
     cdef double[::1] z, out
@@ -50,7 +50,7 @@ cdef class Objective(Surface):
     cdef bint[MAX_SIZE] whole
     cdef End[2] ends
 
-    def __init__(self, Family family not None, nodes, caps, held, ends, double stiffness):
+    def __init__(self, DensityFamily family not None, nodes, caps, held, ends, double stiffness):
         self.family, self.closed, self.stiffness = family, family.closed, stiffness
         self.x, self.weights, self.caps = nodes.x, nodes.weights, caps
         require(0 < self.x.shape[0] == self.weights.shape[0] == self.caps.shape[0] < 2**31)

@@ -156,7 +156,7 @@ def _require_normalised(family: UserFamily, params: Floats, sample: Sample) -> N
 
 
 class _Task(NamedTuple):
-    families: list[core.Family]
+    families: list[core.DensityFamily]
     helds: list[Shapes]
     components: int | None
     robust: bool
@@ -236,7 +236,7 @@ def _fit_around_heaps(
     return _rank_by_cut(task, sample), None
 
 
-def _held_values(families: list[core.Family], fixed: Any, components: Any) -> list[Shapes]:
+def _held_values(families: list[core.DensityFamily], fixed: Any, components: Any) -> list[Shapes]:
     """Return each family's shapes, loc and scale, with NaN for those to be estimated."""
     mixtures = [one for one in families if isinstance(one, core.NormalMixture)]
     if components is not None and not (
@@ -255,7 +255,7 @@ def _held_values(families: list[core.Family], fixed: Any, components: Any) -> li
     return [_held(one, some, fixed or {}) for one, some in zip(families, names, strict=True)]
 
 
-def _held(family: core.Family, names: tuple[str, ...], fixed: Mapping[str, float]) -> Shapes:
+def _held(family: core.DensityFamily, names: tuple[str, ...], fixed: Mapping[str, float]) -> Shapes:
     own = isinstance(family, UserFamily)
     held = [nan] * len(family.shapes) + ([0.0, 1.0] if own or family.discrete else [nan, nan])
     if isinstance(family, CircularFamily):
@@ -275,7 +275,7 @@ def _held(family: core.Family, names: tuple[str, ...], fixed: Mapping[str, float
 
 
 def _entries(
-    family: core.Family, sample: Sample, held: Shapes, components: int | None, robust: bool
+    family: core.DensityFamily, sample: Sample, held: Shapes, components: int | None, robust: bool
 ) -> list[Entry]:
     size = sum(map(isnan, held))
     if isinstance(family, core.NormalMixture):

@@ -32,7 +32,7 @@ _RAYLEIGH = 5.0  # n times the squared mean resultant, which uniform angles pass
 
 def read_arguments(
     family: Any, x: Any, censored: Any, truncation: Any, weights: Any, bounds: Any, fixed: Any
-) -> tuple[list[core.Family], Sample]:
+) -> tuple[list[core.DensityFamily], Sample]:
     require_aligned(x=x, weights=weights, censored=censored)
     partial = censored is not None or truncation is not None or censored_intervals(x) is not None
     if bounds is not None:
@@ -147,7 +147,7 @@ def row_counts(sample: Sample) -> Floats:
     return np.bincount(places, minlength=len(sample.x)).astype(float)
 
 
-def read_step(sample: Sample, families: list[core.Family], resolution: Any) -> float:
+def read_step(sample: Sample, families: list[core.DensityFamily], resolution: Any) -> float:
     """Return the step to which the values were rounded, or 0."""
     step = None if resolution is None else read_resolution(resolution)
     if any(one.discrete for one in families):

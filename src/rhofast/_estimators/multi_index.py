@@ -18,9 +18,9 @@ from rhofast._smoothers.scattered.finalists import finalists
 from rhofast._smoothers.scattered.fitted import Fitted, Mean
 from rhofast._smoothers.scattered.gross import gross_rows
 from rhofast._smoothers.scattered.growth import NAMES, gather, label
-from rhofast._smoothers.scattered.model import Model, Points
+from rhofast._smoothers.scattered.model import Points, SumOfTerms
 from rhofast._smoothers.scattered.scoring import Scoring
-from rhofast._smoothers.scattered.surface import Surface
+from rhofast._smoothers.scattered.surface import FittedSurface
 from rhofast._smoothers.scattered.table_rule import choose
 from rhofast._smoothers.scattered.units import Units, arranged, points_of
 from rhofast._smoothers.scattered.weighting import Weighting, feature_size, reweigh
@@ -140,7 +140,9 @@ def fit_table(
         events = np.count_nonzero(table.y)
         events = min(events, np.count_nonzero(table.y - 1)) if family == "binomial" else events
         forests = allowed == NAMES and (family == "gaussian" or events >= tuning.LEAST_EVENTS)
-        surface = blended(fitted.model, fitted.weights) if forests else Surface.of(fitted.model)
+        surface = (
+            blended(fitted.model, fitted.weights) if forests else FittedSurface.of(fitted.model)
+        )
         return MultiIndex.build(
             fitted, surface, family, name, table, places, offset, offset_name, omit
         )
@@ -187,7 +189,7 @@ def _fit_family(
     return Fitted(model, units, mean, flags, law, noise, False, groups, model.points.weights)
 
 
-def _warn_if_too_fine(model: Model, names: Any) -> None:
+def _warn_if_too_fine(model: SumOfTerms, names: Any) -> None:
     """Warn if much of y is left over, and is correlated in rows that are neighbours on a column."""
     points, rows = model.points, slice(_NEIGHBOURS)
     residuals = model.residuals[rows] * np.sqrt(points.weights[rows])
@@ -204,7 +206,7 @@ def _warn_if_too_fine(model: Model, names: Any) -> None:
             )
 
 
-def _estimate(base: Points, p: float, allowed: Collection[str]) -> tuple[Model, Weighting]:
+def _estimate(base: Points, p: float, allowed: Collection[str]) -> tuple[SumOfTerms, Weighting]:
     best, pool = gather(base, allowed)
     weighting, best = _settle(base, best, True)
     size = feature_size(base, best, weighting)
@@ -220,13 +222,13 @@ def _estimate(base: Points, p: float, allowed: Collection[str]) -> tuple[Model, 
     return choose(models, p), weighting
 
 
-def _settle(base: Points, model: Model, curved: bool) -> tuple[Weighting, Model]:
+def _settle(base: Points, model: SumOfTerms, curved: bool) -> tuple[Weighting, SumOfTerms]:
     """Reweigh and refit, until the weights hold still."""
     for turn in range(5):
         old, weighting = model.points.weights, reweigh(base, model)
-        model = Model(weighting.points, model.terms, 2).refined(6, 0.3)
+        model = SumOfTerms(weighting.points, model.terms, 2).refined(6, 0.3)
         if curved and not turn and not all(term.power for term in model.terms):
-            trial = Model(model.points, [term.revived() for term in model.terms], 3)
+            trial = SumOfTerms(model.points, [term.revived() for term in model.terms], 3)
             if trial.score < model.score:
                 model = trial.refined(6, 0.3)
                 continue

@@ -13,11 +13,11 @@ from rhofast._data.validation import Floats, Indices, frozen, require_between, r
 from rhofast._engine import tuning
 from rhofast._engine.curves.descent import descend
 from rhofast._engine.curves.estimate import CurveEstimate, settle
-from rhofast._engine.curves.links import Link, read_links
+from rhofast._engine.curves.links import IndexLink, read_links
 from rhofast._engine.estimate import LinearEstimate, Options, estimate
 from rhofast._engine.selection.comparison import Ranked, compete, price
-from rhofast._engine.selection.feature_search import Columns, FeatureSearch, Visit
-from rhofast._engine.selection.terms import Terms
+from rhofast._engine.selection.feature_search import FeatureColumns, FeatureSearch, Visit
+from rhofast._engine.selection.terms import TermColumns
 from rhofast._estimators.regression_arguments import read_options, reporter
 from rhofast._results.curve import NonlinearResult
 from rhofast._results.regression import Regression
@@ -54,7 +54,7 @@ class FeatureSelection(Regression):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LinkedSelection(FeatureSelection, NonlinearResult):
-    _link: Link = field(repr=False)
+    _link: IndexLink = field(repr=False)
 
     def _eta(self, X: Any) -> tuple[Floats, Floats]:
         matrix = self._encoder.transform(X, self._omit)
@@ -150,7 +150,9 @@ def select_features(
         return size * price(n_rows) + search
 
     with np.errstate(over="ignore", invalid="ignore"):
-        columns = Columns(table, Terms(width, blocks, cost, min(width, max(n_rows // 3, 1), 300)))
+        columns = FeatureColumns(
+            table, TermColumns(width, blocks, cost, min(width, max(n_rows // 3, 1), 300))
+        )
         visits = [one for link in choices for one in FeatureSearch(columns, link).run(report)]
         return _contest(columns, visits, options, each is None, nan_policy == "omit")
 
@@ -160,7 +162,7 @@ def _narrowed(table: Table, visit: Visit) -> Table:
 
 
 def _full_fit(
-    columns: Columns, visit: Visit, options: Options
+    columns: FeatureColumns, visit: Visit, options: Options
 ) -> tuple[LinearEstimate, CurveEstimate | None]:
     table = _narrowed(columns.table, visit)
     if visit.params is None:
@@ -174,7 +176,7 @@ def _full_fit(
 
 
 def _contest(
-    columns: Columns, visits: list[Visit], options: Options, calibrated: bool,
+    columns: FeatureColumns, visits: list[Visit], options: Options, calibrated: bool,
     omit: bool,
 ) -> FeatureSelection:  # fmt: skip
     visits.sort(key=lambda one: one.score)

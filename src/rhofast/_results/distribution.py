@@ -96,7 +96,7 @@ class DistributionFit(Estimates):
         return f"DistributionFit({self.family}: {named_values(self.names, self.params)})"
 
     @property
-    def _family(self) -> core.Family:
+    def _family(self) -> core.DensityFamily:
         return self._entry.solution.setting.family
 
     @contextmanager

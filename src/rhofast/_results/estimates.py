@@ -41,7 +41,7 @@ class Derived(NamedTuple):
     high: Any
 
 
-class Columns(dict[str, Any]):
+class EstimateTable(dict[str, Any]):
     """Named columns of one length, which `pandas.DataFrame` and `polars.DataFrame` accept."""
 
     def _cells(self) -> list[list[str]]:
@@ -119,10 +119,10 @@ class Estimates(Frozen):
     def summary(self, level: float = 0.95) -> str:
         raise NotImplementedError
 
-    def table(self, level: float = 0.95) -> Columns:
+    def table(self, level: float = 0.95) -> EstimateTable:
         """Return each parameter's name, estimate, standard error and limits, as columns."""
         low, high = self.confidence_interval(level).T
-        return Columns(
+        return EstimateTable(
             term=list(self.names), estimate=self.params.copy(),
             std_error=self._standard_errors.copy(), low=low, high=high,
         )  # fmt: skip

@@ -20,7 +20,7 @@ from rhofast._results.offsets import new_offsets
 from rhofast._results.text import Text
 from rhofast._smoothers.scattered.bands import Band
 from rhofast._smoothers.scattered.fitted import Fitted, Mean
-from rhofast._smoothers.scattered.surface import Surface
+from rhofast._smoothers.scattered.surface import FittedSurface
 from rhofast._smoothers.scattered.units import Units
 from rhofast.families import ErrorLaw
 from rhofast.families._responses import ResponseLaw
@@ -72,7 +72,7 @@ class MultiIndex(Frozen):
     outliers: Flags = field(repr=False)
     components: tuple[Floats, ...] = field(repr=False)
     _X: Floats = field(repr=False)
-    _surface: Surface = field(repr=False)
+    _surface: FittedSurface = field(repr=False)
     _units: Units = field(repr=False)
     _encoder: Encoder = field(repr=False)
     _omit: bool = field(repr=False)
@@ -85,7 +85,7 @@ class MultiIndex(Frozen):
 
     @classmethod
     def build(
-        cls, fitted: Fitted, surface: Surface, family: str, structure: str, table: Table,
+        cls, fitted: Fitted, surface: FittedSurface, family: str, structure: str, table: Table,
         places: Indices, offset: Floats, offset_name: str | None, omit: bool,
     ) -> MultiIndex:  # fmt: skip
         """`places` gives each row of the table its place among those that were fitted."""

@@ -25,7 +25,7 @@ from rhofast._results.common import (
     outlier_line,
     read_level,
 )
-from rhofast._results.estimates import Columns, Estimates
+from rhofast._results.estimates import Estimates, EstimateTable
 from rhofast._results.regression_plot import Picture, draw
 from rhofast._results.text import Text, aligned_table
 
@@ -146,9 +146,9 @@ class ParametricResult(Estimates):
         half = t_quantile(self._freedoms, read_level(level)) * self.standard_errors
         return self.params[:, None] + np.outer(half, [-1, 1])
 
-    def table(self, level: float = 0.95) -> Columns:
+    def table(self, level: float = 0.95) -> EstimateTable:
         """Return each coefficient's name, estimate, standard error, limits and p-value."""
-        return Columns(super().table(level), p_value=self.p_values.copy())
+        return EstimateTable(super().table(level), p_value=self.p_values.copy())
 
     @property
     def _n_units(self) -> float:

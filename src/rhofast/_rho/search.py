@@ -18,7 +18,7 @@ MAX_NET = 128
 TOLERANCE = 1e-3  # in T: a quarter of this much log-likelihood
 
 
-class Model[Point](Protocol):
+class ContinuousModel[Point](Protocol):
     """What the search needs of a model."""
 
     def log_density(self, point: Point) -> Floats:
@@ -45,7 +45,7 @@ class GrowingNet[Point]:
     """Points of a model, with T for all their pairs."""
 
     def __init__(
-        self, model: Model[Point], n_samples: int, workers: int, weights: Floats | None
+        self, model: ContinuousModel[Point], n_samples: int, workers: int, weights: Floats | None
     ) -> None:
         require_room(n_samples)
         self.model, self.workers, self.weights = model, workers, weights
@@ -75,7 +75,7 @@ class GrowingNet[Point]:
 
 
 def grow_net[Point](
-    model: Model[Point],
+    model: ContinuousModel[Point],
     starts: Sequence[Point],
     n_samples: int,
     workers: int = 1,

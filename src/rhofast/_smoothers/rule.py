@@ -76,7 +76,7 @@ class Rule:
         return 0.0 if self.kappa is None else -inf
 
 
-class Family(Protocol):
+class SmootherFamily(Protocol):
     """What the search needs. An excess is ‖D‖ less its threshold."""
 
     penalties: Floats  # infinite for a smoother that serves only as a rival
@@ -88,7 +88,7 @@ class Family(Protocol):
         """Return bounds on the others' excess against a rival that has just hurt `own`."""
 
 
-def minimise(rule: Rule, family: Family) -> tuple[int, float]:
+def minimise(rule: Rule, family: SmootherFamily) -> tuple[int, float]:
     """Return the minimiser and its criterion.
 
     The search is best-first and exact. The smoother with the least lower bound meets a few more

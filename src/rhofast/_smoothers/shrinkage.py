@@ -24,12 +24,12 @@ LEAST_CUTOFF = 0.5
 ORDER = 3  # of the differences that rank the modes, which sets their behaviour at the edges
 
 
-class Tuning(NamedTuple):
+class ShrinkageTuning(NamedTuple):
     cutoffs: Floats  # one for each index
     exponent: float
 
-    def scaled(self, factor: float) -> Tuning:
-        return Tuning(self.cutoffs * factor, self.exponent)
+    def scaled(self, factor: float) -> ShrinkageTuning:
+        return ShrinkageTuning(self.cutoffs * factor, self.exponent)
 
 
 def stiffness(squares: Floats, exponent: float) -> Floats:
@@ -67,19 +67,19 @@ def spline_modes(gram: Floats) -> Floats:
 
 
 def tune(
-    risk: Callable[[Tuning], float],
-    start: Tuning,
+    risk: Callable[[ShrinkageTuning], float],
+    start: ShrinkageTuning,
     top: float,
     scan: bool,
     finest: float = 0.25,
     tolerance: float = 0.02,
-) -> tuple[Tuning, float]:
+) -> tuple[ShrinkageTuning, float]:
     """Minimise a risk by coordinate steps in the log cutoffs, after any scan of their level."""
     best, least = start, risk(start) if not scan else inf
 
     def attempt(cutoffs: Floats, exponent: float) -> bool:
         nonlocal best, least
-        trial = Tuning(cutoffs.clip(LEAST_CUTOFF, top), exponent)
+        trial = ShrinkageTuning(cutoffs.clip(LEAST_CUTOFF, top), exponent)
         value = risk(trial)
         if value < least - tolerance:
             best, least = trial, value
@@ -113,7 +113,7 @@ class Smoother(ABC):
     """One structure at one tuning. Arrays are 3-D, and frequencies are vectors on the unit cube."""
 
     structure: Structure
-    tuning: Tuning
+    tuning: ShrinkageTuning
     trace2: float  # of the smoother's square
     trace4: float
 
@@ -151,7 +151,7 @@ class Structure(ABC):
 
     name: str
     blocks: list[Floats]  # each block's directions, as unit rows on the unit cube
-    tuning: Tuning
+    tuning: ShrinkageTuning
     risk: float  # the residual sum of squares plus the cost of the degrees of freedom
     searched: float  # the degrees of freedom spent on tuning and directions
 
@@ -160,7 +160,7 @@ class Structure(ABC):
         """Return what its smoothers need of an array that is zero on the missing cells."""
 
     @abstractmethod
-    def smoother(self, tuning: Tuning) -> Smoother: ...
+    def smoother(self, tuning: ShrinkageTuning) -> Smoother: ...
 
 
 def structure_name(widths: list[int], ndim: int, aligned: bool) -> str:

@@ -12,10 +12,10 @@ from rhofast._dispatch import core
 from rhofast.families import _scipy
 
 MIXTURE = "normal_mixture"
-COMPILED: dict[str, core.Family] = {
+COMPILED: dict[str, core.DensityFamily] = {
     kind.name: kind()
     for kind in vars(core).values()
-    if isclass(kind) and issubclass(kind, core.Family) and kind.name not in ("", MIXTURE)
+    if isclass(kind) and issubclass(kind, core.DensityFamily) and kind.name not in ("", MIXTURE)
 }
 
 
@@ -94,7 +94,7 @@ def _range(name: str, pair: Any) -> tuple[float, float]:
 _SYNONYMS = {"gaussian": "norm", "student": "t"}  # the names of the laws of `regress`
 
 
-def find_family(family: Any) -> core.Family:
+def find_family(family: Any) -> core.DensityFamily:
     """Return the family for a name or a SciPy distribution."""
     if isinstance(family, str):
         if family == MIXTURE:
@@ -114,7 +114,7 @@ def find_family(family: Any) -> core.Family:
     return _scipy.adapt(family)
 
 
-def scipy_twin(family: core.Family) -> _scipy.ScipyFamily:
+def scipy_twin(family: core.DensityFamily) -> _scipy.ScipyFamily:
     """Return the family's SciPy form, which has its distribution function."""
     if isinstance(family, _scipy.ScipyFamily):
         return family

@@ -8,7 +8,7 @@ from scipy import special, stats
 from rhofast._data.validation import Floats
 
 
-class NormalMixture(stats.rv_continuous):
+class MixtureDistribution(stats.rv_continuous):
     """The mixture whose `components` are rows of weight, loc and scale."""
 
     def __init__(self, components: Floats, **options: Any) -> None:

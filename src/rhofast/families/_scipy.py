@@ -159,7 +159,7 @@ class CircularFamily(ScipyFamily):
         return 1 - below if upper else below
 
 
-def hushed(family: core.Family) -> AbstractContextManager[object]:
+def hushed(family: core.DensityFamily) -> AbstractContextManager[object]:
     """Silence the warnings that SciPy's densities give at the extreme shapes of a search."""
     if isinstance(family, ScipyFamily):
         return filtered("ignore", module=r"(scipy|numpy|rhofast)\b")

@@ -39,7 +39,7 @@ class Centred(NamedTuple):
         return own + np.einsum("ji,ji->i", self.slopes @ self.columns, self.columns)
 
 
-class Units(NamedTuple):
+class IndependentUnits(NamedTuple):
     """The independent units, which are rows or groups, and the cells where they meet levels."""
 
     groups: Indices | None
@@ -48,7 +48,7 @@ class Units(NamedTuple):
     bounds: Indices  # of each level's cells
 
     @classmethod
-    def of(cls, levels: Levels, groups: Indices | None) -> Units:
+    def of(cls, levels: Levels, groups: Indices | None) -> IndependentUnits:
         if groups is None:
             return cls(None, None, np.arange(levels.bounds[-1]), levels.bounds)
         count = int(groups.max()) + 1
@@ -70,7 +70,12 @@ class Units(NamedTuple):
 
 
 def _leverage_corrected(
-    slopes: Floats, cells: Floats, units: Units, centred: Centred, levels: Levels, weights: Floats
+    slopes: Floats,
+    cells: Floats,
+    units: IndependentUnits,
+    centred: Centred,
+    levels: Levels,
+    weights: Floats,
 ) -> tuple[Floats, Floats]:
     """Undo the fit's pull towards each group, which moves only the levels that it has rows in."""
     inverse = levels.each_row(centred.levels) * levels.loadings
@@ -101,7 +106,7 @@ class LevelCovariance:
         self, fit: Fit, free: Indices, levels: Levels, shared: Indices, groups: Indices | None,
         edged: bool = False, floor: float = 0.0, least: Floats | float = 0.0,
     ) -> None:  # fmt: skip
-        rows, size, units = fit.rows, len(free), Units.of(levels, groups)
+        rows, size, units = fit.rows, len(free), IndependentUnits.of(levels, groups)
         own = corrected_scores(
             fit, edged, lambda weights: Centred.of(rows, free, levels, weights).leverages(levels),
             size + levels.n_levels - rows.n_params,

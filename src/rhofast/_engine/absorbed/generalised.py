@@ -19,8 +19,8 @@ from rhofast._engine.generalised import (
     LEAST_DISPERSION,
     Dispersion,
     Generalised,
+    GeneralisedSolution,
     Likelihood,
-    Solution,
 )
 from rhofast._engine.generalised_estimate import GeneralisedEstimate
 from rhofast._engine.objective import CONVERGED, Fit
@@ -176,7 +176,7 @@ def estimate_absorbed(
     fit, point, runaway = _classical(model, within, gross, point)
 
     def estimate(fit: Fit, point: Point) -> GeneralisedEstimate:
-        solution = Solution(within.offset(fit, point), gross, None, None, model.response)
+        solution = GeneralisedSolution(within.offset(fit, point), gross, None, None, model.response)
         return GeneralisedEstimate(procedure._replace(model=_net(model, levels, point)), solution)
 
     result, response = estimate(fit, point), model.response

@@ -17,7 +17,7 @@ from rhofast._engine.estimate import LinearEstimate, Options, linear_procedure
 from rhofast._engine.gaps import bump_limits
 from rhofast._engine.inference import Inference
 from rhofast._engine.ladder import Candidate, Ladder, Outcome, Rung, rung
-from rhofast._engine.linear import Linear, Solution, alarm_cost
+from rhofast._engine.linear import Linear, LinearSolution, alarm_cost
 from rhofast._engine.linear_screen import (
     Screening,
     standardised,
@@ -235,7 +235,7 @@ class _Stages:
         )
         return centring, harm <= chance_harm(within.n_params) + grace + tuning.MISFIT * rows.n_rows
 
-    def settled(self, screening: Screening, start: Point) -> tuple[Solution, Point]:
+    def settled(self, screening: Screening, start: Point) -> tuple[LinearSolution, Point]:
         """Fit the rows that are not gross."""
         (origin, unit, model, gross, scales), procedure, within = (
             screening,
@@ -244,7 +244,7 @@ class _Stages:
         )
         kept = model.rows.weighted(counts_of(~gross), model.rows.precisions)
         zeros = np.zeros(kept.n_params)
-        result = Solution(
+        result = LinearSolution(
             origin, unit, zeros, gross, Fit.at(kept, SQUARES, zeros), GAUSSIAN, scales
         )
         if not kept.response.any(where=~gross):
@@ -284,7 +284,7 @@ def estimate_absorbed(
     return LinearEstimate(procedure, net, solution, stretch), effects
 
 
-def _midrange_variances(solution: Solution, levels: Levels) -> Floats:
+def _midrange_variances(solution: LinearSolution, levels: Levels) -> Floats:
     """Return the variance of each level's midrange under uniform errors. However sharp an edge
     is, a level's few rows cannot find it more closely."""
     rows, kept = solution.fit.rows, ~solution.flags()

@@ -25,7 +25,7 @@ NAMED: dict[str, Callable[[Floats], Floats] | None] = {
 }  # fmt: skip
 
 
-class Link(NamedTuple):
+class IndexLink(NamedTuple):
     """`function` is None for the identity."""
 
     name: str
@@ -76,7 +76,7 @@ class Link(NamedTuple):
         )  # fmt: skip
 
 
-def _turn_of(link: Link) -> int:
+def _turn_of(link: IndexLink) -> int:
     values = link(_GRID)
     values = values[np.isfinite(values)]
     steps = np.diff(values / 2) / (np.abs(values[1:]) + TINY)
@@ -89,15 +89,15 @@ def _turn_of(link: Link) -> int:
     return int(signs[0]) if n_turns else 0
 
 
-def read_links(links: Any) -> list[Link]:
+def read_links(links: Any) -> list[IndexLink]:
     links = links.tolist() if isinstance(links, np.ndarray) else links
     listed = links if isinstance(links, (list, tuple)) and links else [links or "identity"]
     result = []
     for one in listed:
         if isinstance(one, str) and one in NAMED:
-            result.append(Link(one, NAMED[one]))
+            result.append(IndexLink(one, NAMED[one]))
         elif callable(one):
-            link = Link(getattr(one, "__name__", "link"), one)
+            link = IndexLink(getattr(one, "__name__", "link"), one)
             result.append(link._replace(turn=_turn_of(link)))
         else:
             raise ValueError(

@@ -38,7 +38,7 @@ _NEAR = 10.0  # the factor by which a parameter of a good start may be off
 _BETTER = 1.0  # the log-likelihood by which a fit must beat the one before it
 
 
-class Candidate(NamedTuple):
+class CurveCandidate(NamedTuple):
     cost: float  # minus a log-likelihood
     rest: Rest
     poor: bool
@@ -60,13 +60,13 @@ def _is_poor(curve: Curve, rest: Rest) -> bool:
 def _candidate(
     curve: Curve, rest: Rest, linear: Indices, n_steps: int = STEPS, wild: Flags | None = None,
     hasty: bool = False,
-) -> Candidate:  # fmt: skip
+) -> CurveCandidate:  # fmt: skip
     """Refit without the wild rows. Each of those pays for its size, and for being picked out.
 
     If `hasty`, a refit that has wild rows is left rough, since a law's own step will then move it.
     """
     if not np.isfinite(rest.mean).all():
-        return Candidate(inf, rest, True, np.zeros(len(curve.y), bool))
+        return CurveCandidate(inf, rest, True, np.zeros(len(curve.y), bool))
     wild = wild_rows(curve, rest.mean) if wild is None else wild
     rest = least_squares(curve, rest.params, ~wild, linear, n_steps, hasty and bool(wild.any()))
     residuals = curve.misfit(rest.mean)
@@ -75,7 +75,7 @@ def _candidate(
     sizes = np.maximum(np.abs(residuals[wild]), deviation)
     cost = spare * log(deviation) + (np.log(sizes) + log(len(wild))).sum()
     cost -= log(tuning.FALSE_ALARM) * wild.any()
-    found = Candidate(cost if cost < inf else inf, rest, _is_poor(curve, rest), wild)
+    found = CurveCandidate(cost if cost < inf else inf, rest, _is_poor(curve, rest), wild)
     if not wild.any() or (spare >= tuning.CURVE_ROWS and (sizes > _PLAINLY * deviation).any()):
         return found
     # Rows can look wild by chance, or only from a robust fit. So least squares is a candidate too.
@@ -111,7 +111,7 @@ def _plainest(curve: Curve, rest: Rest, start: Floats | None) -> Floats:
     return params
 
 
-class Search:
+class CurveSearch:
     def __init__(self, problem: Problem, start: Floats | None) -> None:
         self.problem, self.curve = problem, problem.curve(tolerant=True)
         self.rng, self.trust = np.random.default_rng(SEED), trust_of(self.curve)
@@ -121,14 +121,14 @@ class Search:
         self.descent = core.Descent(self.curve, self.curve.roots * self.trust, self.linear)
         self.unit = float(np.abs(self.curve.y * self.curve.roots * self.trust).max()) + TINY
 
-    def finish(self, start: Floats) -> Candidate:
+    def finish(self, start: Floats) -> CurveCandidate:
         """Return the better of the plain and the robust fit near a point."""
         plain = Rest(*self.descent.run(start, 0.0, 1e-3, _LONG))
         rests = (plain, descend(self.curve, plain.params, self.linear, _SHORT))
         found = [_candidate(self.curve, rest, self.linear, _SHORT) for rest in rests]
         return min(found, key=lambda one: one.cost)
 
-    def _drawn(self, best: Candidate | None) -> tuple[Floats, Floats]:
+    def _drawn(self, best: CurveCandidate | None) -> tuple[Floats, Floats]:
         """Return new points, or the best one with a part of it drawn again, and their losses."""
         count = _DRAWS_EACH * min(len(self.others), 4) + 1
         (points, kinds), ranks = self.guesses.draw(count), np.arange(len(self.others))
@@ -143,7 +143,7 @@ class Search:
         self.guesses.learn(kinds[good], drawn[good])
         return points, losses
 
-    def round(self, best: Candidate | None) -> list[Floats]:
+    def round(self, best: CurveCandidate | None) -> list[Floats]:
         """Return the ends of the two best short descents."""
         points, losses = map(np.concatenate, zip(self._drawn(best), self._drawn(best), strict=True))
         ranked = np.unique(losses.astype(np.float32), return_index=True)[1]  # a plateau counts once
@@ -157,7 +157,7 @@ class Search:
         leader = min(tied, key=lambda one: self.problem.roughness(one.params), default=None)
         return [one.params for one in (leader, *rests[len(tied) :][:1]) if one is not None]
 
-    def best(self, starts: list[Floats], budget: float) -> Candidate:
+    def best(self, starts: list[Floats], budget: float) -> CurveCandidate:
         """Go on until nothing is wrong with the fit, or several rounds have not improved it."""
         best = min(map(self.finish, starts), key=lambda one: one.cost)
         few_rows = len(self.trust) - len(starts[0]) < tuning.CURVE_ROWS
@@ -206,7 +206,7 @@ def find_pilot(problem: Problem, start: Floats, given: bool, budget: float) -> P
                 _plainest(problem.curve(tolerant=True), local.rest, hint), local.wild, False, True
             )
     with filtered("ignore"):  # f is tried far from where it was meant to be used
-        search = Search(problem.thinned(_ROWS, start), hint)
+        search = CurveSearch(problem.thinned(_ROWS, start), hint)
         best = search.best([start, local.rest.params] if given else [start], budget)
         if best.cost == inf:
             raise ValueError(

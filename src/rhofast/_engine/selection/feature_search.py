@@ -14,7 +14,7 @@ from rhofast._data.validation import HUGE, Floats
 from rhofast._dispatch import core
 from rhofast._engine import tuning
 from rhofast._engine.curves.descent import descend, least_squares
-from rhofast._engine.curves.links import Link
+from rhofast._engine.curves.links import IndexLink
 from rhofast._engine.design import make_design
 from rhofast._engine.gaps import Gap
 from rhofast._engine.ladder import Ladder
@@ -24,7 +24,7 @@ from rhofast._engine.pilot import s_estimate, sample_for
 from rhofast._engine.selection.comparison import log_outlier_density, squares_terms
 from rhofast._engine.selection.stepwise import Subsets
 from rhofast._engine.selection.straddle import best_start, promising_columns
-from rhofast._engine.selection.terms import Subset, Terms, joined
+from rhofast._engine.selection.terms import Subset, TermColumns, joined
 from rhofast.families._reference import GAUSSIAN_MAD
 
 _FAR = 3.5 / GAUSSIAN_MAD  # MADs, which is 3.5 deviations of a Gaussian
@@ -38,16 +38,16 @@ class Visit(NamedTuple):
 
     score: float
     subset: Subset
-    link: Link
+    link: IndexLink
     shares: Floats
     misfit: Floats  # weighted, in units of y's spread
     params: Floats | None  # on the standardised columns, under a link
 
 
-class Columns:
+class FeatureColumns:
     """What the searches under all links share."""
 
-    def __init__(self, table: Table, terms: Terms) -> None:
+    def __init__(self, table: Table, terms: TermColumns) -> None:
         self.table, self.terms = table, terms
         n_rows, width = table.X.shape
         rows = core.Rows(width, n_rows, 1)
@@ -106,7 +106,7 @@ class Columns:
 
 
 class FeatureSearch:
-    def __init__(self, columns: Columns, link: Link) -> None:
+    def __init__(self, columns: FeatureColumns, link: IndexLink) -> None:
         self.columns, self.link = columns, link
         self.visits: dict[Subset, Visit] = {}
         level = columns.units[0, -1] + columns.units[1, -1] * columns.response.clip(-3, 3).mean()

@@ -6,7 +6,7 @@ import numpy as np
 
 from rhofast._data.validation import TINY, Floats
 from rhofast._dispatch import core
-from rhofast._engine.selection.terms import Subset, Terms, joined
+from rhofast._engine.selection.terms import Subset, TermColumns, joined
 
 EXHAUSTIVE = (16, 64)  # terms and columns up to which every subset is tried
 _LOOKAHEAD = 5  # terms added without gain, in case they help only together
@@ -20,7 +20,7 @@ class Subsets:
     """`columns` has one to a row."""
 
     def __init__(
-        self, columns: Floats, y: Floats, weights: Floats, count: float, terms: Terms
+        self, columns: Floats, y: Floats, weights: Floats, count: float, terms: TermColumns
     ) -> None:
         self.columns, self.weights, self.count = columns, weights / weights.sum(), count
         self.terms = terms

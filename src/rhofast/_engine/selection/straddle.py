@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from rhofast._data.validation import Floats
-from rhofast._engine.curves.links import Link
+from rhofast._engine.curves.links import IndexLink
 
 _MOST_COLUMNS = 8  # in a start; the search adds others once it has a slope to follow
 _SPREADS = np.geomspace(0.25, 8, 6)  # of the index, in half-widths of the link's peak
@@ -37,7 +37,7 @@ def _curved_direction(values: Floats, y: Floats) -> Floats:
     return np.asarray(directions[:, np.abs(sizes).argmax()])
 
 
-def best_start(link: Link, values: Floats, centred: Floats, y: Floats) -> Floats:
+def best_start(link: IndexLink, values: Floats, centred: Floats, y: Floats) -> Floats:
     """Return the intercept and slopes, on a grid around the mode, of least absolute misfit."""
     mode, width = link.peak()
     starts = []

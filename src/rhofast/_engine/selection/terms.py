@@ -12,7 +12,7 @@ def joined(*subsets: Subset) -> Subset:
     return tuple(sorted(set().union(*subsets)))
 
 
-class Terms:
+class TermColumns:
     """`blocks` are the terms of several columns, and a subset has at `most` so many columns.
 
     `price` is the log-likelihood that some numbers of terms and of columns cost.

@@ -13,9 +13,9 @@ from rhofast._smoothers.shrinkage import (
     CP_COST,
     CUTOFF_COST,
     EXPONENTS,
+    ShrinkageTuning,
     Smoother,
     Structure,
-    Tuning,
     stiffness,
     structure_name,
     tune,
@@ -81,44 +81,48 @@ class Spectrum:
         energy, counts = self.energy[_part(block)], self.counts[_part(block)]
         return float(np.vdot((1 - transfer) ** 2, energy) + CP_COST * np.vdot(transfer, counts))
 
-    def tune(self, block: Block, ratios: Floats | None = None, start: float = 0) -> Tuning:
+    def tune(self, block: Block, ratios: Floats | None = None, start: float = 0) -> ShrinkageTuning:
         """Tune a cutoff for each axis of a block, or one that the axes have in fixed ratios."""
         factors = np.ones(len(block)) if ratios is None else ratios
 
-        def risk(trial: Tuning) -> float:
+        def risk(trial: ShrinkageTuning) -> float:
             cutoffs = trial.cutoffs * factors
             return self.risk(block, _transfer(self.waves, block, cutoffs, trial.exponent))
 
         top = 64 * max(self.waves[axis][-1] for axis in block)
-        first = Tuning(np.full(len(block) if ratios is None else 1, start or 1.0), EXPONENTS[0])
+        first = ShrinkageTuning(
+            np.full(len(block) if ratios is None else 1, start or 1.0), EXPONENTS[0]
+        )
         best, _ = tune(risk, first, top, not start)
-        return Tuning(best.cutoffs * factors, best.exponent)
+        return ShrinkageTuning(best.cutoffs * factors, best.exponent)
 
 
 class Aligned(Structure):
     """Blocks of axes, each with its own tuning."""
 
-    def __init__(self, spectrum: Spectrum, parts: dict[Block, Tuning], tied: bool = False) -> None:
+    def __init__(
+        self, spectrum: Spectrum, parts: dict[Block, ShrinkageTuning], tied: bool = False
+    ) -> None:
         self.spectrum, self.grid, self.basis = spectrum, spectrum.grid, spectrum.basis
         self.parts = parts
         self.blocks = [np.eye(3)[list(block)] for block in parts]
         widths = [len(block) for block in parts]
         self.name = "isotropic" if tied else structure_name(widths, self.grid.ndim, True)
         cutoffs = np.concatenate([np.zeros(0), *(part.cutoffs for part in parts.values())])
-        self.tuning = Tuning(cutoffs, EXPONENTS[0])
+        self.tuning = ShrinkageTuning(cutoffs, EXPONENTS[0])
         self.searched = CUTOFF_COST * (1 if tied else sum(widths))
         transfer = self.transfer(self.tuning, spectrum.waves)
         self.freedom = float(np.vdot(transfer, spectrum.counts))
         self.risk = spectrum.risk((0, 1, 2), transfer) + spectrum.outside + CP_COST * self.searched
 
-    def by_block(self, tuning: Tuning) -> list[tuple[Block, Floats, float]]:
+    def by_block(self, tuning: ShrinkageTuning) -> list[tuple[Block, Floats, float]]:
         ends = list(itertools.accumulate(map(len, self.parts), initial=0))
         return [
             (block, tuning.cutoffs[ends[k] : ends[k + 1]], part.exponent)
             for k, (block, part) in enumerate(self.parts.items())
         ]
 
-    def transfer(self, tuning: Tuning, waves: list[Floats]) -> Floats:
+    def transfer(self, tuning: ShrinkageTuning, waves: list[Floats]) -> Floats:
         blocks = self.by_block(tuning)
         if len(blocks) == 1 and len(blocks[0][0]) == self.grid.ndim:
             return _transfer(waves, *blocks[0])
@@ -131,14 +135,14 @@ class Aligned(Structure):
     def analyse(self, values: Floats) -> Floats:
         return self.basis.forward(values) / self.spectrum.share
 
-    def smoother(self, tuning: Tuning) -> AlignedSmoother:
+    def smoother(self, tuning: ShrinkageTuning) -> AlignedSmoother:
         return AlignedSmoother(self, tuning)
 
 
 class AlignedSmoother(Smoother):
     structure: Aligned
 
-    def __init__(self, structure: Aligned, tuning: Tuning) -> None:
+    def __init__(self, structure: Aligned, tuning: ShrinkageTuning) -> None:
         self.structure, self.tuning, self.basis = structure, tuning, structure.basis
         self.binned = structure.transfer(tuning, structure.spectrum.waves)
         squares, counts = self.binned**2, structure.spectrum.counts

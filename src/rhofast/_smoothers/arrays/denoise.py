@@ -53,7 +53,7 @@ def denoise(
     if named and sparing and not aggregate.leaves_signal(np.nan_to_num(values - estimate), workers):
         return plain
     local, gains = aggregate.local_candidates(values, estimate, workers)
-    candidates = [aggregate.Candidate(estimate, freedom), *local] if named else local
+    candidates = [aggregate.Contributor(estimate, freedom), *local] if named else local
     weights = aggregate.mixing_weights(values, candidates)
     estimate = weights[0] * candidates[0].estimate
     for weight, one in zip(weights[1:], candidates[1:], strict=True):

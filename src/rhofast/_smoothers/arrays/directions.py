@@ -10,7 +10,7 @@ from rhofast._dispatch import core
 from rhofast._smoothers.arrays.aligned import Aligned
 from rhofast._smoothers.arrays.grid import Grid
 from rhofast._smoothers.arrays.indices import PARALLEL, Indexed
-from rhofast._smoothers.shrinkage import CP_COST, EXPONENTS, Tuning
+from rhofast._smoothers.shrinkage import CP_COST, EXPONENTS, ShrinkageTuning
 from rhofast._smoothers.sphere import half_sphere
 
 _SEARCH_CELLS = {2: 40, 3: 20}  # along an axis, at least, by dimension
@@ -50,7 +50,7 @@ def _detrended(grid: Grid, values: Floats) -> Floats:
     return values
 
 
-class Search:
+class DirectionSearch:
     """The structures on free directions, given the unrestricted fit and the best on the axes.
 
     When `forced`, only free structures are allowed, so one is returned however poor it is.
@@ -137,12 +137,12 @@ class Search:
             grid.filled if model is None else grid.residual(model.smoother(model.tuning).fit())
         )
         blocks = [] if model is None else model.blocks
-        tuning = Tuning(np.zeros(0), EXPONENTS[0]) if model is None else model.tuning
+        tuning = ShrinkageTuning(np.zeros(0), EXPONENTS[0]) if model is None else model.tuning
         for direction, cutoff, gain in self._starts(residual, blocks, 2 if len(blocks) < 2 else 1):
             if gain < least:
                 break
             least = max(_EVIDENT, 0.4 * gain)
-            start = Tuning(np.append(tuning.cutoffs, cutoff), tuning.exponent)
+            start = ShrinkageTuning(np.append(tuning.cutoffs, cutoff), tuning.exponent)
             trial = Indexed(grid, [*blocks, direction[None]], start)
             trial = self._turned(trial, 6, best.risk if best else inf)
             best = trial if best is None or trial.risk < best.risk else best
@@ -179,7 +179,7 @@ class Search:
 
     def _without_one(self, model: Indexed) -> Iterator[Indexed]:
         for k in range(len(model.blocks)):
-            tuning = Tuning(np.delete(model.tuning.cutoffs, k), model.tuning.exponent)
+            tuning = ShrinkageTuning(np.delete(model.tuning.cutoffs, k), model.tuning.exponent)
             yield Indexed(self.coarse, model.blocks[:k] + model.blocks[k + 1 :], tuning)
 
     def _planes(self, with_ridge: bool, ridges: list[Indexed]) -> list[Indexed]:
@@ -206,7 +206,9 @@ class Search:
             return []
         plane = np.pad(vectors.T[:-3:-1], ((0, 0), (3 - ndim, 0)))
         cutoff = float(np.clip(np.median(self.general.tuning.cutoffs), 3, 7))
-        start = Tuning(np.array([cutoff, cutoff] + [2 * cutoff] * with_ridge), EXPONENTS[0])
+        start = ShrinkageTuning(
+            np.array([cutoff, cutoff] + [2 * cutoff] * with_ridge), EXPONENTS[0]
+        )
         return [self._settled(self._turned(Indexed(self.coarse, [plane, *ridge], start), 5))]
 
     def _finished(self, model: Indexed) -> Indexed:

@@ -14,9 +14,9 @@ from rhofast._smoothers.shrinkage import (
     ANGLE_COST,
     CP_COST,
     CUTOFF_COST,
+    ShrinkageTuning,
     Smoother,
     Structure,
-    Tuning,
     frequencies,
     spline_modes,
     stiffness,
@@ -31,7 +31,7 @@ PARALLEL = 0.998  # the cosine of 3.6 degrees
 _RIDGE = 1e-10  # the terms share their constant and linear modes
 
 
-def _sizes(grid: Grid, blocks: list[Floats], tuning: Tuning) -> list[int]:
+def _sizes(grid: Grid, blocks: list[Floats], tuning: ShrinkageTuning) -> list[int]:
     """Return enough splines for each index that the cutoff, not the knots, limits the detail."""
     limits = [_MAX_SPLINES[len(block)] for block in blocks for _ in block]
     widths = [len(block) for block in blocks for _ in block]
@@ -43,7 +43,7 @@ def _sizes(grid: Grid, blocks: list[Floats], tuning: Tuning) -> list[int]:
 class Indexed(Structure):
     """The normal equations of some blocks of directions, in modes ordered by frequency."""
 
-    def __init__(self, grid: Grid, blocks: list[Floats], tuning: Tuning) -> None:
+    def __init__(self, grid: Grid, blocks: list[Floats], tuning: ShrinkageTuning) -> None:
         self.grid, self.blocks, self.tuning = grid, blocks, tuning
         self.directions, widths = np.concatenate(blocks), [len(block) for block in blocks]
         self.name = structure_name(widths, grid.ndim, False)
@@ -71,13 +71,13 @@ class Indexed(Structure):
         angles = sum(width * (grid.ndim - width) or 1 for width in widths)
         self.searched = CUTOFF_COST * len(self.sizes) + ANGLE_COST * angles
 
-    def system(self, tuning: Tuning) -> tuple[Flags, Floats, Floats]:
+    def system(self, tuning: ShrinkageTuning) -> tuple[Flags, Floats, Floats]:
         """Return the modes in use, their Gram matrix, and their penalties."""
         penalties = stiffness(self.waves**2 @ tuning.cutoffs**-2, tuning.exponent)
         used = penalties < _DROPPED
         return used, self.gram[used][:, used], penalties[used] + _RIDGE
 
-    def cp(self, tuning: Tuning) -> float:
+    def cp(self, tuning: ShrinkageTuning) -> float:
         used, gram, penalties = self.system(tuning)
         inverse, products = np.linalg.inv(gram + np.diag(penalties)), self.products[used]
         solution = inverse @ products
@@ -160,7 +160,7 @@ class Indexed(Structure):
     def analyse(self, values: Floats) -> Floats:
         return self.splines.project(values[None], False)[0][0]
 
-    def smoother(self, tuning: Tuning) -> IndexedSmoother:
+    def smoother(self, tuning: ShrinkageTuning) -> IndexedSmoother:
         return IndexedSmoother(self, tuning)
 
 
@@ -179,7 +179,7 @@ def _block_modes(gram: Floats, sizes: list[int]) -> tuple[Floats, Floats]:
 class IndexedSmoother(Smoother):
     structure: Indexed
 
-    def __init__(self, structure: Indexed, tuning: Tuning) -> None:
+    def __init__(self, structure: Indexed, tuning: ShrinkageTuning) -> None:
         self.structure, self.tuning = structure, tuning
         self.used, self.gram, penalties = structure.system(tuning)
         self.inverse = np.linalg.inv(self.gram + np.diag(penalties))

@@ -11,7 +11,7 @@ from rhofast._data.validation import Floats, Indices
 from rhofast._dispatch import core
 from rhofast._smoothers.arrays import aligned
 from rhofast._smoothers.arrays.bases import Basis, CosineBasis, SplineBasis
-from rhofast._smoothers.arrays.directions import Search
+from rhofast._smoothers.arrays.directions import DirectionSearch
 from rhofast._smoothers.arrays.grid import Grid
 from rhofast._smoothers.rule import Rule, minimise
 from rhofast._smoothers.shrinkage import CP_COST, Smoother, Structure
@@ -66,7 +66,9 @@ def gather(
         rival = min(rivals, key=_risk, default=general)
         forced = not rivals or rival.risk > general.risk + 20
         if forced or not detailed():
-            found += Search(grid, general, general if forced else rival, forced).run(allowed)
+            found += DirectionSearch(grid, general, general if forced else rival, forced).run(
+                allowed
+            )
     if not found:
         raise ValueError(
             f"structure={sorted(allowed)} does not apply to an array of this shape; "
@@ -112,7 +114,7 @@ def _outgrown(grid: Grid, basis: SplineBasis, found: list[aligned.Aligned]) -> b
     return bool(spare and (beyond or ((cutoffs > 0.6 * counts) & (counts < grid.shape)).any()))
 
 
-class Smoothers:
+class ArraySmoothers:
     """Every structure's ladder of smoothers, as a family for the oracle rule."""
 
     def __init__(self, grid: Grid, structures: list[Structure], rule: Rule) -> None:
@@ -199,5 +201,5 @@ def choose(
     grid: Grid, extents: Floats, allowed: Collection[str], p: float, workers: int = 1
 ) -> Smoother:
     rule = Rule(p)
-    family = Smoothers(grid, gather(grid, extents, allowed, workers), rule)
+    family = ArraySmoothers(grid, gather(grid, extents, allowed, workers), rule)
     return family.members[minimise(rule, family)[0]]

@@ -9,8 +9,8 @@ from rhofast._data.validation import Floats
 from rhofast._dispatch import core
 from rhofast._smoothers.density.local import FINEST, smooth_counts
 from rhofast._smoothers.density.ranks import outline
-from rhofast._smoothers.density.rounding import Rows, untie
-from rhofast._smoothers.density.surface import Surface
+from rhofast._smoothers.density.rounding import RoundedRows, untie
+from rhofast._smoothers.density.surface import DensitySurface
 from rhofast._smoothers.density.warp import REACH, Ends, Warp, choose_warp
 
 # For one and two dimensions.
@@ -22,7 +22,7 @@ _LEAST_WIDTH = 0.6  # lattice steps; a narrower kernel would show the steps
 
 
 class Estimate(NamedTuple):
-    surface: Surface
+    surface: DensitySurface
     widths: Floats  # the bandwidth at each node, in cells
     size: float
     steps: list[float]
@@ -33,7 +33,7 @@ class Estimate(NamedTuple):
 def estimate(columns: Floats, weights: Floats | None, bounds: list[Ends]) -> Estimate:
     """Take a row for each axis, and weights that count rows. A bounded axis comes first."""
     d, size = len(columns), columns.shape[1] if weights is None else float(weights.sum())
-    rows = Rows(columns, weights, size, [0.0] * d, {})
+    rows = RoundedRows(columns, weights, size, [0.0] * d, {})
     outlines = [outline(x, None, columns.shape[1]) for x in columns] if weights is None else []
     if weights is not None or any(tied for _, tied in outlines):
         rows = untie(columns, weights, bounds)
@@ -55,7 +55,7 @@ def estimate(columns: Floats, weights: Floats | None, bounds: list[Ends]) -> Est
     while True:
         cells = tuple(_cells(per_unit * max(stop - start, 1), d) for *_, start, stop in axes)
         counts = core.bin_warped(rows.columns, rows.weights, axes, cells)
-        least = _least_widths(Surface(warps, slope, counts), rows.steps)
+        least = _least_widths(DensitySurface(warps, slope, counts), rows.steps)
         heights, widths = smooth_counts(counts * (rows.size / total), least)
         resolved = bool(heights[widths < 2 * FINEST].sum() < _UNRESOLVED)
         if resolved or max(cells) == _MOST_CELLS[d]:
@@ -67,7 +67,7 @@ def estimate(columns: Floats, weights: Floats | None, bounds: list[Ends]) -> Est
         spikes[[0, -1]] *= 2  # an end node stands for half a cell
         heights = heights * (1 - shares.sum()) + spikes
     return Estimate(
-        Surface(warps, slope, heights), widths, rows.size, rows.steps, rows.atoms, resolved
+        DensitySurface(warps, slope, heights), widths, rows.size, rows.steps, rows.atoms, resolved
     )
 
 
@@ -77,7 +77,7 @@ def _cells(wanted: float, d: int) -> int:
     return int(min(3 * power // 4 if 3 * power >= 4 * wanted else power, _MOST_CELLS[d]))
 
 
-def _least_widths(grid: Surface, steps: list[float]) -> Floats | None:
+def _least_widths(grid: DensitySurface, steps: list[float]) -> Floats | None:
     """Return the bandwidth in cells, at each node, that hides the lattice."""
     if not any(steps):
         return None
@@ -90,7 +90,7 @@ def _least_widths(grid: Surface, steps: list[float]) -> Floats | None:
     return sides[0] if len(sides) == 1 else np.maximum.outer(*sides)
 
 
-def _sheared(rows: Rows, warps: list[Warp]) -> tuple[float, Rows, Warp]:
+def _sheared(rows: RoundedRows, warps: list[Warp]) -> tuple[float, RoundedRows, Warp]:
     """Take the first column's trend out of the second, so that a thin cloud fills the grid."""
     x, y = (column - warp.centre for column, warp in zip(rows.columns, warps, strict=True))
     u, v = (x / warps[0].scale).clip(-1e100, 1e100), (y / warps[1].scale).clip(-1e100, 1e100)

@@ -16,7 +16,7 @@ lazy from scipy import fft
 from rhofast._data.validation import Floats
 
 
-class Tuning(NamedTuple):
+class BandwidthTuning(NamedTuple):
     ratio: float  # between neighbouring bandwidths
     rival: float  # its bandwidth, over the kernel's
     window: float  # likewise
@@ -26,7 +26,10 @@ class Tuning(NamedTuple):
 
 
 # For one and two dimensions. `bench/density.py accuracy --seed 0` scores a change.
-TUNING = {1: Tuning(1.5, 0.35, 1.7, 1.5, 1.8, 6), 2: Tuning(1.6, 0.45, 1.6, 1.4, 1.2, 4)}
+TUNING = {
+    1: BandwidthTuning(1.5, 0.35, 1.7, 1.5, 1.8, 6),
+    2: BandwidthTuning(1.6, 0.45, 1.6, 1.4, 1.2, 4),
+}
 FINEST = 0.8  # cells; a narrower Gaussian is not resolved
 _LONG = 1.7  # a long kernel's length over the round one's, and the inverse of its width
 _DIRECTIONS = 4
@@ -45,7 +48,7 @@ class Kernels(NamedTuple):
 
 
 @lru_cache(maxsize=4)
-def _kernels(cells: tuple[int, ...], tuning: Tuning) -> Kernels:
+def _kernels(cells: tuple[int, ...], tuning: BandwidthTuning) -> Kernels:
     count = int(np.log(max(cells) / 2 / FINEST) / np.log(tuning.ratio)) + 1
     widths = FINEST * tuning.ratio ** np.arange(count)
     across = pi * np.arange(cells[-1] + 1) / cells[-1]

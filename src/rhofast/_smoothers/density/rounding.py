@@ -20,7 +20,7 @@ _FILLED = 5  # rows at a value, which chance on a finer lattice would seldom giv
 _MANY_VALUES = 30  # with fewer, the counts of neighbours differ by the law's own shape
 
 
-class Rows(NamedTuple):
+class RoundedRows(NamedTuple):
     columns: Floats
     weights: Floats | None
     size: float  # the number of independent rows that they are worth
@@ -55,7 +55,7 @@ def _dispersion(counts: Floats, step: float) -> float:
     return float(np.clip(np.mean(np.diff(counts, 2) ** 2) / 6 / counts.mean(), 1, max(repeats, 1)))
 
 
-def untie(columns: Floats, weights: Floats | None, bounds: list[Ends]) -> Rows:
+def untie(columns: Floats, weights: Floats | None, bounds: list[Ends]) -> RoundedRows:
     """Take weights that count rows."""
     atoms: dict[float, float] = {}
     if len(columns) == 1:
@@ -73,7 +73,7 @@ def untie(columns: Floats, weights: Floats | None, bounds: list[Ends]) -> Rows:
     size = max(float(counts.sum()) / dispersion, 2.0)
     if any(steps):
         columns, counts = _spread(columns, counts, steps, bounds)
-    return Rows(columns, counts, size, steps, atoms)
+    return RoundedRows(columns, counts, size, steps, atoms)
 
 
 def _spread(

@@ -9,7 +9,7 @@ from rhofast._data.validation import Floats, Indices
 from rhofast._smoothers.density.warp import Warp
 
 
-class Surface:
+class DensitySurface:
     """`heights` are masses per cell. Points come as one row for each axis.
 
     The second axis is that of `x[1] - slope * (x[0] - warps[0].centre)`.

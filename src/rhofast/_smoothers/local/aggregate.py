@@ -13,7 +13,7 @@ from rhofast._smoothers.local.pieces import fit_pieces
 from rhofast._threads import ordered_map
 
 
-class Candidate(NamedTuple):
+class Contributor(NamedTuple):
     estimate: Floats
     freedom: float  # the trace of its derivative in the data
 
@@ -60,7 +60,7 @@ def _estimates(values: Floats, start: Floats, workers: int) -> tuple[list[Floats
 
 def local_candidates(
     values: Floats, start: Floats, workers: int = 1
-) -> tuple[list[Candidate], Singles]:
+) -> tuple[list[Contributor], Singles]:
     """Return the local fits, and the windows' gains.
 
     Degrees of freedom come from the response to a seeded probe. A large array is probed in one
@@ -77,7 +77,7 @@ def local_candidates(
     after, _ = _estimates(values[part] + size * probe, start[part], workers)
     factor = gains[seen].sum(dtype=float) / part_gains[seen[part]].sum(dtype=float)
     return [
-        Candidate(estimate, factor * float(np.vdot(probe, new - old)) / size)
+        Contributor(estimate, factor * float(np.vdot(probe, new - old)) / size)
         for estimate, old, new in zip(estimates, before, after, strict=True)
     ], gains
 
@@ -97,7 +97,7 @@ def _probed_part(gains: Singles) -> tuple[slice, ...]:
     return tuple(part)
 
 
-def mixing_weights(values: Floats, candidates: list[Candidate]) -> Floats:
+def mixing_weights(values: Floats, candidates: list[Contributor]) -> Floats:
     """Minimise ‖y - Σ w E‖² / 2 + Σ w ‖y - E‖² / 2 + 2 Σ w df over the simplex.
 
     That is halfway between the best mixture and the best single candidate, so a poor candidate

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Pass(NamedTuple):
+class ShrinkagePass(NamedTuple):
     """One sweep of sliding windows."""
 
     windows: tuple[tuple[int, int], ...]  # each side, a power of 2, and the stride it moves by
@@ -17,11 +17,15 @@ _CUBES = ((4, 2), (8, 4), (16, 8))
 # By the number of dimensions. The first pass keeps the coefficients whose square is over the
 # level. The second keeps c² / (c² + level) of each, with c from the first.
 FIRST_PASS = {
-    1: Pass(_LINES, 3.0**2),
-    2: Pass(((4, 2), (8, 2), (16, 4)), 2.7**2),
-    3: Pass(_CUBES, 2.7**2),
+    1: ShrinkagePass(_LINES, 3.0**2),
+    2: ShrinkagePass(((4, 2), (8, 2), (16, 4)), 2.7**2),
+    3: ShrinkagePass(_CUBES, 2.7**2),
 }
-SECOND_PASS = {1: Pass(_LINES, 1.0), 2: Pass(_SQUARES, 0.7), 3: Pass(_CUBES, 0.7)}
+SECOND_PASS = {
+    1: ShrinkagePass(_LINES, 1.0),
+    2: ShrinkagePass(_SQUARES, 0.7),
+    3: ShrinkagePass(_CUBES, 0.7),
+}
 # Windows reach past the edges, into a mirror image, by this share of their side.
 OVERHANG = 0.25
 

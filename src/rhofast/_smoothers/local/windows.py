@@ -48,7 +48,7 @@ def second_pass(
 def sweep(
     values: Floats,
     pilot: Floats | None,
-    plan: tuning.Pass,
+    plan: tuning.ShrinkagePass,
     deviations: Deviations | None,
     workers: int = 1,
 ) -> WindowFit:

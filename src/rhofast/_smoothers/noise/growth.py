@@ -21,7 +21,7 @@ _EXACT_COUNTS = 30.0  # past this mean, Anscombe's transform has its limiting bi
 
 
 @dataclass(frozen=True)
-class Growth:
+class NoiseGrowth:
     """The variance is a + bt + ct² at a height t = (mean - origin) / step, and a below 0.
 
     For counts, `step` is the size of one event and `origin` the value of none.
@@ -123,7 +123,7 @@ def box_moments(values: Floats) -> tuple[Floats, Floats, Floats]:
     return spectra[:, 0] / sqrt(prod(sides)), coarse, fine
 
 
-def read_growth(values: Floats, deviation: float) -> Growth | None:
+def read_growth(values: Floats, deviation: float) -> NoiseGrowth | None:
     """Return how the noise's variance depends on the signal, or None if it does not.
 
     `deviation` is the noise's overall level, which the quietest quarter cannot much exceed.
@@ -154,7 +154,7 @@ def read_growth(values: Floats, deviation: float) -> Growth | None:
     left, origin, step, a, b, c = min(fits)
     if flat - left < max(_EVIDENCE, _EXPLAINED * flat) or a + b + c < _LEAST_GROWTH * a:
         return None
-    growth = Growth(origin, step, a / step**2, b / step**2, c / step**2)
+    growth = NoiseGrowth(origin, step, a / step**2, b / step**2, c / step**2)
     if growth.mean_deviation(np.quantile(medians, [0.25 if step > 0 else 0.75])) > 2 * deviation:
         return None  # even the calmest boxes hold signal, as under a fast wave
     return growth
@@ -197,7 +197,7 @@ def _deviance(variances: Floats, fitted: Floats | float, freedoms: Floats) -> fl
     return float(freedoms @ (ratios - 1 - np.log(ratios)))
 
 
-def _read_counts(values: Floats, means: Floats, coarse: Floats, fine: Floats) -> Growth | None:
+def _read_counts(values: Floats, means: Floats, coarse: Floats, fine: Floats) -> NoiseGrowth | None:
     """Recognise low Poisson counts: a lattice, with a variance equal to the height on it.
 
     High counts need no such care, since their least value is not zero and their noise is Gaussian.
@@ -225,5 +225,5 @@ def _read_counts(values: Floats, means: Floats, coarse: Floats, fine: Floats) ->
             if abs(index - 1) > 0.2 + 3 * sqrt(2 / fine[boxes].size):
                 break
         else:
-            return Growth(float(origin), step, 3 / 8, 1.0, 0.0, counts=True)
+            return NoiseGrowth(float(origin), step, 3 / 8, 1.0, 0.0, counts=True)
     return None

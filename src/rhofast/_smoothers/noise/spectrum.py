@@ -15,7 +15,7 @@ _CALM = 0.4  # the share of the windows that is read
 _COLOURED = 2.0  # middle over high frequencies, in power, from which the summary speaks up
 
 
-class Spectrum:
+class NoiseSpectrum:
     """Called with a window's shape, returns the deviation of each of its coefficients."""
 
     def __init__(self, values: Floats) -> None:

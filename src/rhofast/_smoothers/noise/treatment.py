@@ -10,10 +10,10 @@ import numpy as np
 from rhofast._data.validation import Flags, Floats
 from rhofast._smoothers.arrays.denoise import STRUCTURES, Denoised, denoise
 from rhofast._smoothers.local.windows import first_pass
-from rhofast._smoothers.noise.growth import Growth, box_moments, read_growth
+from rhofast._smoothers.noise.growth import NoiseGrowth, box_moments, read_growth
 from rhofast._smoothers.noise.level import estimate_noise, read_level
 from rhofast._smoothers.noise.neighbours import survey
-from rhofast._smoothers.noise.spectrum import Spectrum, is_coloured
+from rhofast._smoothers.noise.spectrum import NoiseSpectrum, is_coloured
 from rhofast._smoothers.noise.spikes import remove_spikes, without_gaps, without_gross
 from rhofast._smoothers.noise.tails import lost_mean, read_tails, winsorise
 from rhofast._threads import in_background
@@ -111,7 +111,7 @@ def _remainder(residual: Floats, task: Task, deviation: float) -> Floats:
     return deviation * fit.estimate
 
 
-def _growing(values: Floats, task: Task, growth: Growth) -> Treated:
+def _growing(values: Floats, task: Task, growth: NoiseGrowth) -> Treated:
     """Smooth the stabilised values, unless the signal is simpler as it stands."""
     model = "counts" if growth.counts else "growing"
     deviation = growth.mean_deviation(box_moments(values)[0])
@@ -146,7 +146,7 @@ def _heavy(values: Floats, task: Task, deviation: float) -> Treated:
 
 
 def _correlated(values: Floats, task: Task) -> Treated:
-    spectrum = Spectrum(without_gaps(values))
+    spectrum = NoiseSpectrum(without_gaps(values))
     # A global fit keeps the slow waves, so the noise that matters to it is the spectrum's peak.
     unit, deviation = float(spectrum.deviations.max()), sqrt(np.mean(spectrum.deviations**2))
     if unit <= _LEAST_NOISE * np.nanstd(values):

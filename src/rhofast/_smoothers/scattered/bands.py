@@ -6,23 +6,23 @@ import numpy as np
 lazy from scipy import sparse
 
 from rhofast._data.validation import Floats, Indices
-from rhofast._smoothers.scattered.model import Model
-from rhofast._smoothers.scattered.surface import Surface
+from rhofast._smoothers.scattered.model import SumOfTerms
+from rhofast._smoothers.scattered.surface import FittedSurface
 
 _SERIES_TERMS = 4  # of 1 / (1 - H), which stay finite where one group has all of the information
 
 
 class Band(NamedTuple):
-    """The covariance of the errors in `Surface.factors`, and its degrees of freedom."""
+    """The covariance of the errors in `FittedSurface.factors`, and its degrees of freedom."""
 
-    surface: Surface
+    surface: FittedSurface
     covariance: Floats
     freedom: float
 
     @classmethod
-    def of(cls, model: Model, groups: Indices | None) -> Band:
+    def of(cls, model: SumOfTerms, groups: Indices | None) -> Band:
         """Take the model's own word or, given each point's group, a sandwich."""
-        surface, points = Surface.of(model), model.points
+        surface, points = FittedSurface.of(model), model.points
         identity = np.eye(surface.root.shape[1] + surface.turn_root.shape[1])
         spare = max(points.n_sound - model.freedom, 2.0)
         if groups is None:

@@ -11,8 +11,8 @@ from rhofast._data.validation import Flags, Floats
 from rhofast._smoothers.bounded import bounded_least_squares
 from rhofast._smoothers.scattered import tuning
 from rhofast._smoothers.scattered.forest import Grower
-from rhofast._smoothers.scattered.model import Model
-from rhofast._smoothers.scattered.surface import Surface
+from rhofast._smoothers.scattered.model import SumOfTerms
+from rhofast._smoothers.scattered.surface import FittedSurface
 
 
 def _shares(moves: Floats, errors: Floats) -> tuple[Floats, float]:
@@ -23,7 +23,7 @@ def _shares(moves: Floats, errors: Floats) -> tuple[Floats, float]:
     return shares, len(errors) * (1 - float(np.linalg.norm((errors - shares @ moves) / unit)) ** 2)
 
 
-def misfits(model: Model, flags: Flags) -> Flags:
+def misfits(model: SumOfTerms, flags: Flags) -> Flags:
     """Return the flagged rows that only the smooth terms miss, and so are no gross errors.
 
     Their y is in the range of the sound rows', and trees that have not seen them predict it.
@@ -42,12 +42,12 @@ def misfits(model: Model, flags: Flags) -> Flags:
     return found
 
 
-def blended(model: Model, weights: Floats) -> Surface:
+def blended(model: SumOfTerms, weights: Floats) -> FittedSurface:
     """Return the model's surface, with forests if they predict better together.
 
     The weights should not hold a fitted variance, which takes the model's misfit for noise.
     """
-    surface, points = Surface.of(model), model.points
+    surface, points = FittedSurface.of(model), model.points
     rows = np.flatnonzero(weights)[: tuning.FOREST_ROWS]
     if len(rows) < tuning.LEAST_FOREST_ROWS:
         return surface

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rhofast._smoothers.scattered.growth import label
-from rhofast._smoothers.scattered.model import Model, Points
+from rhofast._smoothers.scattered.model import Points, SumOfTerms
 from rhofast._smoothers.scattered.terms import Term
 
 _REACH = 12.0  # in score: models this far behind the best are not offered to the rule
@@ -14,13 +14,13 @@ _SCREENING_ROWS = 5000
 
 
 def finalists(
-    points: Points, best: Model, pool: list[list[Term]], allowed: Collection[str]
-) -> list[Model]:
+    points: Points, best: SumOfTerms, pool: list[list[Term]], allowed: Collection[str]
+) -> list[SumOfTerms]:
     """Return the best allowed model of each structure that is near the best of all, in order."""
     sample = points if len(points.y) < 2 * _SCREENING_ROWS else points.head(_SCREENING_ROWS)
     found = [best] * (label(best, allowed) is not None)
     bar = (
-        min((one if sample is points else Model(sample, one.terms)).score for one in found)
+        min((one if sample is points else SumOfTerms(sample, one.terms)).score for one in found)
         if found
         else np.inf
     )
@@ -30,15 +30,15 @@ def finalists(
         if _signature(terms) in seen:
             continue
         seen.add(_signature(terms))
-        model = Model(sample, terms)
+        model = SumOfTerms(sample, terms)
         if model.score < bar + 5 * _REACH and label(model, allowed) is not None:
             bar = min(bar, model.score)
             if sample is not points:
                 if found and searched is not points and _behind(searched, terms, found[0]):
                     continue
-                model = Model(points, terms)
+                model = SumOfTerms(points, terms)
             found.append(model.refined(4, 0.5).thinned())
-    found = [one for one in found if label(one, allowed) is not None] or [Model(points, [])]
+    found = [one for one in found if label(one, allowed) is not None] or [SumOfTerms(points, [])]
     found.sort(key=lambda one: one.score)
     leaders = {label(one): one for one in reversed(found)}.values()
     return sorted(
@@ -46,9 +46,12 @@ def finalists(
     )
 
 
-def _behind(sample: Points, terms: Sequence[Term], leader: Model) -> bool:
+def _behind(sample: Points, terms: Sequence[Term], leader: SumOfTerms) -> bool:
     """Return whether some terms lose on a sample. A loss there only grows with more rows."""
-    return Model(sample, terms).refined(4, 0.5).score > Model(sample, leader.terms).score + _REACH
+    return (
+        SumOfTerms(sample, terms).refined(4, 0.5).score
+        > SumOfTerms(sample, leader.terms).score + _REACH
+    )
 
 
 def _signature(terms: Sequence[Term]) -> tuple[Any, ...]:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from rhofast._data.validation import Flags, Floats, Indices
-from rhofast._smoothers.scattered.model import Model
+from rhofast._smoothers.scattered.model import SumOfTerms
 from rhofast._smoothers.scattered.units import Units
 from rhofast.families._laws import ErrorLaw
 from rhofast.families._links import Link
@@ -22,7 +22,7 @@ class Mean(NamedTuple):
 
 
 class Fitted(NamedTuple):
-    model: Model
+    model: SumOfTerms
     units: Units
     mean: Mean
     flags: Flags

@@ -12,7 +12,7 @@ import numpy as np
 
 from rhofast._data.validation import Floats
 from rhofast._smoothers.scattered import tuning
-from rhofast._smoothers.scattered.model import Model, Points
+from rhofast._smoothers.scattered.model import Points, SumOfTerms
 from rhofast._smoothers.scattered.pursuit import Pursuit
 from rhofast._smoothers.scattered.terms import Term
 from rhofast._smoothers.shrinkage import CP_COST
@@ -23,7 +23,7 @@ NAMES = (
 )  # fmt: skip
 
 
-def label(model: Model, allowed: Collection[str] = NAMES) -> str | None:
+def label(model: SumOfTerms, allowed: Collection[str] = NAMES) -> str | None:
     """Return the simplest allowed structure that holds a model, if there is one."""
     terms = model.terms
     ridges = all(term.width == 1 for term in terms)
@@ -48,7 +48,7 @@ def tempered(base: Points, residuals: Floats) -> tuple[Points, Floats]:
     return base._replace(weights=weights, n_sound=count), residuals * shares * fading
 
 
-class Growth:
+class TermSearch:
     """The search on one sample. `pool` keeps the terms of every model worth a second look."""
 
     def __init__(self, base: Points, allowed: Collection[str]) -> None:
@@ -61,7 +61,7 @@ class Growth:
         self.most = tuning.MAX_GROWTH if self.blocks or "projection pursuit" in allowed else 1
         self.turns = self.width > 1 and (self.most > 1 or "single index" in allowed)
 
-    def retempered(self, model: Model, n_rounds: int = 1) -> Model:
+    def retempered(self, model: SumOfTerms, n_rounds: int = 1) -> SumOfTerms:
         """Temper the rows by a model's residuals and fit it again, while that changes much."""
         for _ in range(n_rounds):
             points = tempered(self.base, model.residuals)[0]
@@ -71,23 +71,23 @@ class Growth:
                 and np.mean(points.weights > 4 * model.points.weights) < 0.002
             ):
                 break
-            model = Model(points, model.terms).refined(3, 3.0)
+            model = SumOfTerms(points, model.terms).refined(3, 3.0)
         return model
 
-    def start(self, terms: Sequence[Term], residuals: Floats) -> Model:
-        model = Model(tempered(self.base, residuals)[0], terms, 3)
+    def start(self, terms: Sequence[Term], residuals: Floats) -> SumOfTerms:
+        model = SumOfTerms(tempered(self.base, residuals)[0], terms, 3)
         return self.retempered(model.refined(3, 2.0), 5)
 
-    def _with_term(self, model: Model) -> Iterator[Model]:
+    def _with_term(self, model: SumOfTerms) -> Iterator[SumOfTerms]:
         points, clipped = model.points, tempered(self.base, model.residuals)[1]
         found = self.pursuit.directions(clipped, self.base.weights, 3)
         rest = points._replace(y=model.residuals)
-        empty, tries = Model(rest, []).score, list[Model]()
+        empty, tries = SumOfTerms(rest, []).score, list[SumOfTerms]()
         bar = empty + tuning.SLACK
         for direction, gain, n_bins in found:
             if gain > max(0.4 * found[0][1], self.width / 2 - 4) or not tries:
                 term = Term.along(direction).resolving(n_bins)
-                tries.append(Model(rest, [term], 2).refined(5, 3.0, bar))
+                tries.append(SumOfTerms(rest, [term], 2).refined(5, 3.0, bar))
                 bar = min(bar, tries[-1].score + tuning.SLACK)
         if not tries:
             return
@@ -97,10 +97,10 @@ class Growth:
         best = thinner if all(term.aligned for term in thinner.terms) else best
         if best.terms and thinner.score < empty + tuning.SLACK:
             yield self._distinct(
-                Model(points, [*model.terms, *best.terms]).refined(8, 2.0, model.score)
+                SumOfTerms(points, [*model.terms, *best.terms]).refined(8, 2.0, model.score)
             )
 
-    def _distinct(self, model: Model) -> Model:
+    def _distinct(self, model: SumOfTerms) -> SumOfTerms:
         """Merge single indices that have come to the same direction."""
         terms = model.terms
         for i, j in itertools.combinations(range(len(terms)), 2):
@@ -109,12 +109,12 @@ class Growth:
             cosine = abs(self.pursuit.cosines(terms[i].directions, terms[j].directions)[0, 0])
             if cosine > tuning.PARALLEL:
                 del terms[min(i, j, key=lambda k: terms[k].cutoffs[0] * bool(terms[k].power))]
-                merged = Model(model.points, terms, 2).refined(4, 2.0)
+                merged = SumOfTerms(model.points, terms, 2).refined(4, 2.0)
                 same = cosine > 1 - 1e-9
                 return merged if same or merged.score < model.score + tuning.NEAR else model
         return model
 
-    def _with_block(self, model: Model, eager: bool) -> Iterator[Model]:
+    def _with_block(self, model: SumOfTerms, eager: bool) -> Iterator[SumOfTerms]:
         """Join the pair whose products explain most, with any other terms in their plane.
 
         Unless eager, there must be such a term.
@@ -149,7 +149,7 @@ class Growth:
             return
         rest = [piece.term for piece in model.live if piece not in [singles[k] for k in joined]]
         block = self._block(singles[i].term, singles[j].term)
-        yield Model(points, [block, *rest], 3).refined(8, 2.0, model.score)
+        yield SumOfTerms(points, [block, *rest], 3).refined(8, 2.0, model.score)
 
     def _block(self, first: Term, second: Term) -> Term:
         pair = np.vstack([first.directions, second.directions])
@@ -160,14 +160,14 @@ class Growth:
         pair[1] -= pair[0] * (pair[1] @ covariance @ pair[0]) / (pair[0] @ covariance @ pair[0])
         return Term.along(pair / np.linalg.norm(pair, axis=1, keepdims=True))
 
-    def _pruned(self, model: Model) -> Model:
+    def _pruned(self, model: SumOfTerms) -> SumOfTerms:
         """Drop a term that later ones have made needless, trying those that do least."""
         while len(model.terms) > 1 and any(not term.aligned for term in model.terms):
             losses = [model.worth(one)[0] for one in itertools.compress(model.places, model.alive)]
             worst, terms = int(np.argmin(losses)), model.terms
             if losses[worst] > max(tuning.NEEDLESS[0], tuning.NEEDLESS[1] * sum(losses)):
                 break
-            trial = Model(model.points, terms[:worst] + terms[worst + 1 :]).refined(
+            trial = SumOfTerms(model.points, terms[:worst] + terms[worst + 1 :]).refined(
                 5, 2.0, model.score
             )
             if trial.score > model.score:
@@ -175,7 +175,9 @@ class Growth:
             model = trial
         return model
 
-    def grow(self, model: Model, n_rounds: int, room: float = inf, turns: bool = True) -> Model:
+    def grow(
+        self, model: SumOfTerms, n_rounds: int, room: float = inf, turns: bool = True
+    ) -> SumOfTerms:
         """Add terms and blocks while they pay, and the degrees of freedom are under `room`."""
         for _ in range(n_rounds):
             if (
@@ -208,7 +210,7 @@ class Growth:
                 taken |= term.directions.any(axis=0)
         return result
 
-    def additive(self, residuals: Floats, linear: bool = False) -> Model:
+    def additive(self, residuals: Floats, linear: bool = False) -> SumOfTerms:
         terms = [Term.on_axes([j], self.width, linear or self.binary[j]) for j in range(self.width)]
         if not linear:
             fineness = self.pursuit.fineness(tempered(self.base, residuals)[1], self.base.weights)
@@ -219,7 +221,7 @@ class Growth:
         self.pool.append(model.terms)
         return model
 
-    def run(self, known: Model | None) -> Model:
+    def run(self, known: SumOfTerms | None) -> SumOfTerms:
         """Return the best model, starting afresh or from that of a smaller sample."""
         if known is not None:
             residuals = self.base.y - known.predict(self.base)
@@ -245,12 +247,12 @@ class Growth:
             additive = self.grow(additive, tuning.MAX_GROWTH)
         return self.better(additive, ridge)
 
-    def better(self, first: Model, second: Model) -> Model:
+    def better(self, first: SumOfTerms, second: SumOfTerms) -> SumOfTerms:
         """Compare two models that have their own weights, by a bounded loss."""
         tight = min((first, second), key=lambda one: one.variance)
         bound = tuning.LOSS_BOUND * tight.variance
 
-        def risk(model: Model) -> float:
+        def risk(model: SumOfTerms) -> float:
             squares = np.log1p(np.minimum(self.base.weights * model.residuals**2 / bound, 1e3))
             return tuning.LOSS_BOUND * squares.sum() + CP_COST * (model.freedom + model.searched)
 
@@ -258,8 +260,8 @@ class Growth:
 
 
 def gather(
-    points: Points, allowed: Collection[str], best: Model | None = None
-) -> tuple[Model, list[list[Term]]]:
+    points: Points, allowed: Collection[str], best: SumOfTerms | None = None
+) -> tuple[SumOfTerms, list[list[Term]]]:
     """Return the best model that the search finds, and the terms of its rivals.
 
     The rows must be in random order. The search goes on from `best`, if that is given.
@@ -268,7 +270,7 @@ def gather(
     count = tuning.FIRST_ROWS if best is None else searched
     while True:
         count = searched if searched < 1.7 * count else count
-        growth = Growth(points.head(count), allowed)
+        growth = TermSearch(points.head(count), allowed)
         best = growth.run(best)
         pool += growth.pool
         if count == len(points.y):
@@ -278,9 +280,9 @@ def gather(
             # A column too weak for this sample may show on the next.
             singles = [Term.on_axes([j], growth.width) for j in range(growth.width)]
             terms = growth.completed(terms, singles)
-            best = Model(best.points, terms, 0)
+            best = SumOfTerms(best.points, terms, 0)
         if count == searched:
-            best = Model(tempered(points, points.y - best.predict(points))[0], terms, 3)
+            best = SumOfTerms(tempered(points, points.y - best.predict(points))[0], terms, 3)
             # Terms that keep nothing would slow every later pass over the rows.
-            return best if all(best.alive) else Model(best.points, best.terms), pool
+            return best if all(best.alive) else SumOfTerms(best.points, best.terms), pool
         count *= tuning.MORE_ROWS

@@ -71,7 +71,7 @@ def values_at(pieces: Sequence[Piece], coefficients: Floats, columns: Floats) ->
     return splines_at(pieces, columns).evaluate(coefficients)
 
 
-class Model:
+class SumOfTerms:
     """Some terms, tuned by their evidence. One that keeps nothing stays, but is not in `terms`."""
 
     def __init__(self, points: Points, terms: Sequence[Term], n_tunings: int = 1) -> None:
@@ -275,7 +275,7 @@ class Model:
         }
         return [term for term in result if any(term is one for one in finest.values())]
 
-    def refined(self, n_steps: int, tolerance: float, bar: float = inf) -> Model:
+    def refined(self, n_steps: int, tolerance: float, bar: float = inf) -> SumOfTerms:
         """Take Gauss-Newton steps in the directions while they gain and `bar` is in reach."""
         model = self
         for turn in range(n_steps):
@@ -289,9 +289,9 @@ class Model:
                 turn > 1 and model.score - 8 * gain > bar
             ):
                 break
-            trial = Model(model.points, model.moved(step))
+            trial = SumOfTerms(model.points, model.moved(step))
             if trial.score > model.score and gain > 4 * tolerance:
-                trial = Model(model.points, model.moved(0.3 * step))
+                trial = SumOfTerms(model.points, model.moved(0.3 * step))
             if trial.score > model.score:
                 break
             model, last = trial, model.score
@@ -307,7 +307,7 @@ class Model:
             for piece in self.live
         )
 
-    def thinned(self) -> Model:
+    def thinned(self) -> SumOfTerms:
         """Return the model without its idle loadings, if that is better."""
         if not any(term.free.any() for term in self.terms):
             return self
@@ -329,7 +329,7 @@ class Model:
         # With a few small loadings among many, zero is no likelier for them than their estimate.
         if np.count_nonzero(~kept) < 0.25 * len(kept):
             return self
-        trial = Model(self.points, self.moved(new - old, kept))
+        trial = SumOfTerms(self.points, self.moved(new - old, kept))
         return trial if trial.score < self.score + 2 * np.count_nonzero(~kept) else self
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from rhofast._data.validation import TINY, Floats
 from rhofast._engine.generalised import likeliest_dispersion
 from rhofast._smoothers.scattered.finalists import finalists
-from rhofast._smoothers.scattered.growth import Growth, gather
-from rhofast._smoothers.scattered.model import Model, Points
+from rhofast._smoothers.scattered.growth import TermSearch, gather
+from rhofast._smoothers.scattered.model import Points, SumOfTerms
 from rhofast._smoothers.scattered.terms import Term
 from rhofast.families._responses import Response, ResponseLaw
 
@@ -53,7 +53,7 @@ class Scoring(NamedTuple):
         least = float(max(1 - y.mean(), 0) * weights.mean()) * counted
         return cls(base, response, offset, level, limits, least)
 
-    def predictor(self, model: Model) -> Floats:
+    def predictor(self, model: SumOfTerms) -> Floats:
         return (model.points.y - model.residuals).clip(*self.limits)
 
     def points(self, eta: Floats) -> Points:
@@ -74,15 +74,15 @@ class Scoring(NamedTuple):
             least_dispersion=least,
         )
 
-    def towards(self, model: Model, eta: Floats) -> Floats:
+    def towards(self, model: SumOfTerms, eta: Floats) -> Floats:
         """Step towards a fit. A row that overshot would lose its weight, and so its say."""
         return self.predictor(model).clip(eta - _LONGEST_STEP, eta + _LONGEST_STEP)
 
-    def settled(self, model: Model, eta: Floats) -> tuple[Model, Floats]:
+    def settled(self, model: SumOfTerms, eta: Floats) -> tuple[SumOfTerms, Floats]:
         """Step on from the predictor that a model was fitted at, until the fit holds still."""
         for _ in range(_MOST_ROUNDS):
             eta = self.towards(model, eta)
-            model = Model(self.points(eta), model.terms).refined(2, 0.5)
+            model = SumOfTerms(self.points(eta), model.terms).refined(2, 0.5)
             moved = model.points.weights @ (self.predictor(model) - eta) ** 2
             if moved < max(_SETTLED, _SETTLED_SHARE * model.freedom) * model.variance:
                 break
@@ -97,16 +97,16 @@ class Scoring(NamedTuple):
             offset=self.offset[:count],
         )  # fmt: skip
         eta = np.full(count, self.level)
-        growth = Growth(sample.points(eta), ())
+        growth = TermSearch(sample.points(eta), ())
         terms = [Term.on_axes([j], growth.width, one) for j, one in enumerate(growth.binary)]
         for _ in range(_FIRST_ROUNDS):
-            model = Model(sample.points(eta), terms, 1)
+            model = SumOfTerms(sample.points(eta), terms, 1)
             eta = self.towards(model, eta)
         if count == len(self.offset):
             return eta
         return model.predict(self.base).clip(eta.min(), eta.max())
 
-    def search(self, allowed: Collection[str]) -> list[Model]:
+    def search(self, allowed: Collection[str]) -> list[SumOfTerms]:
         """Return the finalists, on the working response of the best."""
         eta = self.start()
         best, pool = gather(self.points(eta), allowed)
@@ -118,7 +118,7 @@ class Scoring(NamedTuple):
             models = finalists(best.points, best, [one.terms for one in models[1:]], allowed)
         return models
 
-    def law(self, model: Model, unit: float) -> tuple[ResponseLaw, float]:
+    def law(self, model: SumOfTerms, unit: float) -> tuple[ResponseLaw, float]:
         """Return the law at a fit's means, and the root of Pearson's dispersion, for y * unit."""
         response, eta = self.response, self.predictor(model) + self.offset
         mean, stretch = response.mean(eta), unit ** (2 - response.variance_power)

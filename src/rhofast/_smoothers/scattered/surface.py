@@ -8,14 +8,14 @@ import numpy as np
 from rhofast._data.validation import Floats
 from rhofast._engine.inference import covariance_root
 from rhofast._smoothers.scattered.forest import Forest
-from rhofast._smoothers.scattered.model import Model, loading_slopes, splines_at, values_at
+from rhofast._smoothers.scattered.model import SumOfTerms, loading_slopes, splines_at, values_at
 from rhofast._smoothers.scattered.terms import Piece
 from rhofast._threads import ordered_map, spans
 
 _BLOCK = 8192
 
 
-class Surface(NamedTuple):
+class FittedSurface(NamedTuple):
     """In standardised units. The variance at a point is |basis root + slopes turn_root|²."""
 
     pieces: list[Piece]
@@ -28,7 +28,7 @@ class Surface(NamedTuple):
     forests: tuple[Forest, ...] = ()
 
     @classmethod
-    def of(cls, model: Model) -> Surface:
+    def of(cls, model: SumOfTerms) -> FittedSurface:
         response, turn_root = np.zeros((len(model.gram), 0)), np.zeros((0, 0))
         if any(term.free.any() for term in model.terms):
             _, hessian, modal = model.curvature

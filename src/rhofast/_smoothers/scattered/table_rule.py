@@ -9,7 +9,7 @@ import numpy as np
 from rhofast._data.validation import Floats, Indices
 from rhofast._dispatch import core
 from rhofast._smoothers.rule import Rule, minimise
-from rhofast._smoothers.scattered.model import Model
+from rhofast._smoothers.scattered.model import SumOfTerms
 from rhofast._threads import spans
 
 _LADDER = (0.5, 1.0, 2.5, 10.0)  # bandwidths on offer: the waves' variances over the likeliest
@@ -20,10 +20,10 @@ def _norm(values: Floats, p: float) -> float:
     return core.norm(values.astype(np.float32), np.ones(len(values), np.float32), len(values), p)
 
 
-class Smoothers:
+class TableSmoothers:
     """Each is a matrix from the data's coordinates to the fit's, in a basis orthonormal for all."""
 
-    def __init__(self, models: Sequence[Model], rule: Rule) -> None:
+    def __init__(self, models: Sequence[SumOfTerms], rule: Rule) -> None:
         self.rule, points = rule, models[0].points
         self.count = points.n_sound
 
@@ -43,7 +43,7 @@ class Smoothers:
         roots, vectors = np.sqrt(sizes[seen]), vectors[:, seen]
         self.data = products @ vectors / roots / sqrt(min(model.variance for model in models))
         self.probes = values(slice(_PROBES)) @ (vectors / roots) if rule.p != 2 else None
-        self.members: list[tuple[Model, float]] = []
+        self.members: list[tuple[SumOfTerms, float]] = []
         self.matrices: list[Floats] = []
         start = 0
         for model in models:
@@ -93,10 +93,10 @@ class Smoothers:
         return None
 
 
-def choose(models: Sequence[Model], p: float) -> Model:
+def choose(models: Sequence[SumOfTerms], p: float) -> SumOfTerms:
     """Return the model that the rule prefers, solved at the bandwidths that it prefers."""
     rule = Rule(p)
-    family = Smoothers(models, rule)
+    family = TableSmoothers(models, rule)
     model, factor = family.members[minimise(rule, family)[0]]
     model.solve(factor)
     return model

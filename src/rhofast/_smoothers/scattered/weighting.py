@@ -11,9 +11,9 @@ from rhofast._data.validation import Flags, Floats
 from rhofast._engine.gaps import Gap
 from rhofast._engine.tuning import LINEAR_CROWDING
 from rhofast._smoothers.scattered import tuning
-from rhofast._smoothers.scattered.model import Model, Points
+from rhofast._smoothers.scattered.model import Points, SumOfTerms
 from rhofast._smoothers.scattered.pursuit import Pursuit
-from rhofast._smoothers.scattered.surface import Surface
+from rhofast._smoothers.scattered.surface import FittedSurface
 from rhofast._smoothers.scattered.terms import Term
 from rhofast.families._reference import GAUSSIAN_MAD
 
@@ -29,7 +29,7 @@ class Weighting(NamedTuple):
         return bool(self.flags.mean() > tuning.CROWD)
 
 
-def _scales(model: Model, z: Floats) -> Floats | None:
+def _scales(model: SumOfTerms, z: Floats) -> Floats | None:
     """Smooth the residuals' sizes on the model's own indices, if they depend on them."""
     terms = [
         Term.along(term.directions)._replace(free=term.free & False, power=0.15)
@@ -46,15 +46,15 @@ def _scales(model: Model, z: Floats) -> Floats | None:
             y=working - working.mean(), weights=inside, n_sound=inside.sum(), least_variance=0.3
         )
         sample = points.head(points.n_searched)
-        fit = Model(sample, terms, 2)
-        if not turn and fit.score > Model(sample, []).score - tuning.VARYING:
+        fit = SumOfTerms(sample, terms, 2)
+        if not turn and fit.score > SumOfTerms(sample, []).score - tuning.VARYING:
             return None
         logs, terms = working.mean() + fit.predict(points), fit.terms
         scales = np.exp(np.maximum(logs, np.quantile(logs, 0.6) + np.log(tuning.LEAST_SCALE)))
     return scales / np.median(scales) if terms else None
 
 
-def feature_size(base: Points, model: Model, weighting: Weighting) -> float:
+def feature_size(base: Points, model: SumOfTerms, weighting: Weighting) -> float:
     """Return the size of the flagged residuals if they fill a stretch of some index, else 0.
 
     Such rows are a tall step or peak. Past a few hundred deviations they are taken for a fault,
@@ -75,9 +75,9 @@ def feature_size(base: Points, model: Model, weighting: Weighting) -> float:
     return float(np.median(np.abs(residuals[flags]))) * (explained > 0.5)
 
 
-def reweigh(base: Points, model: Model) -> Weighting:
+def reweigh(base: Points, model: SumOfTerms) -> Weighting:
     # Each row is judged by the fit without it, and by that fit's own doubt there.
-    variances = Surface.of(model).variances(base.columns, base.workers)
+    variances = FittedSurface.of(model).variances(base.columns, base.workers)
     free = 1 - np.minimum(model.points.weights * variances, 0.995)
     # That doubt excuses less in a table that has outliers anyway.
     size, share = tuning.SPOILED
