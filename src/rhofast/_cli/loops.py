@@ -30,7 +30,7 @@ def _against(expected: Any) -> Any:
 def _newton_pass(rng: np.random.Generator, workers: int, n: int, p: int) -> Job:
     """One pass for a likelihood's value, gradient and Hessian, which here is least squares."""
     check_size(2 * n * p)
-    rows, kernel = core.Rows(p, n, 0), GAUSSIAN._kernel(n)
+    rows, kernel = core.Rows(p, n, 0), GAUSSIAN.kernel(n)
     rows.data[:], rows.response[:] = rng.normal(size=(p, n)), rng.normal(size=n)
     rows.workers = workers
 

@@ -40,7 +40,7 @@ _SPARE = 2  # exact rows beyond one for each coefficient, which the scale needs
 
 def centre_of(law: ErrorLaw, target: Target | str) -> float:
     """Return the mean or the median of a law's standard form."""
-    return law._location_and_width()[0] if target == "mean" else float(law.ppf(0.5))
+    return law.location_and_width()[0] if target == "mean" else float(law.ppf(0.5))
 
 
 def even_shares(count: int) -> Floats:

@@ -60,7 +60,7 @@ class Rung(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def rung(law: ErrorLaw, n_rows: int) -> Rung:
-    kernel = law._kernel(n_rows)
+    kernel = law.kernel(n_rows)
     kind, shape = kernel[0], abs(kernel[1])
     penalty, sharpness = tuning.HEAVY_PENALTY * (law != GAUSSIAN), 0.0
     if kind == core.LOG_GAMMA:
@@ -71,7 +71,7 @@ def rung(law: ErrorLaw, n_rows: int) -> Rung:
         sharpness = shape
     elif kind == core.POWER and shape < 1:
         penalty = tuning.PEAK_PENALTY
-    return Rung(law, kernel, *law._location_and_width(), penalty, sharpness)
+    return Rung(law, kernel, *law.location_and_width(), penalty, sharpness)
 
 
 @lru_cache(maxsize=1024)

@@ -65,7 +65,7 @@ class GivenLaw(ErrorLaw):
     def ppf(self, probability: ArrayLike) -> Floats:
         return np.asarray(np.interp(np.asarray(probability, float), self._below, self._edges))
 
-    def _location_and_width(self) -> tuple[float, float]:
+    def location_and_width(self) -> tuple[float, float]:
         return self.median, self.width
 
     def blur(self, level: int) -> float:

@@ -48,12 +48,12 @@ class ErrorLaw(ABC):
     def ppf(self, probability: ArrayLike) -> Floats:
         """Return the quantiles of the standard form."""
 
-    def _kernel(self, n_samples: int) -> Kernel:
+    def kernel(self, n_samples: int) -> Kernel:
         """Describe to the core the smooth density that stands for this law."""
         raise ValueError(f"errors is {self}, which this fit cannot use; name a built-in law.")
 
     @abstractmethod
-    def _location_and_width(self) -> tuple[float, float]:
+    def location_and_width(self) -> tuple[float, float]:
         """Return a rough centre and width, which carry a fit from one law to the next."""
 
     def __str__(self) -> str:
@@ -98,7 +98,7 @@ class PowerExponential(ErrorLaw):
             return signed
         return np.sign(signed) * np.exp(self.beta * _log_gamma_ppf(self.beta, np.abs(signed)))
 
-    def _kernel(self, n_samples: int) -> Kernel:
+    def kernel(self, n_samples: int) -> Kernel:
         # An edge sharper than the gaps between the observations cannot be seen.
         beta = max(self.beta, min(1 / 8, 3 / n_samples))
         smoothing = 0.0
@@ -108,7 +108,7 @@ class PowerExponential(ErrorLaw):
             smoothing = float(self.ppf(0.5 + share / 2))
         return power_kernel(1 / beta, smoothing)
 
-    def _location_and_width(self) -> tuple[float, float]:
+    def location_and_width(self) -> tuple[float, float]:
         if self.beta > 0.5:
             return 0.0, 1.55 * float(self.ppf(0.75))
         return 0.0, sqrt(exp(lgamma(1 + 3 * self.beta) - lgamma(1 + self.beta)) / 3)
@@ -134,11 +134,11 @@ class Student(ErrorLaw):
     def ppf(self, probability: ArrayLike) -> Floats:
         return special().stdtrit(self.df, probability)
 
-    def _kernel(self, n_samples: int) -> Kernel:
+    def kernel(self, n_samples: int) -> Kernel:
         log_mass = 0.5 * log(self.df * pi) + lgamma(self.df / 2) - lgamma(self.df / 2 + 0.5)
         return core.STUDENT, self.df, 0.0, log_mass
 
-    def _location_and_width(self) -> tuple[float, float]:
+    def location_and_width(self) -> tuple[float, float]:
         return 0.0, 1 + 0.65 / self.df
 
 
@@ -170,12 +170,12 @@ class LogGamma(ErrorLaw):
         logs = _log_gamma_ppf(shape, 1 - below if self.skew > 0 else below)
         return (log(shape) - logs) / self.skew
 
-    def _kernel(self, n_samples: int) -> Kernel:
+    def kernel(self, n_samples: int) -> Kernel:
         shape = 1 / abs(self.skew)
         log_mass = shape + (1 - shape) * log(shape) + lgamma(shape)
         return core.LOG_GAMMA, self.skew, 0.0, log_mass
 
-    def _location_and_width(self) -> tuple[float, float]:
+    def location_and_width(self) -> tuple[float, float]:
         shape = 1 / abs(self.skew)
         mean = (log(shape) - float(special().digamma(shape))) / self.skew
         return mean, shape * sqrt(special().polygamma(1, shape))
