@@ -1,13 +1,11 @@
 """Squared coefficient error of `regress` over the best of four peers, and its efficiency."""
 
-import argparse
 import itertools
-from concurrent.futures import ProcessPoolExecutor
 
+import command
 import numpy as np
 import peers
-import problems
-from threadpoolctl import threadpool_limits
+from problems import regressions
 
 import rhofast
 
@@ -21,51 +19,43 @@ def ours(X, y):
 def mean_errors(task):
     """Return the mean squared error of rhofast, of MM and of some other methods, in one cell."""
     n, p, law, contamination, seed, runs, others = task
-    key = [n, list(problems.LAWS).index(law), problems.CONTAMINATIONS.index(contamination)]
+    key = [n, list(regressions.LAWS).index(law), regressions.CONTAMINATIONS.index(contamination)]
     draws = [
-        problems.regression(np.random.default_rng([seed + run, *key]), n, p, law, contamination)
+        regressions.regression(np.random.default_rng([seed + run, *key]), n, p, law, contamination)
         for run in range(runs)
     ]
     tables, truths = [draw[:2] for draw in draws], np.array([draw[2] for draw in draws])
-    with threadpool_limits(1):
-        fits = [[method(*table) for table in tables] for method in (ours, *others)]
+    fits = [[method(*table) for table in tables] for method in (ours, *others)]
     fits.insert(1, peers.lmrob(tables)[0])
     first = int(law == "exponential")  # the peers' intercepts mean other things there
     errors = ((np.array(fits) - truths)[..., first:] ** 2).sum(axis=2)
     return np.nanmean(errors, axis=1)
 
 
-def cells(pool, seed):
+def cells(options):
+    seed = options.seed
     others = (peers.least_squares, peers.statsmodels_huber, peers.least_absolute)
     for n in (50, 200, 1000):
-        grid = itertools.product(problems.LAWS, problems.CONTAMINATIONS)
+        grid = itertools.product(regressions.LAWS, regressions.CONTAMINATIONS)
         tasks = [(n, 5, law, kind, seed, RUNS[n], others) for law, kind in grid]
-        errors = np.array(list(pool.map(mean_errors, tasks)))
-        ratios = (errors[:, 0] / errors[:, 1:].min(axis=1)).reshape(len(problems.LAWS), -1)
+        errors = np.array(list(command.spread(mean_errors, tasks)))
+        ratios = (errors[:, 0] / errors[:, 1:].min(axis=1)).reshape(len(regressions.LAWS), -1)
         print(f"n={n}: geometric mean {np.exp(np.log(ratios).mean()):.2f}", end=", ")
-        print(f"worst {ratios.max():.2f}\n| errors | {' | '.join(problems.CONTAMINATIONS)} |")
-        for law, row in zip(problems.LAWS, ratios, strict=True):
+        print(f"worst {ratios.max():.2f}\n| errors | {' | '.join(regressions.CONTAMINATIONS)} |")
+        for law, row in zip(regressions.LAWS, ratios, strict=True):
             print(f"| {law} | {' | '.join(f'{ratio:.2f}' for ratio in row)} |", flush=True)
 
 
-def efficiency(pool, seed):
+def efficiency(options):
+    seed = options.seed
     sizes = [(50, 5, 2000), (200, 5, 2000), (1000, 5, 600), (100, 20, 500)]
     tasks = [(n, p, "gaussian", "none", seed, runs, (peers.least_squares,)) for n, p, runs in sizes]
-    for (n, p, _), (own, mm, best) in zip(sizes, pool.map(mean_errors, tasks), strict=True):
+    for (n, p, _), (own, mm, best) in zip(sizes, command.spread(mean_errors, tasks), strict=True):
         print(f"Gaussian efficiency, n={n}, p={p}: {best / own:.3f} (MM {best / mm:.3f})")
     tasks = [(n, 5, "uniform", "none", seed, 3 * RUNS[n], ()) for n in (1000, 10_000)]
-    for task, (own, mm) in zip(tasks, pool.map(mean_errors, tasks), strict=True):
+    for task, (own, mm) in zip(tasks, command.spread(mean_errors, tasks), strict=True):
         print(f"Uniform errors, n={task[0]}: squared error {mm / own:.0f}x below MM")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=1_000_000)
-    seed = parser.parse_args().seed
-    with ProcessPoolExecutor() as pool:
-        efficiency(pool, seed)
-        cells(pool, seed)
-
-
 if __name__ == "__main__":
-    main()
+    command.run(__doc__, (efficiency, cells))

@@ -1,48 +1,13 @@
 """`density` against KDEpy's ISJ, SciPy's gaussian_kde and the best fixed bandwidth."""
 
-import argparse
-import time
-
+import command
 import numpy as np
 from KDEpy import FFTKDE
+from problems.densities import MIXTURES, OTHERS, laws
 from scipy import ndimage, stats
+from timing import race
 
 import rhofast
-
-
-def mixture(weights, means, deviations):
-    parts = [stats.Normal(mu=m, sigma=s) for m, s in zip(means, deviations, strict=True)]
-    return stats.Mixture(parts, weights=np.divide(weights, np.sum(weights)))
-
-
-K = np.arange(8.0)
-MIXTURES = {  # from Marron and Wand (1992)
-    "gaussian": ([1], [0], [1]),
-    "skewed": ([1, 1, 3], [0, 1 / 2, 13 / 12], [1, 2 / 3, 5 / 9]),
-    "strongly skewed": (np.ones(8), 3 * ((2 / 3) ** K - 1), (2 / 3) ** K),
-    "kurtotic": ([2, 1], [0, 0], [1, 0.1]),
-    "outlier": ([1, 9], [0, 0], [1, 0.1]),
-    "bimodal": ([1, 1], [-1, 1], [2 / 3, 2 / 3]),
-    "separated": ([1, 1], [-1.5, 1.5], [0.5, 0.5]),
-    "skewed bimodal": ([3, 1], [0, 1.5], [1, 1 / 3]),
-    "trimodal": ([9, 9, 2], [-1.2, 1.2, 0], [0.6, 0.6, 0.25]),
-    "claw": ([5, 1, 1, 1, 1, 1], [0, -1, -0.5, 0, 0.5, 1], [1] + [0.1] * 5),
-    "smooth comb": (2 ** (5 - K[:6]), (65 - 96 / 2 ** K[:6]) / 21, 32 / 63 / 2 ** K[:6]),
-}
-OTHERS = {
-    "exponential": stats.expon(), "lognormal": stats.lognorm(1), "gamma(0.5)": stats.gamma(0.5),
-    "gamma(2)": stats.gamma(2), "uniform": stats.uniform(), "beta(2, 5)": stats.beta(2, 5),
-    "pareto(2)": stats.pareto(2), "t(3)": stats.t(3), "cauchy": stats.cauchy(),
-}  # fmt: skip
-
-
-def laws():
-    """Yield each law's name, a sampler, its density and its quantile function."""
-    for name, parts in MIXTURES.items():
-        law = mixture(*parts)
-        yield name, lambda n, rng, law=law: law.sample(n, rng=rng), law.pdf, law.icdf
-    for name, law in OTHERS.items():
-        yield name, law.rvs, law.pdf, law.ppf
 
 
 def hellinger(heights, truth):
@@ -66,13 +31,13 @@ def fixed(x, points, truth):
     return min(hellinger(np.interp(points, middles, one.clip(0), 0, 0), truth) for one in curves)
 
 
-def accuracy(seed, repeats):
-    rng, ratios = np.random.default_rng(seed), {}
+def accuracy(options):
+    rng, ratios = np.random.default_rng(options.seed), {}
     print(f"{'law':16} Hellinger  over ISJ  over best fixed")
     for name, draw, pdf, ppf in laws():
         points = ppf((np.arange(8000) + 0.5) / 8000)
         truth, rows = pdf(points), []
-        for _ in range(repeats):
+        for _ in range(options.repeats):
             x = draw(1000, rng) if name in MIXTURES else draw(size=1000, random_state=rng)
             isj = np.interp(points, *FFTKDE(bw="ISJ").fit(x).evaluate(2**14), 0, 0)
             ours = rhofast.density(x).pdf(points)
@@ -84,8 +49,8 @@ def accuracy(seed, repeats):
         print(title, stats.gmean([ratios[name] for name in names]).round(2))
 
 
-def plane(seed, repeats):
-    rng, normal = np.random.default_rng(seed), stats.multivariate_normal
+def plane(options):
+    rng, normal = np.random.default_rng(options.seed), stats.multivariate_normal
     round_, thin = normal([0, 0]), normal([0, 0], [[1, 0.95], [0.95, 1]])
     across, tight = normal([0, 0], [[1, -0.95], [-0.95, 1]]), normal([3, 3], 0.05)
     heavy = stats.multivariate_t([0, 0], [[1, 0.7], [0.7, 1]], df=2)
@@ -95,7 +60,7 @@ def plane(seed, repeats):
     }  # fmt: skip
     for name, parts in cases.items():
         rows = []
-        for _ in range(repeats):
+        for _ in range(options.repeats):
             x, points = (
                 np.vstack([part.rvs(n // len(parts), random_state=rng) for part in parts])
                 for n in (1000, 10_000)
@@ -109,27 +74,17 @@ def plane(seed, repeats):
         print(f"{name:12} {ours:.4f}, {ours / theirs:.2f} of gaussian_kde's")
 
 
-def speed(seed, repeats):
-    rng, points = np.random.default_rng(seed), np.linspace(-4, 4, 1000)
+def speed(options):
+    rng, points = np.random.default_rng(options.seed), np.linspace(-4, 4, 1000)
     for n in 10 ** np.arange(3, 8):
         x = rng.normal(size=n)
         calls = {
             "density": lambda x=x: rhofast.density(x).pdf(points),
             "ISJ": lambda x=x: FFTKDE(bw="ISJ").fit(x).evaluate(1000),
         } | ({"gaussian_kde": lambda x=x: stats.gaussian_kde(x)(points)} if n <= 10**4 else {})
-        times = dict.fromkeys(calls, np.inf)
-        for name in list(calls) * repeats:
-            start = time.process_time()
-            calls[name]()
-            times[name] = min(times[name], time.process_time() - start)
+        times, _ = race(calls, 0, options.repeats)
         print(n, *(f"{name} {1000 * seconds:.2f} ms" for name, seconds in times.items()), sep="  ")
 
 
 if __name__ == "__main__":
-    jobs = {"accuracy": accuracy, "plane": plane, "speed": speed}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("job", choices=jobs)
-    parser.add_argument("--seed", type=int, default=1_000_000)
-    parser.add_argument("--repeats", type=int, default=10)
-    arguments = parser.parse_args()
-    jobs[arguments.job](arguments.seed, arguments.repeats)
+    command.run(__doc__, (accuracy, plane, speed), repeats={"type": int, "default": 10})

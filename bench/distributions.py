@@ -1,12 +1,10 @@
 """`fit` and `histogram` beside SciPy and NumPy: loss, time, coverage and rates."""
 
-from concurrent.futures import ProcessPoolExecutor
-
 import command
-import laws
 import numpy as np
+from problems import laws
 from scipy import stats
-from speed import race
+from timing import race
 
 import rhofast
 
@@ -38,10 +36,9 @@ def mean_losses(task):
 
 def loss(options):
     print(f"Mean n h^2 at n=500, rhofast/SciPy\n| law | {' | '.join(laws.SPOILS)} |")
-    with ProcessPoolExecutor() as pool:
-        table = np.array(
-            list(pool.map(mean_losses, [(one, options.seed) for one in laws.SETTINGS]))
-        )
+    table = np.array(
+        list(command.spread(mean_losses, [(one, options.seed) for one in laws.SETTINGS]))
+    )
     for (name, parameters, _), row in zip(laws.SETTINGS, table, strict=True):
         print(f"| {name}{parameters} | {' | '.join(f'{a:.2f}/{b:.3g}' for a, b in row.T)} |")
     ratios = table[:, 0] / table[:, 1]
@@ -93,10 +90,9 @@ def covered(task):
 
 
 def coverage(options):
-    with ProcessPoolExecutor() as pool:
-        rows = pool.map(covered, [(one, options.seed) for one in laws.SETTINGS])
-        for (name, parameters, _), row in zip(laws.SETTINGS, rows, strict=True):
-            print(f"| {name}{parameters} | {', '.join(f'{one:.1f}' for one in row)} |", flush=True)
+    rows = command.spread(covered, [(one, options.seed) for one in laws.SETTINGS])
+    for (name, parameters, _), row in zip(laws.SETTINGS, rows, strict=True):
+        print(f"| {name}{parameters} | {', '.join(f'{one:.1f}' for one in row)} |", flush=True)
 
 
 def spike(x, loc):

@@ -9,9 +9,9 @@ import command
 import numpy as np
 import pandas as pd
 import peers
-import problems
+from problems import regressions
 from scipy import optimize, stats
-from speed import peak_bytes, race
+from timing import peak_bytes, race
 
 import rhofast
 
@@ -47,7 +47,7 @@ def regress(options):
     shapes = [(15, 1), (40, 2), (300, 4), (1500, 15), (2000, 50), (20_000, 50), (4000, 200)]
     for n, p in options.shape or [*shapes, (30_000, 200), (200_000, 10)]:
         rng = np.random.default_rng(options.seed)
-        X, truth = problems.correlated(rng, n, p), rng.normal(size=p + 1)
+        X, truth = regressions.correlated(rng, n, p), rng.normal(size=p + 1)
         y = truth[0] + X @ truth[1:] + rng.standard_t(5, n) + 50 * (rng.random(n) < 0.05)
         jobs = {
             "ours": params_of(rhofast.regress, X, y),
@@ -61,7 +61,7 @@ def glm(options):
     shapes = [(500, 5), (700, 40), (5000, 20), (30_000, 8), (30_000, 60), (1_000_000, 12)]
     for n, p in options.shape or shapes:
         for family in options.family:
-            X, y, truth = problems.generalised(np.random.default_rng(options.seed), n, p, family)
+            X, y, truth = regressions.generalised(np.random.default_rng(options.seed), n, p, family)
             jobs = {"ours": params_of(rhofast.glm, X, y, family=family)}
             for solver in ("lbfgs", "newton-cholesky") if family != "tweedie" else ():
                 jobs[solver] = partial(peers.sklearn_glm, X, y, family, solver)
@@ -104,7 +104,7 @@ def multi_index(options):
     for n, p in options.shape or [(20_000, 8), (150_000, 15), (1_000_000, 8)]:
         for name, truth in truths.items():
             rng = np.random.default_rng(options.seed)
-            X, new = problems.correlated(rng, n, p), problems.correlated(rng, 2000, p)
+            X, new = regressions.correlated(rng, n, p), regressions.correlated(rng, 2000, p)
             y = rng.normal(truth(X), 0.5)
             jobs = {
                 "ours": partial(rhofast.multi_index, X, y),
@@ -120,7 +120,7 @@ def select_features(options):
     header("select_features", "Wrong columns")
     for n, p in options.shape or [(200, 1000), (5000, 500), (800, 120)]:
         rng = np.random.default_rng(options.seed)
-        X, true = problems.correlated(rng, n, p), rng.choice(p, 6, replace=False)
+        X, true = regressions.correlated(rng, n, p), rng.choice(p, 6, replace=False)
         y = rng.normal(X[:, true] @ rng.choice([-1.0, 1.0], 6))
         slopes, seconds = peers.in_other_python("abess", X, y)
         report(
@@ -158,8 +158,8 @@ def histogram(options):
 
 def workers(options):
     rng = np.random.default_rng(options.seed)
-    X, y, _ = problems.generalised(rng, 1_000_000, 20, "gamma")
-    wide, grid = problems.correlated(rng, 40_000, 150), np.linspace(0, 9, 700)
+    X, y, _ = regressions.generalised(rng, 1_000_000, 20, "gamma")
+    wide, grid = regressions.correlated(rng, 40_000, 150), np.linspace(0, 9, 700)
     calls = {
         "regress, 1,000,000 × 20": partial(rhofast.regress, X, np.log(y)),
         "regress, 40,000 × 150": partial(rhofast.regress, wide, rng.normal(wide[:, 0])),
@@ -177,7 +177,7 @@ def factor(options):
     print("\n| 1,000 levels | ms | Over the time without them | Bytes a row |")
     for n in (100_000, 1_000_000):
         rng = np.random.default_rng(options.seed)
-        X, levels = problems.correlated(rng, n, 5), rng.integers(1000, size=n)
+        X, levels = regressions.correlated(rng, n, 5), rng.integers(1000, size=n)
         eta = 0.3 * (X[:, 0] + rng.normal(size=1000)[levels])
         plain = pd.DataFrame(X).add_prefix("x")
         frames = {"with": plain.assign(g=pd.Categorical(levels)), "without": plain}
@@ -198,7 +198,7 @@ def chunks(options):
     import dask.array as da
 
     n, rng = 4_000_000, np.random.default_rng(options.seed)
-    X, y, _ = problems.generalised(rng, n, 10, "gamma")
+    X, y, _ = regressions.generalised(rng, n, 10, "gamma")
     y[rng.random(n) < 0.02] *= 1000
     print("\n| 4,000,000 rows in 16 chunks | s | In memory | Largest gap, in standard errors |")
     for name, call, arrays in (

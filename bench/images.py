@@ -4,36 +4,21 @@
 variation and non-local means are also tuned with the truth.
 """
 
-import argparse
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import bm3d
+import command
 import numpy as np
+from problems.signals import pictures
 from scipy import optimize
-from skimage import color, data, restoration
+from skimage import restoration
+from timing import timed
 
 import rhofast
 
-PICTURES = {
-    "calibration": ("camera", "coins", "brick", "chelsea"),
-    "report": ("astronaut", "coffee", "moon", "text", "gravel", "rocket"),
-}
-NOISES = (10, 25, 50)  # in grey levels out of 255
 PEERS = ("total variation", "non-local means", "BM3D")
-
-
-def problems(part: str) -> Iterator[tuple[str, int, np.ndarray, np.ndarray]]:
-    """Yield the middle 256 x 256 cells of each picture, clean and noisy, in units of the noise."""
-    for name in PICTURES[part]:
-        picture = getattr(data, name)()
-        picture = 255 * color.rgb2gray(picture) if picture.ndim == 3 else picture
-        top, left = np.maximum(np.array(picture.shape) - 256, 0) // 2
-        for noise in NOISES:
-            truth = picture[top : top + 256, left : left + 256] / noise
-            yield name, noise, truth, np.random.default_rng([noise, *name.encode()]).normal(truth)
 
 
 def rmse(estimate: np.ndarray, truth: np.ndarray) -> float:
@@ -68,7 +53,7 @@ def accuracy(part: str, cache: Path) -> None:
     cache.mkdir(exist_ok=True)
     print(f"{'RMSE, then ours over':26}" + "".join(f"{peer:>17}" for peer in PEERS))
     ratios = []
-    for name, noise, truth, y in problems(part):
+    for name, noise, truth, y in pictures(part):
         stored = cache / f"{name}-{noise}.txt"
         if not stored.exists():
             np.savetxt(stored, peer_errors(truth, y))
@@ -82,34 +67,32 @@ def _row(ratios: np.ndarray) -> str:
     return "".join(f"{ratio:17.3f}" for ratio in ratios)
 
 
-def _seconds(method: Callable[[np.ndarray], object], y: np.ndarray, repeats: int) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        method(y)
-        times.append(time.process_time() - start)
-    return min(times)
+def calibration(options) -> None:
+    accuracy("calibration", options.cache)
 
 
-def speed(largest: int) -> None:
-    truth, y = next(problem[2:] for problem in problems("report") if problem[1] == 25)
-    ours = _seconds(rhofast.smooth, y, 5)
+def report(options) -> None:
+    accuracy("report", options.cache)
+
+
+def speed(options) -> None:
+    truth, y = next(problem[2:] for problem in pictures("report") if problem[1] == 25)
+    ours = timed(partial(rhofast.smooth, y), 5)[0]
     print(f"smooth at 256²: {1000 * ours:.0f} ms")
     default_means = partial(restoration.denoise_nl_means, h=0.6, sigma=1.0)
     for name, method in (("non-local means", default_means), ("BM3D", block_matching)):
-        print(f"{name} takes {_seconds(method, y, 2) / ours:.1f} times as long")
-    for side in (side for side in (512, 1024, 2048, 4096) if side <= largest):
+        print(f"{name} takes {timed(partial(method, y), 2)[0] / ours:.1f} times as long")
+    for side in (side for side in (512, 1024, 2048, 4096) if side <= options.largest):
         y = np.random.default_rng(0).normal(np.pad(truth, (0, side - 256), "symmetric"))
-        print(f"smooth at {side}²: {1e9 * _seconds(rhofast.smooth, y, 1) / y.size:.0f} ns a cell")
+        print(
+            f"smooth at {side}²: {1e9 * timed(partial(rhofast.smooth, y), 1)[0] / y.size:.0f} ns a cell"
+        )
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("job", choices=[*PICTURES, "speed"])
-    parser.add_argument("--cache", type=Path, default=Path("peer_errors"), help="of peers' errors")
-    parser.add_argument("--largest", type=int, default=4096, help="side that is timed")
-    options = parser.parse_args()
-    if options.job == "speed":
-        speed(options.largest)
-    else:
-        accuracy(options.job, options.cache)
+    command.run(
+        __doc__,
+        (report, calibration, speed),
+        cache={"type": Path, "default": "peer_errors", "help": "the folder of peers' errors"},
+        largest={"type": int, "default": 4096, "help": "the longest side that is timed"},
+    )

@@ -2,21 +2,10 @@
 
 import command
 import numpy as np
-import pandas as pd
+from problems.groups import clustered
 from scipy import special, stats
 
 import rhofast
-
-
-def clustered(rng, n_groups):
-    """Return unequal groups, with a treatment and a factor by group, and a column by row."""
-    groups = np.repeat(np.arange(n_groups), rng.integers(3, 20, n_groups))
-    frame = pd.DataFrame({
-        "treated": rng.permutation(np.arange(n_groups) % 2)[groups],
-        "region": rng.permutation(np.resize(list("abc"), n_groups))[groups],
-        "x": rng.normal(size=len(groups)) + rng.normal(size=n_groups)[groups],
-    })  # fmt: skip
-    return frame, groups, rng.normal(size=n_groups)[groups]
 
 
 def _linear(target):

@@ -4,27 +4,11 @@ import itertools
 
 import command
 import numpy as np
-import problems
-from speed import race
+from problems import regressions
+from problems.regressions import sparse_problem
+from timing import race
 
 import rhofast
-
-
-def sparse_problem(rng, spoil, correlation=0.0, size=5):
-    X = rng.normal(size=(200, 1000))
-    for j in range(1, 1000 * bool(correlation)):
-        X[:, j] = correlation * X[:, j - 1] + np.sqrt(1 - correlation**2) * X[:, j]
-    support = np.sort(rng.choice(1000, size, replace=False))
-    y = X[:, support] @ rng.choice([-1.5, 1.5], size) + rng.normal(size=200)
-    if spoil == "gross":
-        y[:20] += rng.choice([-1, 1], 20) * rng.uniform(20, 100, 20)
-    elif spoil == "near":
-        y[:20] += 8
-    elif spoil == "leverage":
-        X[:20], y[:20] = X[:20] + 5, y[:20] + 6
-    elif spoil == "few columns":
-        X[np.ix_(range(20), support)] = rng.normal(8, 1, (20, size))
-    return X, y, support
 
 
 def features(options):
@@ -59,7 +43,7 @@ def degrees(options):
             x, degree = rng.uniform(-1, 1, 250), 2 + run % 3
             basis = np.polynomial.legendre.legvander(x, 8)
             truth = basis[:, : degree + 1] @ rng.choice([-2, 2], degree + 1)
-            y = truth + problems.LAWS[law](rng, 250)
+            y = truth + regressions.LAWS[law](rng, 250)
             y[:20] = truth[:20] + (rng.uniform(20, 100, 20) if spoil == "gross" else 8)
             designs = [basis[:, 1 : k + 1] for k in range(9)]
             fits = [rhofast.select_model(designs, y), rhofast.regress(designs[degree], y)]

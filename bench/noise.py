@@ -4,50 +4,11 @@ import time
 
 import command
 import numpy as np
-import pywt
+from problems.signals import NOISE_LAWS, truths
 from scipy import ndimage
-from skimage import color, data
+from skimage import data
 
 import rhofast
-
-
-def truths(names):
-    """Yield signals and images that run from 0 to 1."""
-    i, j = np.ogrid[0:1:128j, 0:1:128j]
-    made = {
-        "ridge": np.sin(12 * (0.6 * i + 0.8 * j)),
-        "additive": np.sin(9 * i) + 3 * np.abs(j - 0.4),
-        "wave": np.sin(np.linspace(0, 12, 2048)),
-    }
-    for name in names:
-        if name in made:
-            truth = made[name]
-        elif name.istitle():
-            truth = pywt.data.demo_signal(name, 2048)
-        else:
-            truth = getattr(data, name)()
-            truth = (color.rgb2gray(truth) if truth.ndim == 3 else truth)[40:296, 100:356] * 1.0
-        yield name, (truth - truth.min()) / np.ptp(truth)
-
-
-def correlated(rng, truth, width):
-    noise = ndimage.gaussian_filter(rng.normal(size=truth.shape), width, mode="wrap")
-    return truth + 0.1 * noise / noise.std()
-
-
-LAWS = {
-    "gaussian": lambda rng, f: rng.normal(f, 0.05),
-    "counts 1": lambda rng, f: rng.poisson(f) / 1,
-    "counts 5": lambda rng, f: rng.poisson(5 * f) / 5,
-    "counts 50": lambda rng, f: rng.poisson(50 * f) / 50,
-    "camera": lambda rng, f: rng.normal(rng.poisson(100 * f), 2) / 100,
-    "speckle": lambda rng, f: (f + 0.1) * rng.gamma(10, 0.1, f.shape) - 0.1,
-    "student 3": lambda rng, f: f + 0.05 * rng.standard_t(3, f.shape),
-    "laplace": lambda rng, f: rng.laplace(f, 0.05),
-    "skewed": lambda rng, f: f + rng.exponential(0.1, f.shape) - 0.1,
-    "blurred 0.7": lambda rng, f: correlated(rng, f, 0.7),
-    "blurred 1.5": lambda rng, f: correlated(rng, f, 1.5),
-}
 
 
 def rmse(estimate, truth):
@@ -57,7 +18,7 @@ def rmse(estimate, truth):
 def laws(options):
     """Print the error over that with the true deviation given; with blur, over the default's."""
     for name, truth in truths(options.truths):
-        for law, draw in LAWS.items():
+        for law, draw in NOISE_LAWS.items():
             y = draw(np.random.default_rng(options.seed), truth)
             if law.startswith("blurred"):
                 fit, plain = rhofast.smooth(y, noise="correlated"), rhofast.smooth(y)

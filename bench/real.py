@@ -119,5 +119,5 @@ if __name__ == "__main__":
         __doc__,
         (prediction, halves, effects),
         every={"type": int, "default": 1, "help": "take one task in so many"},
-        **{"no-r": {"action": "store_true", "help": "leave robustbase out"}},
+        no_r={"action": "store_true", "help": "leave robustbase out"},
     )

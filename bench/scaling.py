@@ -12,7 +12,7 @@ import command
 import numpy as np
 import pandas as pd
 import polars as pl
-from speed import peak_bytes, race
+from timing import peak_bytes, race
 
 import rhofast
 from rhofast.sklearn import MultiIndexRegressor, RhoRegressor

@@ -5,36 +5,10 @@ import itertools
 import command
 import numpy as np
 import pywt
-from speed import race
+from problems.signals import CALIBRATION, REPORTED, signal
+from timing import race
 
 import rhofast
-
-CALIBRATION = (
-    "Blocks",
-    "Bumps",
-    "HeaviSine",
-    "Doppler",
-    "Piece-Polynomial",
-    "MishMash",
-    "spectrum",
-)
-REPORTED = ("Ramp", "Piece-Regular", "LinChirp", "QuadChirp", "TwoChirp", "Riemann", "steps", "ecg")
-
-
-def signal(name, n, rng):
-    """Return a signal of unit deviation. Those in capitals are Donoho and Johnstone's."""
-    t = np.linspace(0, 1, n)
-    if name == "spectrum":
-        centres, widths, heights = rng.random((3, 9, 1))
-        lines = (0.2 + heights) / (1 + ((t - centres) / (0.001 + 0.01 * widths)) ** 2)
-        values = lines.sum(axis=0) + 0.4 * np.exp(-2 * t)
-    elif name == "steps":
-        values = (rng.normal(size=n) * (rng.random(n) < 12 / n)).cumsum() + np.sin(7 * t)
-    elif name == "ecg":
-        values = np.interp(t, np.linspace(0, 1, 1024), pywt.data.ecg())
-    else:
-        values = pywt.data.demo_signal(name, n)
-    return (values - values.mean()) / values.std()
 
 
 def tuned_wavelets(y, truth, noise):

@@ -3,41 +3,20 @@
 import itertools
 import subprocess
 import sys
-import time
-from concurrent.futures import ProcessPoolExecutor
 
 import command
 import numpy as np
 import peers
+from problems.surfaces import KINDS, NOISES, draw
 from scipy import fft, ndimage
-from speed import peak_bytes
-from surfaces import surface
-from threadpoolctl import threadpool_limits
+from timing import peak_bytes, timed
 
 import rhofast
 from rhofast import kernels
 
-KINDS = ("single index", "additive", "projection pursuit", "unstructured", "multi-index", "mixed")
-NOISES = (0.03, 0.1, 0.3, 1.0)
-
-
-def draw(seed, shape, kind, noise):
-    rng = np.random.default_rng([seed, KINDS.index(kind)])
-    truth, directions = surface(rng, shape, kind)
-    return truth + noise * rng.normal(size=shape), truth, directions
-
 
 def error(estimate, truth, p=2):
     return np.linalg.norm((estimate - truth).ravel(), p) / truth.size ** (1 / p)
-
-
-def timed(job, repeats=2):
-    spent = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        result = job()
-        spent.append(time.perf_counter() - start)
-    return min(spent), result
 
 
 def all_pairs_time(y, family, p):
@@ -85,14 +64,13 @@ def kernel_risks(task):
     family += kernels.isotropic(2, np.geomspace(5, 101, 10), order=3)
     _, truth, _ = draw(seed, (128, 128), kind, 0)
     rng, losses = np.random.default_rng(seed), []
-    with threadpool_limits(1):
-        for _ in range(8):
-            y = truth + noise * rng.normal(size=truth.shape)
-            fits = [rhofast.select_kernel(y, [kernel], noise=noise).estimate for kernel in family]
-            losses.append([])
-            for p in (1, 2, np.inf):
-                each = [error(fit, truth, p) for fit in fits]
-                losses[-1].append([each[rhofast.select_kernel(y, family, p=p).index], *each])
+    for _ in range(8):
+        y = truth + noise * rng.normal(size=truth.shape)
+        fits = [rhofast.select_kernel(y, [kernel], noise=noise).estimate for kernel in family]
+        losses.append([])
+        for p in (1, 2, np.inf):
+            each = [error(fit, truth, p) for fit in fits]
+            losses[-1].append([each[rhofast.select_kernel(y, family, p=p).index], *each])
     risks = np.mean(losses, axis=0)
     return risks[:, 0] / risks[:, 1:].min(axis=1)
 
@@ -100,8 +78,7 @@ def kernel_risks(task):
 def risk(options):
     cases = itertools.product(KINDS[:4], NOISES, range(2))
     tasks = [(options.seed + k, kind, noise) for k, (kind, noise, _) in enumerate(cases)]
-    with ProcessPoolExecutor() as pool:
-        ratios = np.array(list(pool.map(kernel_risks, tasks)))
+    ratios = np.array(list(command.spread(kernel_risks, tasks)))
     for name, column in zip(("L1", "L2", "sup"), ratios.T, strict=True):
         print(f"{name}: risk over the best, mean {column.mean():.3f}, worst {column.max():.2f}")
 
@@ -109,8 +86,7 @@ def risk(options):
 def against_peers(task):
     seed, shape, kind, noise = task
     y, truth, directions = draw(seed, shape, kind, noise)
-    with threadpool_limits(1):
-        fit = rhofast.smooth(y)
+    fit = rhofast.smooth(y)
     own = error(fit.estimate, truth)
     gaussian = min(error(ndimage.gaussian_filter(y, h), truth) for h in np.geomspace(0.3, 12, 25))
     rival = angle = np.nan
@@ -127,17 +103,16 @@ def against_peers(task):
 
 def accuracy(options):
     print("| shape | truth | Gaussian filter / ours | ours / R | degrees | structure found |")
-    with ProcessPoolExecutor() as pool:
-        for shape, kinds, runs in (((128, 128), KINDS[:4], 12), ((40, 40, 40), KINDS, 8)):
-            for kind in kinds:
-                tasks = [(options.seed + k, shape, kind, NOISES[k % 4]) for k in range(runs)]
-                gain, rival, angle, found = np.array(list(pool.map(against_peers, tasks))).T
-                print(
-                    f"| {shape} | {kind} | {np.exp(np.log(gain).mean()):.1f} ({gain.min():.1f}) "
-                    f"| {np.exp(np.log(rival).mean()):.2f} ({rival.max():.2f}) "
-                    f"| {np.median(angle):.2f} ({angle.max():.2f}) | {found.sum():.0f} of {runs} |",
-                    flush=True,
-                )
+    for shape, kinds, runs in (((128, 128), KINDS[:4], 12), ((40, 40, 40), KINDS, 8)):
+        for kind in kinds:
+            tasks = [(options.seed + k, shape, kind, NOISES[k % 4]) for k in range(runs)]
+            gain, rival, angle, found = np.array(list(command.spread(against_peers, tasks))).T
+            print(
+                f"| {shape} | {kind} | {np.exp(np.log(gain).mean()):.1f} ({gain.min():.1f}) "
+                f"| {np.exp(np.log(rival).mean()):.2f} ({rival.max():.2f}) "
+                f"| {np.median(angle):.2f} ({angle.max():.2f}) | {found.sum():.0f} of {runs} |",
+                flush=True,
+            )
 
 
 def first_call(y):

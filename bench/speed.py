@@ -1,36 +1,12 @@
 """Time rhofast beside its peers in one run, on one thread, with the answer beside the time."""
 
-import timeit
-import tracemalloc
-
 import command
 import numpy as np
 import peers
-import problems
+from problems import regressions
+from timing import peak_bytes, race
 
 import rhofast
-
-
-def race(jobs, budget=1.5, turns=3):
-    """Return each job's least time and its answer. Turns alternate, to share the machine's mood."""
-    answers = {name: job() for name, job in jobs.items()}
-    times = dict.fromkeys(jobs, np.inf)
-    start = timeit.default_timer()
-    for turn in range(100):
-        for name, job in jobs.items():
-            repeats = 3 if times[name] < 0.01 else 1
-            times[name] = min(times[name], *timeit.repeat(job, number=1, repeat=repeats))
-        if turn + 1 >= turns and timeit.default_timer() - start > budget:
-            break
-    return times, answers
-
-
-def peak_bytes(job):
-    tracemalloc.start()
-    job()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
 
 
 def nets(options):
@@ -85,7 +61,7 @@ def regress(options):
     print("| n | p | ms (error) | with flags | lmrob.fit | Huber | memory / X |")
     for n in options.n:
         for p in (p for p in options.p if n >= 4 * p):
-            X, y, truth = problems.regression(rng, n, p, law, "gross")
+            X, y, truth = regressions.regression(rng, n, p, law, "gross")
             jobs = {
                 "ours": lambda X=X, y=y: rhofast.regress(X, y).params,
                 "flags": lambda X=X, y=y: fit_and_flag(X, y)[0],
@@ -114,7 +90,7 @@ def interfaces(options):
     from rhofast.sklearn import RhoRegressor
 
     rng = np.random.default_rng(options.seed)
-    X, y, _ = problems.regression(rng, 1000, 5, "gaussian", "gross")
+    X, y, _ = regressions.regression(rng, 1000, 5, "gaussian", "gross")
     frame = pd.DataFrame(X, columns=list("abcde"))
     polars, series = pl.DataFrame(X, schema=list("abcde")), pd.Series(y)
     labelled = frame.assign(g=rng.choice(["u", "v", "w"], 1000))
@@ -138,7 +114,7 @@ if __name__ == "__main__":
     command.run(
         __doc__,
         (nets, regress, interfaces),
-        law={"choices": problems.LAWS, "default": "gaussian"},
+        law={"choices": regressions.LAWS, "default": "gaussian"},
         n={"type": int, "nargs": "+", "default": [200, 1000, 10_000, 100_000, 1_000_000]},
         p={"type": int, "nargs": "+", "default": [2, 20]},
     )

@@ -1,17 +1,14 @@
 """Fit every SciPy family at the example parameters of its documentation, beside SciPy's own fit."""
 
-import argparse
 import signal
 import time
 import timeit
-import warnings
-from concurrent.futures import ProcessPoolExecutor
 
-import laws
+import command
 import numpy as np
+from problems import laws
 from scipy import stats
 from scipy.stats._distr_params import distcont, distdiscrete
-from threadpoolctl import threadpool_limits
 
 import rhofast
 
@@ -49,7 +46,6 @@ def attempt(job, law, draws, seconds):
 
 def one_family(task):
     name, shapes, options = task
-    warnings.simplefilter("ignore")
     law, rng = getattr(stats, name)(*shapes), np.random.default_rng(options.seed)
     clean = laws.draw(rng, law, N_SAMPLES)
     spoiled = laws.draw(rng, law, N_SAMPLES, "spread")
@@ -57,19 +53,10 @@ def one_family(task):
     jobs += [lambda: laws.scipy_fit(name, clean)] * (not options.discrete)
     draws = laws.draw(rng, law, N_SAMPLES)
     rhofast.fit("norm", draws)  # the first call imports what it needs
-    with threadpool_limits(1):
-        return np.array([attempt(job, law, draws, options.seconds) for job in jobs])
+    return np.array([attempt(job, law, draws, options.seconds) for job in jobs])
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*")
-    parser.add_argument("--skip", nargs="*", default=[])
-    parser.add_argument("--discrete", action="store_true")
-    parser.add_argument("--seconds", type=int, default=20, help="give up on a fit after this")
-    parser.add_argument("--workers", type=int, default=1)
-    parser.add_argument("--seed", type=int, default=1_000_000)
-    options = parser.parse_args()
+def families(options):
     examples = [
         one for one in (distdiscrete if options.discrete else distcont) if type(one[0]) is str
     ]
@@ -80,11 +67,12 @@ def main():
     ]
     print("Losses n h^2 (clean, 5% outliers, SciPy on clean) and times, where one is remarkable")
     results = []
-    with ProcessPoolExecutor(options.workers) as pool:
-        for (name, *_), result in zip(tasks, pool.map(one_family, tasks), strict=True):
-            results.append(result)
-            if not (result[:2, 0].max() < BAD and result[0, 1] < 3 * result[-1, 1]):
-                print(name, result[:, 0].round(1), (1e3 * result[:, 1]).round(1), "ms", flush=True)
+    for (name, *_), result in zip(
+        tasks, command.spread(one_family, tasks, options.workers), strict=True
+    ):
+        results.append(result)
+        if not (result[:2, 0].max() < BAD and result[0, 1] < 3 * result[-1, 1]):
+            print(name, result[:, 0].round(1), (1e3 * result[:, 1]).round(1), "ms", flush=True)
     losses, times = np.array(results).T
     ratios = times[0] / times[-1]
     print(f"{len(tasks)} settings; losses under {BAD}: {(losses < BAD).sum(axis=1)}")
@@ -92,4 +80,12 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    command.run(
+        __doc__,
+        (families,),
+        names={"nargs": "+", "help": "by default, all"},
+        skip={"nargs": "+", "default": []},
+        discrete={"action": "store_true"},
+        seconds={"type": int, "default": 20, "help": "give up on a fit after this"},
+        workers={"type": int, "default": 1},
+    )

@@ -9,6 +9,7 @@ This measures what it would add to `smooth`: alone, in the pilot of the windows,
 
 from collections.abc import Iterator
 
+import command
 import numpy as np
 import pywt
 from scipy import fft, ndimage
@@ -71,14 +72,14 @@ def fit_rule(values: Floats) -> Floats:
     return sums / weights
 
 
-if __name__ == "__main__":
+def accuracy(options) -> None:
     signals = {
         name: pywt.data.demo_signal(name, 2048)
         for name in ("Blocks", "Bumps", "HeaviSine", "Doppler")
     }
     truths = {name: 5 * signal / signal.std() for name, signal in signals.items()}
     truths["camera"] = pywt.data.camera()[100:196, 200:296] / 25
-    rng = np.random.default_rng(1)
+    rng = np.random.default_rng(options.seed)
     print(f"{'RMSE':10}   smooth     rule    pilot    mixed")
     for name, truth in truths.items():
         y = rng.normal(truth)
@@ -86,3 +87,7 @@ if __name__ == "__main__":
         piloted = windows.second_pass(y, (windows.first_pass(y) + rule) / 2).estimate
         fits = (ours, rule, piloted, 0.8 * ours + 0.2 * rule)
         print(f"{name:10}" + "".join(f"{np.sqrt(np.mean((e - truth) ** 2)):9.3f}" for e in fits))
+
+
+if __name__ == "__main__":
+    command.run(__doc__, (accuracy,))

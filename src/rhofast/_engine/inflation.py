@@ -88,7 +88,7 @@ class Mixture(NamedTuple):
             if b < 2:
                 block = core.weighted_gram(self.rows, one)
             else:
-                block = self._along(one) if a < 2 else one.sum(keepdims=True)
+                block = self._along(one) if a < 2 else one.sum()
             matrix[places[a], places[b]] = matrix[places[b], places[a]] = block
         return matrix
 

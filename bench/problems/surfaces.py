@@ -55,3 +55,13 @@ def surface(rng, shape, kind):
         parts = [lumps(rng, u[:2]), link(rng)(u[2])][: 1 + (kind == "mixed")]
     values = sum(part / part.std() for part in parts)
     return values / values.std(), rows[:count] if count else None
+
+
+KINDS = ("single index", "additive", "projection pursuit", "unstructured", "multi-index", "mixed")
+NOISES = (0.03, 0.1, 0.3, 1.0)
+
+
+def draw(seed, shape, kind, noise):
+    rng = np.random.default_rng([seed, KINDS.index(kind)])
+    truth, directions = surface(rng, shape, kind)
+    return truth + noise * rng.normal(size=shape), truth, directions

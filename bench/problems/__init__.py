@@ -1,0 +1,1 @@
+"""The simulated problems that the benchmarks share. `bench/README.md` lists them."""
