@@ -38,9 +38,10 @@ axis.plot(grid.body, np.exp(fit.predict(grid)), "k", label=f"rhofast, slope {fit
 classical = np.exp(intercept) * grid.body**slope
 axis.plot(grid.body, classical, "--", color="0.45", label=f"least squares, slope {slope:.2f}")
 
-for name in [*flagged.index, "Human", "Mouse"]:
+for name in [*flagged.index, "Human"]:
     place = animals.body[name], animals.brain[name]
-    axis.annotate(name, place, xytext=(-6, 0), textcoords="offset points", ha="right", va="center")
+    shift = (-6, -10 if name == "Diplodocus" else -2)  # clear of Triceratops
+    axis.annotate(name, place, xytext=shift, textcoords="offset points", ha="right")
 axis.legend(frameon=False)
 figure.savefig(options.picture, dpi=90)
 print(f"Saved {options.picture}")

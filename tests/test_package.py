@@ -116,7 +116,8 @@ def test_examples(script, tmp_path):
     assert (tmp_path / "out.png").stat().st_size > 10_000
 
 
-def test_docstrings_and_docs():
+def test_docstrings_and_docs(monkeypatch):
+    monkeypatch.chdir(ROOT)  # the manual reads examples/data, as a reader does in a clone
     names = [module.name for module in pkgutil.walk_packages(rhofast.__path__, "rhofast.")]
     names = [name for name in names if not name.startswith(("rhofast._core", "rhofast.__main"))]
     outcomes = [doctest.testmod(importlib.import_module(name)) for name in names]
