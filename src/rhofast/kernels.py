@@ -24,6 +24,7 @@ from rhofast._data.validation import (
     require_finite,
     require_memory,
 )
+from rhofast._smoothers.blocks import Partition, partitions_of_subsets
 from rhofast._smoothers.sphere import complement, half_sphere
 
 __all__ = [
@@ -37,7 +38,6 @@ __all__ = [
     "single_index",
 ]
 
-Partition = tuple[tuple[int, ...], ...]
 _LEAST_DETERMINANT = 0.5  # the paper's η
 
 
@@ -260,8 +260,4 @@ def _partitions(ndim: int, given: Iterable[Iterable[Iterable[int]]] | None) -> S
             if sorted(itertools.chain(*split)) != list(range(ndim)) or not all(split):
                 raise ValueError(f"partitions has {split}; blocks must split range({ndim}).")
         return splits
-    splits = [()]
-    for j in range(ndim):
-        joined = [(*s[:b], (*s[b], j), *s[b + 1 :]) for s in splits for b in range(len(s))]
-        splits = joined + [(*s, (j,)) for s in splits]
-    return splits
+    return [one for one in partitions_of_subsets(range(ndim)) if sum(map(len, one)) == ndim]

@@ -39,10 +39,27 @@ def _intercept_and_slopes(params: Floats, intercept: bool) -> tuple[float, Float
     return float(params[0]) if intercept else 0.0, params[int(intercept) :]
 
 
+def _fit_glm(
+    estimator: RhoRegressor | RhoClassifier, table: Table, family: str
+) -> GeneralisedRegression:
+    screened = read_contamination(estimator.contamination)
+    link, workers = estimator.link, count_workers(estimator.workers)
+    return glm.fit_table(table, family, link=link, screened=screened, workers=workers).result
+
+
+def _fit_multi_index(
+    estimator: MultiIndexRegressor | MultiIndexClassifier, table: Table, family: str | None
+) -> MultiIndex:
+    p, allowed = read_norm(estimator.p), read_structures(estimator.structure, NAMES)
+    workers = count_workers(estimator.workers)
+    return multi_index.fit_table(table, p, allowed, family=family, workers=workers)
+
+
 class _Estimator(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.target_tags.positive_only = getattr(self, "family", None) not in (None, "gaussian")
         return tags
 
     def _table(self, X: Any, y: Any, intercept: bool, least_rows: int) -> Table:
@@ -137,11 +154,6 @@ class RhoRegressor(_Regressor):
         self.fit_intercept = fit_intercept
         self.workers = workers
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.family is not None
-        return tags
-
     def fit(self, X: Any, y: Any) -> RhoRegressor:
         """Fit the model, and return it."""
         table = self._table(X, y, self.fit_intercept, 2)
@@ -154,10 +166,7 @@ class RhoRegressor(_Regressor):
         elif self.errors != "auto" or self.target not in ("auto", "mean"):
             raise ValueError("family sets the law and fits the mean; leave out errors and target.")
         else:
-            self.result_ = glm.fit_table(
-                table, self.family, link=self.link, workers=count_workers(self.workers),
-                screened=read_contamination(self.contamination),
-            )  # fmt: skip
+            self.result_ = _fit_glm(self, table, self.family)
         self.intercept_, self.coef_ = _intercept_and_slopes(self.result_.params, self.fit_intercept)
         return self
 
@@ -181,6 +190,11 @@ class _Classifier(ClassifierMixin, _Estimator):
             raise ValueError("y has only one class; pass rows of at least two.")
         fitted = range(count) if count > 2 else [1]
         return [table._replace(y=1.0 * (codes == code)) for code in fitted]
+
+    @property
+    def outliers_(self) -> Flags:
+        check_is_fitted(self)
+        return np.logical_or.reduce([one.outliers for one in self.results_])
 
     def predict_proba(self, X: Any) -> Floats:
         """Return the chance of each class at each row, in the order of `classes_`."""
@@ -247,14 +261,11 @@ class RhoClassifier(_Classifier):
     def fit(self, X: Any, y: Any) -> RhoClassifier:
         """Fit the model, and return it."""
         require_choice(self.link, "link", ("logit", "probit", "cloglog"))
-        screened, workers = read_contamination(self.contamination), count_workers(self.workers)
         self.results_ = tuple(
-            glm.fit_table(table, "binomial", link=self.link, screened=screened, workers=workers)
-            for table in self._tables(X, y, self.fit_intercept, 2)
+            _fit_glm(self, table, "binomial") for table in self._tables(X, y, self.fit_intercept, 2)
         )
         parts = [_intercept_and_slopes(one.params, self.fit_intercept) for one in self.results_]
         self.intercept_, self.coef_ = map(np.array, zip(*parts, strict=True))
-        self.outliers_ = np.logical_or.reduce([one.outliers for one in self.results_])
         return self
 
 
@@ -289,22 +300,10 @@ class MultiIndexRegressor(_Regressor):
         self.structure = structure
         self.workers = workers
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.family not in (None, "gaussian")
-        return tags
-
     def fit(self, X: Any, y: Any) -> MultiIndexRegressor:
         """Fit the model, and return it."""
         table = self._table(X, y, True, multi_index.LEAST_ROWS)
-        allowed = read_structures(self.structure, NAMES)
-        self.result_ = multi_index.fit_table(
-            table,
-            read_norm(self.p),
-            allowed,
-            family=self.family,
-            workers=count_workers(self.workers),
-        )
+        self.result_ = _fit_multi_index(self, table, self.family)
         self.structure_, self.directions_ = self.result_.structure, self.result_.directions
         return self
 
@@ -349,12 +348,6 @@ class MultiIndexClassifier(_Classifier):
 
     def fit(self, X: Any, y: Any) -> MultiIndexClassifier:
         """Fit the model, and return it."""
-        p, allowed = read_norm(self.p), read_structures(self.structure, NAMES)
-        self.results_ = tuple(
-            multi_index.fit_table(
-                table, p, allowed, family="binomial", workers=count_workers(self.workers)
-            )
-            for table in self._tables(X, y, True, multi_index.LEAST_ROWS)
-        )
-        self.outliers_ = np.logical_or.reduce([one.outliers for one in self.results_])
+        tables = self._tables(X, y, True, multi_index.LEAST_ROWS)
+        self.results_ = tuple(_fit_multi_index(self, table, "binomial") for table in tables)
         return self

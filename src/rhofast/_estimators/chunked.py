@@ -27,7 +27,7 @@ from rhofast._results.chunked import (
     Whole,
     fields_of,
 )
-from rhofast._results.glm import GeneralisedRegression
+from rhofast._results.glm import GeneralisedFit, GeneralisedRegression
 from rhofast._results.regression import Regression
 from rhofast._split import held
 from rhofast.families._given import GivenLaw
@@ -80,24 +80,22 @@ def regress_in_chunks(
 
 
 def glm_in_chunks(
-    given: Arguments, fit_table: Callable[..., GeneralisedRegression],
+    given: Arguments, fit_table: Callable[..., GeneralisedFit],
     separation: Callable[..., str | None], obstacles: dict[str, bool], **options: Any,
 ) -> GeneralisedRegression | None:  # fmt: skip
     """`fit_table` fits a table and its extras in memory. `options` are for reading a chunk."""
     if (chunks := _chunks_of(given, obstacles, **options)) is None:
         return None
 
-    def fitted(values: Floats) -> GeneralisedRegression:
+    def fitted(values: Floats) -> GeneralisedFit:
         table, extras = chunks.layout.table(values)
         return fit_table(table, **extras)
 
     def screen(values: Floats) -> Flags:
-        return (own if values is sample else fitted(values)).outliers
+        return (own if values is sample else fitted(values).result).outliers
 
     with held(chunks.parts), np.errstate(over="ignore", under="ignore", invalid="ignore"):
-        own = fitted(sample := draw_sample(chunks))
-        known = fields_of(own)
-        estimate, unit = known["_estimate"], known["_unit"]
+        own, estimate, unit = fitted(sample := draw_sample(chunks))
         screened = estimate.procedure.screened
         finished = finish_generalised(chunks, sample, estimate, unit, screen if screened else None)
     assert isinstance(finished.estimate, GeneralisedEstimate)

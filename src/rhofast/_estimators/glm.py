@@ -23,8 +23,8 @@ from rhofast._estimators.regression_arguments import (
     require_size,
     warn_if_aliased,
 )
-from rhofast._results.absorbed import AbsorbedGeneralisedRegression, absorbed_fields
-from rhofast._results.glm import GeneralisedRegression
+from rhofast._results.absorbed import AbsorbedGeneralisedRegression, Absorption, absorbed_fields
+from rhofast._results.glm import GeneralisedFit, GeneralisedRegression
 from rhofast._results.inflated import InflatedRegression
 from rhofast._results.parametric import shared_fields
 from rhofast._split import is_chunked
@@ -109,7 +109,7 @@ def glm(
             "trials goes with family='binomial'; for an exposure, pass its log as offset."
         )
     omit = nan_policy == "omit"
-    fit: Callable[..., GeneralisedRegression] = partial(
+    fit: Callable[..., GeneralisedFit] = partial(
         fit_table, family=family, link=link, inflation=bool(inflation), screened=screened,
         workers=workers, omit=omit, offset_name=offset if isinstance(offset, str) else None,
     )  # fmt: skip
@@ -136,7 +136,7 @@ def glm(
             offset=offset,
             trials=trials,
         )
-        result = fit(table, **extras)
+        result = fit(table, **extras).result
     warn_if_aliased(result)
     if result.separation:
         warnings.warn(result.separation, stacklevel=2)
@@ -155,7 +155,7 @@ def fit_table(
     trials: Floats | None = None,
     offset_name: str | None = None,
     omit: bool = False,
-) -> GeneralisedRegression:
+) -> GeneralisedFit:
     """Fit a table that has been read, with no warnings."""
     require_size(table)
     response, unit = read_family(table, family, link, trials)
@@ -167,39 +167,42 @@ def fit_table(
     }  # fmt: skip
     if table.encoder.coded is not None:
         if not (inflation or response.confined):
-            return _fit_absorbed(table, response, offset, screened, workers, omit, own)
+            return _fit_absorbed(table, response, offset, unit, screened, workers, omit, own)
         require_size(table := table.with_dummies())
     with np.errstate(over="ignore", under="ignore", invalid="ignore"):
         procedure = generalised(
             table, response, offset, unit, screened=screened, inflated=inflation, workers=workers
         )
         estimate = estimate_generalised(procedure)
-    return (InflatedRegression if inflation else GeneralisedRegression)(
+    result = (InflatedRegression if inflation else GeneralisedRegression)(
         **shared_fields(estimate, table, omit), **own, separation=_separation(estimate, table),
         _observed=table.y.copy(),
     )  # fmt: skip
+    return GeneralisedFit(result, estimate, unit)
 
 
 def _fit_absorbed(
-    table: Table, response: Response, offset: Floats, screened: bool, workers: int, omit: bool,
-    own: dict[str, Any],
-) -> GeneralisedRegression:  # fmt: skip
+    table: Table, response: Response, offset: Floats, unit: float, screened: bool, workers: int,
+    omit: bool, own: dict[str, Any],
+) -> GeneralisedFit:  # fmt: skip
     others, sorting = sorted_by_level(table)
     with np.errstate(over="ignore", under="ignore", invalid="ignore"):
         procedure = generalised(
-            others, response.take(sorting.order), offset[sorting.order], own["_unit"],
+            others, response.take(sorting.order), offset[sorting.order], unit,
             screened=screened, workers=workers,
         )  # fmt: skip
         estimate, effects = estimate_absorbed(procedure, sorting.sizes)
-    fields = shared_fields(estimate, others, omit) | absorbed_fields(
-        estimate, effects, table, sorting
-    )
+    absorption = Absorption.of(estimate, effects, table, sorting)
+    fields = shared_fields(estimate, others, omit) | absorbed_fields(estimate, absorption, table)
     separation = None
     if effects.runaway is not None:
-        coding = fields["_absorption"].coding
+        coding = absorption.coding
         sizes = np.abs(coding.parameters.values(*effects.runaway, coding.shared))
         separation = _name_causes(np.where(coding.aliased, 0, sizes), table)
-    return AbsorbedGeneralisedRegression(**fields, **own, separation=separation, _observed=others.y)
+    result = AbsorbedGeneralisedRegression(
+        **fields, **own, separation=separation, _observed=others.y
+    )
+    return GeneralisedFit(result, estimate, unit)
 
 
 def _separation(estimate: GeneralisedEstimate, table: Table) -> str | None:

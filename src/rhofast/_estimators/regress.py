@@ -1,5 +1,6 @@
 """`regress`: check the arguments, estimate, and build the result."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -15,7 +16,7 @@ from rhofast._engine.censored_likelihood import has_tails
 from rhofast._engine.estimate import Options, estimate
 from rhofast._engine.quantile import estimate_quantile
 from rhofast._estimators.regression_arguments import read_options, require_size, warn_if_aliased
-from rhofast._results.absorbed import AbsorbedRegression, absorbed_fields
+from rhofast._results.absorbed import AbsorbedRegression, Absorption, absorbed_fields
 from rhofast._results.censored import CensoredRegression
 from rhofast._results.quantile import QuantileRegression
 from rhofast._results.regression import Regression
@@ -109,8 +110,7 @@ def regress(
     if is_chunked(X) or is_chunked(source):
         given = {"X": X, "y": source, "weights": weights}
         if result := regress_in_chunks(given, options, groups, censored, intercept, nan_policy):
-            warn_if_aliased(result)
-            return result
+            return _warned(result, options)
     table = read_table(
         X, source, weights, intercept, nan_policy, True, (groups, censored), codes=True
     )
@@ -118,8 +118,18 @@ def regress(
     sides = None
     if censored is not None:
         table, sides = censored_table(table, censored, frame_of(X, source), nan_policy == "omit")
-    result = fit_table(table, options, nan_policy == "omit", sides)
-    warn_if_aliased(result)
+    return _warned(fit_table(table, options, nan_policy == "omit", sides), options)
+
+
+def _warned(result: Regression, options: Options) -> Regression:
+    warn_if_aliased(result, stacklevel=4)
+    if options.target is not None and result.target == "location":
+        warnings.warn(
+            f"target is {options.target!r}, but under {result.errors} the slopes differ from the "
+            f"{options.target}'s and estimate that law's location; leave out errors to keep the "
+            "target.",
+            stacklevel=3,
+        )
     return result
 
 
@@ -151,7 +161,7 @@ def _fit_absorbed(table: Table, options: Options, omit: bool) -> Regression:
     require_size(table)
     others, sorting = sorted_by_level(table)
     found, effects = estimate_absorbed(others, options, sorting.sizes)
-    fields = absorbed_fields(found, effects, table, sorting)
+    fields = absorbed_fields(found, Absorption.of(found, effects, table, sorting), table)
     return AbsorbedRegression.build(found, others, omit, **fields)
 
 

@@ -54,6 +54,13 @@ def read_options(
         raise ValueError(
             "contamination is None, which needs a built-in law in errors; leave it at 'auto'."
         )
+    lopsided = [law for law in laws or () if isinstance(law, GivenLaw) and not law.symmetric]
+    if lopsided and target in ("mean", "median"):
+        raise ValueError(
+            f"target is {target!r}, but errors has {lopsided[0]}, which is not symmetric about 0 "
+            f"and is fitted where it stands; leave target out, and shift the law to a {target} of "
+            "0 if the fit is to estimate that."
+        )
     return Options(
         None if target == "auto" else target, laws,
         word == "skewed", read_contamination(contamination), count_workers(workers),
@@ -128,10 +135,10 @@ def first_few(names: Sequence[str]) -> str:
     return ", ".join(names[:_MOST_NAMES]) + f" and {rest} more" * (rest > 0)
 
 
-def warn_if_aliased(result: ParametricResult) -> None:
+def warn_if_aliased(result: ParametricResult, stacklevel: int = 3) -> None:
     if result.not_estimable:
         warnings.warn(
             f"not estimable: {first_few(result.not_estimable)}. Each is zero or a combination of "
             "earlier columns, so its coefficient is NaN; drop it from X.",
-            stacklevel=3,
+            stacklevel=stacklevel,
         )

@@ -48,7 +48,7 @@ class FeatureSelection(Regression):
     link: str
     ranking: tuple[Ranked, ...]
 
-    def _notes(self) -> list[str]:
+    def _notes(self, level: float) -> list[str]:
         return [f"Link:      {self.link}"] * (self.link != "identity") + ranking_lines(self.ranking)
 
 

@@ -34,7 +34,7 @@ class KernelSelection:
         y convolved with it. With boundary="valid" it lacks the widest kernel's radius on each side.
     criterion : float
         Its estimated bias plus its penalty, in the units of y.
-    noise : float
+    scale : float
         The deviation of the noise, given or estimated.
     kappa : float or None
         The κ of rule="paper".
@@ -43,8 +43,13 @@ class KernelSelection:
     index: int
     estimate: Floats = field(repr=False)
     criterion: float
-    noise: float
+    scale: float
     kappa: float | None
+
+    @property
+    def noise(self) -> float:
+        """Another name for `scale`."""
+        return self.scale
 
 
 def select_kernel(

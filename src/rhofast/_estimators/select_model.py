@@ -42,7 +42,7 @@ class ModelSelection(Regression):
     label: str
     ranking: tuple[Ranked, ...]
 
-    def _notes(self) -> list[str]:
+    def _notes(self, level: float) -> list[str]:
         return ranking_lines(self.ranking)
 
 

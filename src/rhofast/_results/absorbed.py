@@ -1,6 +1,6 @@
 """The results of regressions with an absorbed factor, which look as if it had been dummies."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import sqrt
 from typing import Any, NamedTuple
@@ -34,6 +34,17 @@ class Absorption(NamedTuple):
     order: Indices  # of the fitted rows, which the estimate has sorted by level
     names: tuple[str, ...]  # of the other columns
 
+    @classmethod
+    def of(
+        cls, estimate: LinearEstimate | GeneralisedEstimate, effects: Effects, table: Table,
+        sorting: Sorting,
+    ) -> Absorption:  # fmt: skip
+        coded, design, names = table.encoder.coded, estimate.design, table.encoder.names
+        assert coded is not None
+        coding = Coding(design, effects.redundancy, coded, sorting.present, table.intercept)
+        others = names[: coded.position] + names[coded.position + coded.n_dummies :]
+        return cls(effects, coding, sorting.order, others)
+
     def values(
         self, contrasts: Contrasts, estimate: LinearEstimate | GeneralisedEstimate
     ) -> Floats:
@@ -44,14 +55,10 @@ class Absorption(NamedTuple):
 
 
 def absorbed_fields(
-    estimate: LinearEstimate | GeneralisedEstimate, effects: Effects, table: Table, sorting: Sorting
+    estimate: LinearEstimate | GeneralisedEstimate, absorption: Absorption, table: Table
 ) -> dict[str, Any]:
     """Return the fields that differ from those of the fit to the other columns."""
-    coded, design, names = table.encoder.coded, estimate.design, table.encoder.names
-    assert coded is not None
-    coding = Coding(design, effects.redundancy, coded, sorting.present, table.intercept)
-    others = names[: coded.position] + names[coded.position + coded.n_dummies :]
-    absorption = Absorption(effects, coding, sorting.order, others)
+    design, coding = estimate.design, absorption.coding
     values = absorption.values(coding.parameters, estimate)
     if isinstance(estimate, LinearEstimate) and estimate.solution.exact:
         values[np.abs(values) <= EXACT * design.rounding(estimate.coefficients)] = 0
@@ -80,10 +87,11 @@ class AbsorbedResult(ParametricResult):
     def _row_numbers(self) -> Indices:
         return super()._row_numbers()[self._absorption.order]
 
-    def _leverages(self) -> Floats:
+    def _leverages(self, index: Indices | None = None) -> Floats:
         effects, weights = self._absorption.effects, 1.0 * ~self._flags
         centred = Centred.of(self._estimate.rows, effects.free, effects.levels, weights)
-        return centred.leverages(effects.levels)
+        leverages = centred.leverages(effects.levels)
+        return leverages if index is None else leverages[index]
 
     @cached_property
     def _level_inference(self) -> LevelInference:
@@ -187,9 +195,12 @@ class AbsorbedRegression(AbsorbedResult, Regression):
         widths = np.copysign(np.hypot(limits, self._half_widths(z, level)[:, None]), limits)
         return np.c_[self._line(z)] + widths
 
+    @property
+    def _design_names(self) -> tuple[str, ...]:
+        return ("intercept", *self._absorption.names)
+
     def _description(self) -> list[str]:
-        others = ("intercept", *self._absorption.names)
-        lines = Regression._description(replace(self, names=others))
+        lines = super()._description()
         if self._absorption.effects.noise is not None and self._encoder.coded is not None:
             count = np.count_nonzero(self._absorption.effects.noise != 1)
             lines.append(

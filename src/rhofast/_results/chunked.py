@@ -120,7 +120,8 @@ class ChunkedResult(ParametricResult):
         return self._for_new_rows("prediction_interval", X, (2,), level=level, **options)
 
     def summary(self, level: float = 0.95) -> str:
-        chunks, table = self._whole.chunks, self._coefficient_table(read_level(level))
+        level = read_level(level)
+        chunks, table = self._whole.chunks, self._coefficient_table(level)
         omitted = sum(chunks.lengths) - self.n_samples
         title = f"{self._title()}, on {self.n_samples} rows in {len(chunks.parts)} chunks"
         lines = [title + f" ({omitted} omitted)" * bool(omitted), "", table, ""]
@@ -130,7 +131,7 @@ class ChunkedResult(ParametricResult):
             lines += [f"Lack of fit: {one}" for one in self._misfits()]
         size = self._estimate.rows.n_rows
         lines += [f"Sample:    {size} rows, which the plot and the checks of fit describe"]
-        return Text("\n".join(lines + self._notes()))
+        return Text("\n".join(lines + self._notes(level)))
 
     def plot(self) -> Any:
         return self._in_memory().plot()

@@ -51,7 +51,7 @@ class NonlinearResult(AdditiveResult):
     def _misfits(self) -> list[str]:
         return ["neighbouring residuals are alike, so f misses some of the shape"] * self._misfit
 
-    def _notes(self) -> list[str]:
+    def _notes(self, level: float) -> list[str]:
         held = [self.names[j] for j in np.flatnonzero(self._pinned)]
         return [f"At a bound: {', '.join(held)}, taken as known"] * bool(held)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from math import pi
+from math import isnan, pi
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ lazy from matplotlib.figure import Figure
 
 from rhofast._data.validation import ANY_SHAPE, Flags, Floats, frozen, real_array
 from rhofast._densities import tuning
-from rhofast._densities.contest import split_density
+from rhofast._densities.contest import price, split_density
 from rhofast._densities.entry import Entry, describe_limit, parameter_names, published
 from rhofast._densities.heaps import Heaps
 from rhofast._densities.inference import Draws, draw_parameters
@@ -26,12 +26,15 @@ from rhofast._densities.sample import Sample
 from rhofast._densities.verdict import flags_a_tail, kolmogorov_distance
 from rhofast._dispatch import core
 from rhofast._engine.inference import Spread, covariance_root
+from rhofast._engine.selection.comparison import Ranked
 from rhofast._results.common import named_values, read_level
+from rhofast._results.distribution_plot import FitPicture, draw
+from rhofast._results.distribution_summary import FamilyRow, FitReport, ParameterRow, summarise
 from rhofast._results.estimates import Estimates, Quantity
-from rhofast.families._catalogue import UserFamily
+from rhofast.families._catalogue import MIXTURE, UserFamily
 from rhofast.families._scipy import CircularFamily, hushed
 
-_DERIVED_DRAWS = 4000  # at most, at which a function of the parameters is evaluated
+_DERIVED_DRAWS = 4000  # the most draws at which a function of the parameters is evaluated
 _LIBRARY_FILES = (str(Path(__file__).parent), functools.__file__.removesuffix(".py"))
 
 
@@ -55,7 +58,7 @@ class DistributionFit(Estimates):
     limit : str or None
         A message, if the family fits only as a shape runs to the end of its range.
     alternatives : tuple of DistributionFit
-        The other families, and sizes of mixture, that competed, from best to worst.
+        The whole fits of the families, and sizes of mixture, that lost, from best to worst.
     """
 
     family: str
@@ -111,7 +114,7 @@ class DistributionFit(Estimates):
         return None if own else scipy_distribution(self._entry.solution)
 
     def _law_around(self, centre: float) -> RecordedLaw:
-        """Angles are taken over the turn around a centre."""
+        """Return the law of a recorded value. One of angles covers the turn around `centre`."""
         if self.distribution is None:
             raise ValueError(
                 "family is a log density, which has no distribution function; evaluate it at "
@@ -269,14 +272,51 @@ class DistributionFit(Estimates):
         )
         return np.column_stack([held.min(axis=0), held.max(axis=0)])
 
+    @property
+    def _label(self) -> str:
+        return self.family + f" of {len(self.params) // 3}" * (self.family == MIXTURE)
+
+    @cached_property
+    def ranking(self) -> tuple[Ranked, ...]:
+        """This fit and its `alternatives`, from best to worst, as for `select_model`.
+
+        Each `penalty` is that of the free parameters, and each `errors` is None.
+        """
+        each = price(self._sample) / 4
+        return tuple(
+            Ranked(one._label, one._entry.size, None, each * one._entry.size, one.upsilon)  # type: ignore[arg-type]
+            for one in (self, *self.alternatives)
+        )
+
+    def _family_row(self) -> FamilyRow:
+        flagged = float(self._nodes.weights @ (self._shares < 0.5))
+        size = self._entry.size
+        return FamilyRow(self._label, self.upsilon, size, flagged, self.distance, self.fits)
+
     def summary(self, level: float = 0.95) -> str:
         """Return a table of the parameters, the flagged rows, and any comparison of families."""
-        from rhofast._results.distribution_summary import summarise
-
-        return summarise(self, read_level(level))
+        level, parameters = read_level(level), []
+        for j, limits in enumerate(self.confidence_interval(level)):
+            free = self.family == MIXTURE or isnan(self._entry.held[j])
+            error = self.standard_errors[j] if free else None
+            parameters.append(ParameterRow(self.names[j], self.params[j], error, limits))
+        compared = (self, *self.alternatives) if self.alternatives or self._failures else ()
+        report = FitReport(
+            label=self._label, n_samples=self.n_samples, resolution=self.resolution,
+            parameters=parameters, outliers=self.outliers, atoms=self.atoms,
+            distance=self.distance, fits=self.fits, limit=self.limit,
+            families=[one._family_row() for one in compared], failures=self._failures,
+            heaped=bool(self._sample.weights.max() > max(0.05 * self._sample.total, 4)),
+        )  # fmt: skip
+        return summarise(report, level)
 
     def plot(self) -> Figure:
         """Draw the density over the data, and a Q-Q plot or, if censored, a Kaplan-Meier curve."""
-        from rhofast._results.distribution_plot import draw
-
-        return draw(self)
+        if self._sample.rows is not None:
+            raise ValueError("plot() draws univariate fits; this one has several columns.")
+        with self._quietly():
+            law = None if self.distribution is None else self._sample_law
+            return draw(FitPicture(
+                self._family, self.params, law, self._sample, self._heaps, self.atoms, self._nodes,
+                self._shares < 0.5,
+            ))  # fmt: skip

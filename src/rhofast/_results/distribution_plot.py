@@ -1,54 +1,63 @@
 """The two panels of `DistributionFit.plot`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 lazy from matplotlib.figure import Figure
 
-from rhofast._data.validation import Floats
+from rhofast._data.validation import Flags, Floats
+from rhofast._densities.heaps import Heaps
 from rhofast._densities.histogram import choose_bins
+from rhofast._densities.law import RecordedLaw
+from rhofast._densities.nodes import Nodes
 from rhofast._densities.product_limit import product_limit
+from rhofast._densities.sample import Sample
 from rhofast._densities.verdict import fitted_ppf
+from rhofast._dispatch import core
 from rhofast._results.plotting import FLAGGED, KEPT, LINE, panels
-
-if TYPE_CHECKING:
-    from rhofast._results.distribution import DistributionFit
 
 _MAX_POINTS = 2000
 
 
-def draw(result: DistributionFit) -> Figure:
-    sample = result._sample
-    if sample.rows is not None:
-        raise ValueError("plot() draws univariate fits; this one has several columns.")
+class FitPicture(NamedTuple):
+    """What the panels show of a fitted distribution."""
+
+    family: core.DensityFamily
+    params: Floats
+    law: RecordedLaw | None  # None for a caller's log density, which has no distribution function
+    sample: Sample  # without its heaps
+    heaps: Heaps | None
+    atoms: dict[float, float]
+    nodes: Nodes
+    flags: Flags  # for each node
+
+
+def draw(picture: FitPicture) -> Figure:
+    sample, flagged = picture.sample, picture.flags
     figure, (left, right) = panels(2)
-    flagged = result._shares < 0.5
-    if len(flagged) < len(sample.x):
-        flagged = sample._replace(observed=sample.x).by_row(result._nodes.x, flagged)
+    if len(flagged) < len(sample.x):  # a long sample has fewer nodes than values
+        flagged = sample._replace(observed=sample.x).by_row(picture.nodes.x, flagged)
     weights = sample.weights * ~flagged
-    with result._quietly():
-        if sample.censored:
-            _draw_censored(left, right, result, weights)
-        else:
-            far = sample.x[flagged]
-            _draw_density(left, result, weights, far[:: 1 + len(far) // _MAX_POINTS])
-            ranks = (weights.cumsum() - weights / 2)[~flagged] / weights.sum()
-            _draw_quantiles(right, result, sample.x[~flagged], ranks)
+    if sample.censored:
+        _draw_censored(left, right, picture, weights)
+    else:
+        far = sample.x[flagged]
+        _draw_density(left, picture, weights, far[:: 1 + len(far) // _MAX_POINTS])
+        ranks = (weights.cumsum() - weights / 2)[~flagged] / weights.sum()
+        _draw_quantiles(right, picture, sample.x[~flagged], ranks)
     return figure
 
 
-def _density(result: DistributionFit, grid: Floats) -> Floats:
-    if result.distribution is None:
-        return np.exp(result._family.log_density(grid, result.params.tolist()))
-    law = result._sample_law  # the data are drawn without their heaps, and so is the family
-    own = law.pdf(grid) / (
-        1 - law.masses.sum() - law.share * law.cells(law.values, result._sample.resolution).sum()
-    )
-    return np.where(np.isin(grid, law.values), np.nan, own)
+def _density(picture: FitPicture, grid: Floats) -> Floats:
+    if (law := picture.law) is None:
+        return np.exp(picture.family.log_density(grid, picture.params.tolist()))
+    # The histogram leaves out the heaped values, so the density is rescaled to do the same.
+    heaped = law.masses.sum() + law.share * law.cells(law.values, picture.sample.resolution).sum()
+    return np.where(np.isin(grid, law.values), np.nan, law.pdf(grid) / (1 - heaped))
 
 
-def _draw_density(axis: Any, result: DistributionFit, weights: Floats, flagged: Floats) -> None:
-    sample, discrete = result._sample, result._family.discrete
+def _draw_density(axis: Any, picture: FitPicture, weights: Floats, flagged: Floats) -> None:
+    sample, discrete = picture.sample, picture.family.discrete
     edges, totals, _ = choose_bins(sample.x, weights, sample.resolution)
     heights = totals / totals.sum() / np.diff(edges)
     axis.stairs(heights, edges, fill=True, color=KEPT, alpha=0.45, label="unflagged data")
@@ -57,12 +66,14 @@ def _draw_density(axis: Any, result: DistributionFit, weights: Floats, flagged: 
     low, high = low - 0.06 * (high - low), high + 0.06 * (high - low)
     grid = np.linspace(low, high, 600)
     grid = np.unique(grid.round()) if discrete else grid
-    curve = _density(result, grid)
-    axis.plot(grid, curve, "o-" if discrete else "-", color=LINE, markersize=3, label=result.family)
+    curve = _density(picture, grid)
+    axis.plot(
+        grid, curve, "o-" if discrete else "-", color=LINE, markersize=3, label=picture.family.name
+    )
     if len(flagged):
         style = {"color": FLAGGED, "label": "flagged (far ones at the edge)", "clip_on": False}
         axis.scatter(flagged.clip(low, high), np.zeros(len(flagged)), marker="x", **style)
-    for value, mass in result.atoms.items():
+    for value, mass in picture.atoms.items():
         label = f"atom of {mass:.0%} at {value:.4g}"
         axis.axvline(np.clip(value, low, high), color=FLAGGED, linestyle=":", label=label)
     top = min(max(heights.max(), np.nanmax(curve)), 3 / sample.spread)
@@ -70,23 +81,23 @@ def _draw_density(axis: Any, result: DistributionFit, weights: Floats, flagged: 
     axis.legend()
 
 
-def _draw_quantiles(axis: Any, result: DistributionFit, x: Floats, ranks: Floats) -> None:
+def _draw_quantiles(axis: Any, picture: FitPicture, x: Floats, ranks: Floats) -> None:
     shown = np.unique(np.linspace(0, len(x) - 1, _MAX_POINTS).astype(int))
-    if result.distribution is None:  # integrate the caller's density between the observations
+    if picture.law is None:  # integrate the caller's density between the observations
         grid = np.linspace(2 * x[0] - x[len(x) // 4], 2 * x[-1] - x[-1 - len(x) // 4], 20_001)
-        masses = np.nan_to_num(_density(result, grid), posinf=0).cumsum()
+        masses = np.nan_to_num(_density(picture, grid), posinf=0).cumsum()
         expected = np.interp(ranks[shown], masses / masses[-1], grid)
     else:
-        expected = fitted_ppf(result._sample_law, result._nodes, ranks[shown])
+        expected = fitted_ppf(picture.law, picture.nodes, ranks[shown])
     axis.scatter(expected, x[shown], s=12, color=KEPT, linewidths=0)
     axis.plot(expected[[0, -1]], expected[[0, -1]], color=LINE, linewidth=1.0)
-    axis.set(xlabel=f"quantile of {result.family}", ylabel="unflagged x", title="Q-Q plot")
+    axis.set(xlabel=f"quantile of {picture.family.name}", ylabel="unflagged x", title="Q-Q plot")
 
 
-def _draw_censored(left: Any, right: Any, result: DistributionFit, weights: Floats) -> None:
+def _draw_censored(left: Any, right: Any, picture: FitPicture, weights: Floats) -> None:
     """Draw over the observed range alone, since past it the fit is an extrapolation."""
-    sample, law = result._sample, result._sample_law
-    assert sample.intervals is not None
+    sample, law = picture.sample, picture.law
+    assert sample.intervals is not None and law is not None
     kept = weights > 0
     x, weights, (low, high) = sample.x[kept], weights[kept], np.array(sample.intervals)[:, kept]
     exact = high - low <= 1.001 * sample.resolution
@@ -95,7 +106,7 @@ def _draw_censored(left: Any, right: Any, result: DistributionFit, weights: Floa
     ends = np.concatenate([ends[np.isfinite(ends)], law.values])
     grid = np.linspace(ends.min() - 0.03 * np.ptp(ends), ends.max(), 400)
 
-    left.plot(grid, law.pdf(grid), color=LINE, label=result.family)
+    left.plot(grid, law.pdf(grid), color=LINE, label=picture.family.name)
     for rows, height, marker, label in (
         (exact, 0.02, "|", "exact"),
         (~exact, 0.06, "+", "censored"),
@@ -106,7 +117,7 @@ def _draw_censored(left: Any, right: Any, result: DistributionFit, weights: Floa
     left.set(xlabel="x", ylabel="density", title="Density", ylim=(0, None))
     left.legend(loc="center right")
 
-    if (heaps := result._heaps) is not None:
+    if (heaps := picture.heaps) is not None:
         low, high = np.append(low, heaps.values), np.append(high, heaps.values)
         weights = np.append(weights, heaps.counts)
     bounded = np.isfinite(low) & np.isfinite(high)
@@ -115,6 +126,6 @@ def _draw_censored(left: Any, right: Any, result: DistributionFit, weights: Floa
     survival = 1 - masses.cumsum()[:-1] / masses.sum()
     steps = np.concatenate([grid[:1], points, grid[-1:]]), np.append(survival, survival[-1])
     right.step(*steps, where="post", color=KEPT, label="Kaplan-Meier")
-    right.plot(grid, 1 - law.cdf(grid), color=LINE, label=result.family)
+    right.plot(grid, 1 - law.cdf(grid), color=LINE, label=picture.family.name)
     right.set(xlabel="x", ylabel="chance of a larger value", title="Survival")
     right.legend()

@@ -1,58 +1,79 @@
 """The text of `DistributionFit.summary`."""
 
-from math import isnan
+from collections.abc import Sequence
 from textwrap import fill
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
+from rhofast._data.validation import Flags, Floats
 from rhofast._results.common import estimate_header, estimate_row, outlier_line
 from rhofast._results.text import Text, aligned_table
-from rhofast.families._catalogue import MIXTURE
-
-if TYPE_CHECKING:
-    from rhofast._results.distribution import DistributionFit
 
 
-def _label(result: DistributionFit) -> str:
-    return result.family + f" of {len(result.params) // 3}" * (result.family == MIXTURE)
+class ParameterRow(NamedTuple):
+    name: str
+    estimate: float
+    error: float | None  # None if the parameter is fixed
+    limits: Floats
 
 
-def _comparison(result: DistributionFit) -> str:
+class FamilyRow(NamedTuple):
+    """One of the families that competed."""
+
+    label: str
+    upsilon: float
+    size: int
+    n_flagged: float
+    distance: float | None
+    fits: bool | None
+
+
+class FitReport(NamedTuple):
+    """What the summary says. The fields that `DistributionFit` has too mean the same."""
+
+    label: str
+    n_samples: float
+    resolution: float
+    parameters: Sequence[ParameterRow]
+    outliers: Flags
+    atoms: dict[float, float]
+    distance: float | None
+    fits: bool | None
+    limit: str | None
+    families: Sequence[FamilyRow]  # best first, or none if only one was tried
+    failures: Sequence[str]  # the families that could not be fitted
+    heaped: bool  # whether some value is repeated very often
+
+
+def _comparison(report: FitReport) -> str:
     table = [["family", "upsilon", "parameters", "outliers", "distance", "fits"]]
-    for one in (result, *result.alternatives):
-        flagged = one._nodes.weights @ (one._shares < 0.5)
-        figures = (
-            f"{one.upsilon:.2f}",
-            str(one._entry.size),
-            f"{flagged:.7g}",
-            f"{one.distance:.3f}",
-        )
-        table.append([_label(one), *figures, "yes" if one.fits else "no"])
-    return aligned_table(table + [[name, "no fit", "", "", "", "no"] for name in result._failures])
+    for one in report.families:
+        figures = f"{one.upsilon:.2f}", str(one.size), f"{one.n_flagged:.7g}", f"{one.distance:.3f}"
+        table.append([one.label, *figures, "yes" if one.fits else "no"])
+    return aligned_table(table + [[name, "no fit", "", "", "", "no"] for name in report.failures])
 
 
-def summarise(result: DistributionFit, level: float) -> Text:
-    rounding = f", rounded to {result.resolution:.6g}" if result.resolution else ""
-    table, limits = [estimate_header(level)], result.confidence_interval(level)
-    for j, name in enumerate(result.names):
-        if result.family == MIXTURE or isnan(result._entry.held[j]):
-            table.append(estimate_row(name, result.params[j], result.standard_errors[j], limits[j]))
+def summarise(report: FitReport, level: float) -> Text:
+    rounding = f", rounded to {report.resolution:.6g}" if report.resolution else ""
+    table = [estimate_header(level)]
+    for name, estimate, error, limits in report.parameters:
+        if error is None:
+            table.append([name, f"{estimate:.12g}", "fixed", "", ""])
         else:
-            table.append([name, f"{result.params[j]:.12g}", "fixed", "", ""])
-    lines = [f"Fit of {_label(result)} to {result.n_samples:.12g} observations{rounding}", ""]
-    lines += [aligned_table(table), ""]
-    lines.append(outlier_line(result.outliers))
-    if result.atoms:
-        listed = ", ".join(f"{mass:.1%} at {value:.6g}" for value, mass in result.atoms.items())
+            table.append(estimate_row(name, estimate, error, limits))
+    lines = [f"Fit of {report.label} to {report.n_samples:.12g} observations{rounding}", ""]
+    lines += [aligned_table(table), "", outlier_line(report.outliers)]
+    if report.atoms:
+        listed = ", ".join(f"{mass:.1%} at {value:.6g}" for value, mass in report.atoms.items())
         lines.append(f"Atoms:     {listed}; the family fits the rest")
-    if result.distance is not None:
-        lines.append(f"Distance:  {result.distance:.3g} (Kolmogorov's)")
-    if result.alternatives or result._failures:
-        lines += ["", _comparison(result)]
-    if result.fits is False and not any(one.fits for one in result.alternatives):
-        verdict = "No family fits" if result.alternatives else "The family does not fit"
+    if report.distance is not None:
+        lines.append(f"Distance:  {report.distance:.3g} (Kolmogorov's)")
+    if report.families:
+        lines += ["", _comparison(report)]
+    if report.fits is False and not any(one.fits for one in report.families):
+        verdict = "No family fits" if len(report.families) > 1 else "The family does not fit"
         lines += ["", f"{verdict}: the distance is too large, or the outliers are many or a tail."]
-        if result._sample.weights.max() > max(0.05 * result._sample.total, 4):
+        if report.heaped:
             lines.append("x is heaped on some values; a coarser resolution may suit it.")
-    if result.limit:
-        lines += ["", fill(result.limit, 88)]
+    if report.limit:
+        lines += ["", fill(report.limit, 88)]
     return Text("\n".join(lines))

@@ -127,9 +127,13 @@ class Estimates(Frozen):
             std_error=self._standard_errors.copy(), low=low, high=high,
         )  # fmt: skip
 
+    def _summary_table(self) -> EstimateTable:
+        """Return the rows of the summary's first table."""
+        return self.table()
+
     def _repr_html_(self) -> str:
         title, _, notes = self.summary().split("\n\n", 2)
-        table = self.table()._repr_html_()
+        table = self._summary_table()._repr_html_()
         return f"<p><b>{escape(title)}</b></p>{table}<pre>{escape(notes)}</pre>"
 
     def _restrictions(self, terms: Any) -> Floats:
@@ -155,7 +159,7 @@ class Estimates(Frozen):
         if unknown := [one for one in listed if one not in known]:
             raise ValueError(f"terms has {unknown[0]!r}, which is no term; pass any of {[*known]}.")
         chosen = sorted({j for one in listed for j in known[one]})
-        # A factor is tested by the levels that can be estimated.
+        # Levels that cannot be estimated are left out of the test of their factor.
         errors = self._standard_errors
         chosen = [j for j in chosen if not np.isnan(errors[j])] or chosen
         require_memory(64 * len(chosen) * size, f"a test of {len(chosen)} terms", "test fewer")

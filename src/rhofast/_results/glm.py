@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import sqrt
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -67,7 +67,7 @@ class GeneralisedRegression(ParametricResult):
 
     @property
     def net(self) -> tuple[ResponseLaw, ...]:
-        """The laws that competed."""
+        """The laws that competed within this model, in no order."""
         return tuple(map(self._law_with, self._dispersed.net))
 
     @property
@@ -162,7 +162,7 @@ class GeneralisedRegression(ParametricResult):
                 found.append(f"y has {count} zeros, where the law expects {chances.sum():.0f}")
         return found
 
-    def _notes(self) -> list[str]:
+    def _notes(self, level: float) -> list[str]:
         return ["", self.separation] if self.separation else []
 
     def _picture(self) -> Picture:
@@ -174,3 +174,11 @@ class GeneralisedRegression(ParametricResult):
         scores = ndtri(levels.clip(1e-15, 1 - 1e-15))
         fitted = self._fitted_and_residuals()[0]
         return Picture(fitted, self._observed, scores, 1.0, ndtri, "the normal law")
+
+
+class GeneralisedFit(NamedTuple):
+    """A result, with what a fit in chunks needs in order to carry it on to the other rows."""
+
+    result: GeneralisedRegression
+    estimate: GeneralisedEstimate
+    unit: float  # what y was divided by

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from scipy.special import stdtr
 
 from rhofast._data.validation import Floats, frozen
 from rhofast._engine.inference import covariance_root, lengths, t_quantile
 from rhofast._engine.inflation import Inflation
 from rhofast._engine.objective import predictor
 from rhofast._results.common import estimate_header, estimate_row, read_level
+from rhofast._results.estimates import EstimateTable
 from rhofast._results.glm import GeneralisedRegression
 from rhofast._results.text import aligned_table
 from rhofast.families._links import LOGIT
@@ -76,17 +78,14 @@ class InflatedRegression(GeneralisedRegression):
         """Return the mean at each row, excess zeros included."""
         return super().predict(X, offset=offset, trials=trials) * (1 - self.predict_inflation(X))
 
-    def _quantile(self, level: float) -> Floats:
-        freedom = self._inference.freedom[~self._estimate.design.aliased]
-        return t_quantile(float(np.median(freedom)), level)
-
     def mean_interval(
         self, X: Any, level: float = 0.95, *, offset: ArrayLike | None = None, trials: ArrayLike = 1
     ) -> Floats:
         """Return a confidence interval for `predict` at each row, with shape (rows, 2)."""
         z = self._coordinates(X)
-        slopes = np.hstack([z, -z * self.predict_inflation(X)[:, None]])  # of the mean's log
-        half = self._quantile(read_level(level)) * lengths(slopes @ self._joint_root)
+        slopes = np.hstack([z, -z * self.predict_inflation(X)[:, None]])  # of log(mean)
+        half = t_quantile(self._typical_freedom, read_level(level))
+        half = half * lengths(slopes @ self._joint_root)
         factors = self._response.rate(np.outer(half, [-1, 1]))
         return self.predict(X, offset=offset, trials=trials)[:, None] * factors
 
@@ -105,13 +104,32 @@ class InflatedRegression(GeneralisedRegression):
     def _title(self) -> str:
         return f"Zero-inflated regression of the counts of {self._response_name}"
 
-    def _notes(self) -> list[str]:
-        table, reach = [estimate_header(0.95)], self._quantile(0.95) * np.array([-1, 1])
-        rows = zip(self.names, self.inflation_params, self.inflation_standard_errors, strict=True)
+    def _inflation_limits(self, level: float) -> Floats:
+        half = t_quantile(self._typical_freedom, level) * self.inflation_standard_errors
+        return self.inflation_params[:, None] + np.outer(half, [-1, 1])
+
+    def table(self, level: float = 0.95) -> EstimateTable:
+        """Return the counts' coefficients, then those of the log odds, as "inflation:name"."""
+        counts, (low, high) = super().table(level), self._inflation_limits(read_level(level)).T
+        params, errors = self.inflation_params, self.inflation_standard_errors
+        with np.errstate(divide="ignore", invalid="ignore"):
+            p_values = 2 * stdtr(self._typical_freedom, -np.abs(params) / errors)
+        own = {
+            "estimate": params, "std_error": errors, "low": low, "high": high, "p_value": p_values,
+        }  # fmt: skip
+        terms = counts["term"] + [f"inflation:{name}" for name in self.names]
+        return EstimateTable(term=terms, **{key: np.append(counts[key], own[key]) for key in own})
+
+    def _summary_table(self) -> EstimateTable:
+        return super().table()  # the summary's notes have the log odds
+
+    def _notes(self, level: float) -> list[str]:
+        table, limits = [estimate_header(level)], self._inflation_limits(level)
+        params, errors = self.inflation_params, self.inflation_standard_errors
         table += [
-            estimate_row(name, value, error, value + reach * error)
-            for name, value, error in rows
+            estimate_row(name, params[j], errors[j], limits[j])
+            for j, name in enumerate(self.names)
             if name not in self.not_estimable
         ]
         title = f"Log odds of an excess zero, whose mean chance is {self._chances.mean():.1%}"
-        return ["", title, "", aligned_table(table), *super()._notes()]
+        return ["", title, "", aligned_table(table), *super()._notes(level)]

@@ -44,18 +44,18 @@ class MultiIndex(Frozen):
         The rows of `directions` that each component depends on, strongest first.
     bandwidths : ndarray, shape (indices,)
         For each direction, h such that a wave of length 2πh is about halved; inf for a polynomial.
-    noise : float
+    scale : float
         The deviation of the error of a typical row of unit weight. With a family, the root of
         Pearson's dispersion.
     errors : rhofast.families.ErrorLaw or ResponseLaw
         The law whose likelihood was used. The fit is the mean even if it is wrong.
-    estimate, residuals, outliers : ndarray
+    fitted, residuals, outliers : ndarray
         One for each input row. Omitted rows, and those of weight zero, are NaN and False.
     components : tuple of ndarray
         Each block's function at each input row.
     remainder : ndarray
         What forests add at each input row: all 0 unless they predict better than the components
-        alone. With it and the estimate's mean, the components sum to the estimate:
+        alone. With it and the mean of the fit, the components sum to `fitted`:
         with a family, to its link, less the offset.
     """
 
@@ -65,9 +65,9 @@ class MultiIndex(Frozen):
     directions: Floats
     partition: tuple[tuple[int, ...], ...]
     bandwidths: Floats
-    noise: float
+    scale: float
     errors: ErrorLaw | ResponseLaw
-    estimate: Floats = field(repr=False)
+    fitted: Floats = field(repr=False)
     residuals: Floats = field(repr=False)
     outliers: Flags = field(repr=False)
     components: tuple[Floats, ...] = field(repr=False)
@@ -79,7 +79,9 @@ class MultiIndex(Frozen):
     _band: Band = field(repr=False)
     _mean: Mean = field(repr=False)
     _offset_name: str | None = field(repr=False)
-    _working_residuals: Floats = field(repr=False)  # on the scale of the components
+    _working_residuals: Floats = field(
+        repr=False
+    )  # in the units of the components, as the link gives them
     _varying: bool = field(repr=False)
     _response_name: str = field(repr=False)
 
@@ -129,11 +131,21 @@ class MultiIndex(Frozen):
         """The number of rows fitted."""
         return len(self._X)
 
+    @property
+    def noise(self) -> float:
+        """Another name for `scale`."""
+        return self.scale
+
+    @property
+    def estimate(self) -> Floats:
+        """Another name for `fitted`."""
+        return self.fitted
+
     @cached_property
     def remainder(self) -> Floats:
         columns, surface = self._units.columns(self._X), self._surface
         added = self._units.size * (surface.values(columns) - surface.smooth_values(columns))
-        return by_input_row(added - added.mean(), ~np.isnan(self.estimate), np.nan)
+        return by_input_row(added - added.mean(), ~np.isnan(self.fitted), np.nan)
 
     def _apply(self, function: Any, X: Any) -> Floats:
         matrix = self._encoder.transform(X, self._omit)
@@ -177,12 +189,12 @@ class MultiIndex(Frozen):
     def summary(self) -> str:
         """Return the structure, the errors, the flagged rows, and a table of the indices."""
         count = self.n_samples
-        omitted = f" ({len(self.estimate) - count} omitted)" * (count < len(self.estimate))
+        omitted = f" ({len(self.fitted) - count} omitted)" * (count < len(self.fitted))
         lines = [f"Multi-index fit of {self._response_name} on {count} rows{omitted}", ""]
         lines.append(f"Structure: {self.structure}")
         varying = " at a typical row; it varies with X" * self._varying
         lines += [
-            f"Errors:    {self.errors}, scale {self.noise:.4g}{varying}",
+            f"Errors:    {self.errors}, scale {self.scale:.4g}{varying}",
             outlier_line(self.outliers),
         ]
         if size := np.nanmean(np.abs(self.remainder)):
@@ -210,11 +222,11 @@ class MultiIndex(Frozen):
 
     def plot(self) -> Figure:
         """Draw the components and the terms' own effects. Needs the `plot` extra."""
-        fitted, sources = ~np.isnan(self.estimate), self._encoder.sources or {}
+        kept, sources = ~np.isnan(self.fitted), self._encoder.sources or {}
         firsts = {str(name): str(one.levels[0]) for name, one in sources.items() if one.levels}
         return draw(
             self._by_term, self._effects,
-            Cloud(self._X, self._working_residuals[fitted], self.outliers[fitted]), self.names,
+            Cloud(self._X, self._working_residuals[kept], self.outliers[kept]), self.names,
             lambda direction: index_name(direction, self.names, self._encoder.terms, 3),
             self._response_name, firsts,
         )  # fmt: skip

@@ -26,6 +26,7 @@ from rhofast._results.common import (
     read_level,
 )
 from rhofast._results.estimates import Estimates, EstimateTable
+from rhofast._results.plotting import thinned
 from rhofast._results.regression_plot import Picture, draw
 from rhofast._results.text import Text, aligned_table
 
@@ -188,11 +189,14 @@ class ParametricResult(Estimates):
         design = self._estimate.design
         return design.centres[-1] + design.spreads[-1] * (z @ self._estimate.coefficients)
 
+    @property
+    def _typical_freedom(self) -> float:
+        """The degrees of freedom of a quantity that depends on all the coefficients."""
+        return float(np.median(self._inference.freedom[~self._estimate.design.aliased]))
+
     def _half_widths(self, z: Floats, level: float) -> Floats:
-        design = self._estimate.design
-        freedom = float(np.median(self._inference.freedom[~design.aliased]))
-        spread = self._inference.of(lambda root: z @ root, freedom)
-        return spread.half_widths(level) * design.spreads[-1]
+        spread = self._inference.of(lambda root: z @ root, self._typical_freedom)
+        return spread.half_widths(level) * self._estimate.design.spreads[-1]
 
     def _title(self) -> str:
         return f"Regression of the {self.target} of {self._response_name}"
@@ -207,7 +211,7 @@ class ParametricResult(Estimates):
         bent = f"the residuals bend with the fitted value (p = {p_value:.1g})"
         return [bent] * (p_value < _NOTABLE)
 
-    def _notes(self) -> list[str]:
+    def _notes(self, level: float) -> list[str]:
         """Return what a subclass adds to the end of the summary."""
         return []
 
@@ -240,10 +244,11 @@ class ParametricResult(Estimates):
             line += f" (unsure with under {_SOUND_GROUPS})" * int(count < _SOUND_GROUPS)
         return line + "; widened by refits" * self._widened
 
-    def _leverages(self) -> Floats:
-        """Return each row's leverage against the unflagged rows."""
+    def _leverages(self, index: Indices | None = None) -> Floats:
+        """Return the leverage of some rows, or of all, against the unflagged ones."""
         rows = self._estimate.rows
-        return core.leverages(rows.weighted(~self._flags), rows)
+        asked = rows if index is None else rows.take(index)
+        return core.leverages(rows.weighted(~self._flags), asked)
 
     def _reason_lines(self) -> list[str]:
         """Say why rows were flagged."""
@@ -283,20 +288,16 @@ class ParametricResult(Estimates):
             lines += [*self._fit_line(), *self._total_line(), self._interval_line()]
             lines += [outlier_line(self.outliers), *self._reason_lines()]
             lines += [*(f"Lack of fit: {one}" for one in self._misfits())]
-        return Text("\n".join(lines + self._notes()))
+        return Text("\n".join(lines + self._notes(level)))
 
     def _picture(self) -> Picture:
         raise NotImplementedError
 
     def plot(self) -> Figure:
         """Draw the fit, residuals against leverage, and a Q-Q plot. Needs the `plot` extra."""
-        return draw(
-            self._picture(),
-            self._flags,
-            self._leverages(),
-            self._row_numbers(),
-            self._response_name,
-        )
+        shown = thinned(self._flags)
+        leverages, numbers = self._leverages(shown), self._row_numbers()[shown]
+        return draw(self._picture(), self._flags, shown, leverages, numbers, self._response_name)
 
     def _row_numbers(self) -> Indices:
         """Return the place in the input of each fitted row."""

@@ -29,9 +29,9 @@ class QuantileRegression(Regression):
     def _total_line(self) -> list[str]:
         return []  # quantiles do not add up to the total
 
-    def _notes(self) -> list[str]:
-        level, count = float(self.target), np.count_nonzero(~self._flags)
-        beyond = count * min(level, 1 - level)
+    def _notes(self, level: float) -> list[str]:
+        quantile, count = float(self.target), np.count_nonzero(~self._flags)
+        beyond = count * min(quantile, 1 - quantile)
         if beyond >= _FEW_BEYOND * self._estimate.rows.n_params:
             return []
         return [f"Note: only about {beyond:.2g} rows lie past this quantile; intervals are rough"]

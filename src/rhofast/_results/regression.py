@@ -1,5 +1,6 @@
 """The results of regressions with an additive error."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from math import sqrt
@@ -18,7 +19,7 @@ from rhofast._results.common import read_level
 from rhofast._results.parametric import ParametricResult, shared_fields
 from rhofast._results.regression_plot import Picture
 from rhofast.families._given import GivenLaw
-from rhofast.families._laws import GAUSSIAN, ErrorLaw
+from rhofast.families._laws import GAUSSIAN, ErrorLaw, special
 from rhofast.families._reference import GAUSSIAN_MAD
 
 
@@ -105,11 +106,13 @@ class AdditiveResult(ParametricResult):
         return (self.errors.ppf(ranks) - centre) * self.law_scale
 
     def _error_quantiles(self, level: float) -> Floats:
-        """They come from the residuals if those reach that far out, and else from the law too."""
+        """Return the errors' central interval: the residuals' own, widened by the law's if there
+        are too few of them for the level."""
         errors, tails = self._estimate.errors(), np.array([1 - level, 1 + level]) / 2
         spare = max(len(errors) - self._estimate.rows.n_params, 1)
         limits = np.quantile(errors, tails, method="weibull")
-        if not self._estimate.solution.sharpness:  # an edge is not drawn in by the fit
+        # Fitting shrinks the residuals, but not under a law with an edge, which they still reach.
+        if not self._estimate.solution.sharpness:
             limits *= sqrt(len(errors) / spare)
         if len(errors) * tails[0] < 1:
             by_law = self._law_quantiles(tails)
@@ -137,6 +140,11 @@ class AdditiveResult(ParametricResult):
     def _loss_name(self) -> str:
         return "squares" if self.target == "mean" else "absolute deviations"
 
+    @property
+    def _design_names(self) -> tuple[str, ...]:
+        """The names of the coefficients that have a column in the design."""
+        return self.names
+
     def _description(self) -> list[str]:
         estimate, solution = self._estimate, self._estimate.solution
         if solution.exact:
@@ -150,7 +158,8 @@ class AdditiveResult(ParametricResult):
             lines = [f"Errors:    no law assumed, scale {self.scale:.4g}; fitted by least {loss}"]
         if solution.scales is not None:
             design = estimate.design
-            columns = self.names[len(self.names) + 1 - len(design.centres) :]
+            names = self._design_names
+            columns = names[len(names) + 1 - len(design.centres) :]
             stored = ["the weights"] * (design.intercept and not estimate.rows.n_implicit)
             stored += [columns[j] for j in design.stored_columns()]
             causes = dict.fromkeys(stored[j % len(stored)] for j in solution.scales.chosen)
@@ -158,15 +167,20 @@ class AdditiveResult(ParametricResult):
         return lines
 
     def _picture(self) -> Picture:
-        estimate, law = self._estimate, self.errors
+        estimate = self._estimate
         (fitted, residuals), design = self._fitted_and_residuals(), estimate.design
         scaled = residuals * design.roots * sqrt(design.unit_weight)
         if estimate.solution.scales is not None:
             scaled *= estimate.solution.scales.precisions(estimate.rows)
-        return Picture(
-            fitted, fitted + residuals, scaled, self.scale,
-            self._law_quantiles, str(law),
-        )  # fmt: skip
+        return Picture(fitted, fitted + residuals, scaled, self.scale, *self._reference_law())
+
+    def _reference_law(self) -> tuple[Callable[[Floats], Floats], str]:
+        """Return the quantiles that the Q-Q plot holds the residuals against, and their name."""
+        if self._estimate.solution.adaptive or self.errors == GAUSSIAN:
+            return self._law_quantiles, str(self.errors)
+        # A median or a quantile was fitted with no law, so `errors` only names its loss.
+        centre = np.median(self._estimate.errors())
+        return lambda ranks: centre + self.scale * special().ndtri(ranks), "the normal law"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -190,7 +204,7 @@ class Regression(AdditiveResult):
     upsilon : float
         The Υ over `net` of the law that won. Zero means that none there beats it.
     net : tuple of rhofast.families.ErrorLaw
-        The law of each candidate that competed.
+        The error laws that competed within this model, in no order.
     """
 
     def _picture(self) -> Picture:

@@ -27,15 +27,15 @@ class Picture(NamedTuple):
     band: Callable[[Floats], tuple[Floats, Floats]] | None = None  # the fit along x, and its limits
 
 
-def draw(picture: Picture, flags: Flags, leverages: Floats, numbers: Indices, name: str) -> Figure:
-    """`numbers` are the fitted rows' places in the input."""
+def draw(
+    picture: Picture, flags: Flags, shown: Indices, leverages: Floats, numbers: Indices, name: str
+) -> Figure:
+    """`leverages` and `numbers`, the places in the input, are those of the rows `shown`."""
     figure, axes = panels(3)
-    shown = thinned(flags)
     _draw_fit(axes[0], picture, shown, flags[shown])
     axes[0].set(ylabel=name, title="Fit")
-    leverage = leverages[shown]
     residuals = picture.residuals
-    _draw_leverage(axes[1], picture.scale, leverage, residuals[shown], flags[shown], numbers[shown])
+    _draw_leverage(axes[1], picture.scale, leverages, residuals[shown], flags[shown], numbers)
     _draw_quantiles(axes[2], picture, residuals[~flags])
     return figure
 
@@ -57,7 +57,8 @@ def _draw_fit(axis: Any, picture: Picture, shown: Indices, flags: Flags) -> None
 def _draw_averages(axis: Any, x: Floats, y: Floats) -> None:
     """Average y in bins along x, since a cloud of zeros and ones shows nothing of the fit."""
     order = x.argsort()
-    # Each bin has a like share of the rows and of the fitted total, so rare risks get bins too.
+    # Bins are equal in the share of the rows plus the share of the fitted total. By rows alone,
+    # the few with a high risk would all fall in one bin.
     shares = np.linspace(0, 1, len(x)) + (x[order] - x.min()).cumsum() / (
         np.sum(x - x.min()) + TINY
     )

@@ -9,9 +9,10 @@ lazy from matplotlib.figure import Figure
 lazy from scipy import ndimage
 
 from rhofast._data.validation import Flags, Floats, real_array, require_finite
+from rhofast._results.smoothing_plot import ArrayPicture, draw
 from rhofast._results.text import Text, aligned_table
 
-_MARGIN = 8  # cells of extrapolation, over which the interpolating spline forgets its ends
+_MARGIN = 8  # cells of padding, so that the spline's boundary condition does not reach the array
 _ADVICE = {
     "spikes": 'Some cells stand out alone. If they are not signal, pass contamination="auto".',
     "correlation": 'The finest detail is correlated. If it is noise, pass noise="correlated".',
@@ -34,7 +35,7 @@ class Smoothing:
         The rows of `directions` that each component depends on.
     bandwidths : ndarray, shape (indices,)
         For each direction, h such that a wave of length 2πh is halved.
-    noise : float
+    scale : float
         The deviation of the noise, given or estimated.
     components : tuple of ndarray
         Each block's function on every cell. With the estimate's mean they sum to the estimate.
@@ -59,7 +60,7 @@ class Smoothing:
     directions: Floats
     partition: tuple[tuple[int, ...], ...]
     bandwidths: Floats
-    noise: float
+    scale: float
     components: tuple[Floats, ...] = field(repr=False)
     spacing: Floats = field(repr=False)
     data: Floats = field(repr=False)
@@ -68,6 +69,11 @@ class Smoothing:
     noise_model: str = "white"
     outliers: Flags | None = field(default=None, repr=False)
     signs_of: tuple[str, ...] = ()
+
+    @property
+    def noise(self) -> float:
+        """Another name for `scale`."""
+        return self.scale
 
     @cached_property
     def _spline(self) -> Floats:
@@ -97,7 +103,7 @@ class Smoothing:
             "",
             f"Structure: {self.structure}"
             + f" ({self.local_share:.0%} of the weight is on local fits)" * (self.local_share > 0),
-            f"Noise:     {self.noise:.4g}"
+            f"Noise:     {self.scale:.4g}"
             + f" ({self.noise_model})" * (self.noise_model != "white"),
         ]
         if self.outliers is not None:
@@ -117,6 +123,7 @@ class Smoothing:
 
         Needs the `plot` extra.
         """
-        from rhofast._results.smoothing_plot import draw
-
-        return draw(self)
+        return draw(ArrayPicture(
+            self.data, self.estimate, self.spacing, self.structure, self.directions,
+            self.partition, self.components, self.freedom,
+        ))  # fmt: skip

@@ -6,17 +6,18 @@ import numpy as np
 from scipy import special, stats
 
 from rhofast._data.validation import Floats
+from rhofast.families._scipy import KeepsArguments
 
 
-class MixtureDistribution(stats.rv_continuous):
-    """The mixture whose `components` are rows of weight, loc and scale."""
+class MixtureDistribution(KeepsArguments, stats.rv_continuous):
+    """The mixture whose `components` are rows of weight, loc and scale.
+
+    `_pdf` and the like are the methods that SciPy documents for a subclass to override.
+    """
 
     def __init__(self, components: Floats, **options: Any) -> None:
         super().__init__(**options)
-        self.components = components
-
-    def _updated_ctor_param(self) -> dict[str, Any]:
-        return {**super()._updated_ctor_param(), "components": self.components}
+        self.components, self.own_arguments = components, {"components": components}
 
     def _standardised(self, x: Floats) -> Floats:
         return (np.asarray(x)[..., None] - self.components[:, 1]) / self.components[:, 2]

@@ -1,4 +1,7 @@
-"""The adapter to `scipy.stats`, which is slow to import and has private parts."""
+"""The adapter to `scipy.stats`, which is slow to import.
+
+No other module uses SciPy's private members. `tests/test_scipy_adapter.py` checks each one.
+"""
 
 import sys
 from collections.abc import Sequence
@@ -54,6 +57,18 @@ def censored_intervals(x: Any) -> tuple[Floats, Floats] | None:
     return np.concatenate(low), np.concatenate(high)
 
 
+class KeepsArguments:
+    """Lets a subclass of `rv_continuous` with arguments of its own be frozen.
+
+    Freezing builds a new instance, from the arguments that a private method lists.
+    """
+
+    own_arguments: dict[str, Any]
+
+    def _updated_ctor_param(self) -> dict[str, Any]:
+        return {**super()._updated_ctor_param(), **self.own_arguments}  # type: ignore[misc]
+
+
 def _ranges(law: Any) -> tuple[dict[str, tuple[float, float]], tuple[str, ...]]:
     """Return each shape's range, and the shapes that are whole numbers."""
     if law.shapes and hasattr(law, "_shape_info"):
@@ -93,7 +108,7 @@ def _probed_ranges(law: Any) -> list[tuple[float, float]]:
         for _ in range(80):
             point[j] = (inside + outside) / 2
             inside, outside = (point[j], outside) if allows(point) else (inside, point[j])
-        # An end at the last probes is set by another shape, as in a < b, and is no end at all.
+        # A limit as far out as the last probes comes from another shape, as in a < b.
         if abs(inside) > _PROBES[-1] / 10:
             return sign * inf
         return 0.0 if abs(inside) < 10 * _PROBES[0] else float(f"{inside:.12g}")
@@ -104,7 +119,7 @@ def _probed_ranges(law: Any) -> list[tuple[float, float]]:
 class ScipyFamily(core.Foreign):
     """Any SciPy distribution, through the methods that its subclasses override."""
 
-    reach = 5.0  # past which many of their special functions overflow
+    reach = 5.0  # how far the search takes a shape; SciPy's special functions overflow further out
 
     def __init__(self, law: Any) -> None:
         self.law, self.name, self.starts = law, str(law.name), ()

@@ -9,6 +9,7 @@ import numpy as np
 from rhofast._data.validation import Floats
 from rhofast._smoothers.arrays.bases import Basis
 from rhofast._smoothers.arrays.grid import Grid
+from rhofast._smoothers.blocks import partitions_of_subsets
 from rhofast._smoothers.shrinkage import (
     CP_COST,
     CUTOFF_COST,
@@ -217,10 +218,8 @@ def isotropic(spectrum: Spectrum, extents: Floats) -> Aligned:
 
 def partitions(spectrum: Spectrum, start: float) -> list[Aligned]:
     """Return a structure for every way to split some of the axes into blocks."""
-    axes, splits = spectrum.grid.axes, [list[Block]()]
-    for axis in axes if len(axes) > 1 else ():
-        joined = [[*s[:k], (*s[k], axis), *s[k + 1 :]] for s in splits for k in range(len(s))]
-        splits += joined + [[*s, (axis,)] for s in splits]
+    axes = spectrum.grid.axes
+    splits = partitions_of_subsets(axes if len(axes) > 1 else ())
     tunings = {
         block: spectrum.tune(block, start=start if len(block) == len(axes) else 0)
         for block in sorted({block for split in splits for block in split})
