@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from annotationlib import Format, get_annotations
 
 import rhofast
 import rhofast.sklearn
@@ -14,41 +15,59 @@ def call(name, thing):
     return f"{name}{inspect.Signature(bare)}"
 
 
+def one_line(text):
+    return " ".join(text.split())
+
+
+def section(title, body):
+    """Turn one of numpydoc's sections into Markdown."""
+    if title == "Examples":
+        return f"```pycon\n{body}\n```"
+    if title == "References":
+        return "\n".join(f"- {one_line(source)}" for source in body.split("\n\n"))
+    return "\n".join(
+        f"- `{name}`" + f" ({kind})" * bool(kind) + f": {one_line(about)}" * bool(about)
+        for name, kind, about in re.findall(r"^(\S.*?)(?: : (.*))?$((?:\n +.*)*)", body, re.M)
+    )
+
+
 def markdown(text):
-    """Turn numpydoc's sections into lists, and drop its examples."""
     head, *parts = re.split(r"\n*^(\w+)\n-+\n", text, flags=re.M)
-    for title, body in zip(parts[::2], parts[1::2], strict=True):
-        if title != "Examples":
-            items = re.findall(r"^(\S.*?)(?: : (.*))?$((?:\n +.*)*)", body, re.M)
-            head += f"\n\n{title}:\n"
-            for name, kind, about in items:
-                head += f"\n- `{name}`" + f" ({kind})" * bool(kind)
-                head += f": {' '.join(about.split())}" * bool(about)
-    return head
+    titled = zip(parts[::2], parts[1::2], strict=True)
+    return "\n\n".join([head, *(f"{title}:\n\n{section(title, body)}" for title, body in titled)])
+
+
+def members(cls):
+    """Yield a line for each documented method and property, with those of its private bases."""
+    bases = [one for one in cls.__mro__ if one.__module__.startswith("rhofast")]
+    inherited = {key for one in bases[1:] if one in PUBLIC for key in dir(one)} - set(vars(cls))
+    fields = {key for one in bases for key in get_annotations(one, format=Format.STRING)}
+    for key in dict.fromkeys(key for one in bases for key in vars(one)):
+        if key.startswith(("_", "set_")) or key in inherited | fields:
+            continue
+        member = inspect.getattr_static(cls, key)
+        about = None if isinstance(member, classmethod | str) else member.__doc__
+        if about and not about.startswith("Internal:"):
+            label = call(key, member) if inspect.isfunction(member) else key
+            yield f"- `{label}`: {one_line(about)}"
 
 
 def describe(prefix, thing):
     name = thing.__name__
     print(f"\n## {prefix}{name}\n")
-    if inspect.isfunction(thing) or prefix:
-        print(f"`{call(name, thing)}`\n" * (not inspect.isabstract(thing)))
+    if (inspect.isfunction(thing) or prefix) and not inspect.isabstract(thing):
+        print(f"`{call(name, thing)}`\n")
     print(markdown(inspect.getdoc(thing)))
-    members = [
-        f"- `{call(key, member) if inspect.isfunction(member) else key}`: "
-        + " ".join(inspect.getdoc(member).split())
-        for key, member in (list(vars(thing).items()) if inspect.isclass(thing) else ())
-        if not key.startswith(("_", "set_")) and key not in getattr(thing, "__annotations__", ())
-        if not isinstance(member, classmethod) and member.__doc__ and not isinstance(member, str)
-    ]
-    if members:
-        print("\nMembers:\n\n" + "\n".join(members))
+    if inspect.isclass(thing) and (lines := list(members(thing))):
+        print("\nMembers:\n\n" + "\n".join(lines))
 
+
+PUBLIC = {}  # each public function and class, with the prefix of its name
+for module in (rhofast, rhofast.kernels, rhofast.families, rhofast.sklearn):
+    things = filter(callable, (getattr(module, name) for name in module.__all__))
+    prefix = f"{module.__name__}.".removeprefix("rhofast.")
+    PUBLIC |= dict.fromkeys(sorted(things, key=inspect.isclass), prefix)
 
 print("# Reference\n\nMade from the docstrings by `scripts/reference.py`.")
-for module, prefix in (
-    (rhofast, ""),
-    *((getattr(rhofast, key), f"{key}.") for key in ("kernels", "families", "sklearn")),
-):
-    things = [getattr(module, name) for name in module.__all__]
-    for thing in sorted(filter(callable, things), key=inspect.isclass):
-        describe(prefix, thing)
+for thing, prefix in PUBLIC.items():
+    describe(prefix, thing)

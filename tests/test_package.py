@@ -122,6 +122,8 @@ def test_docstrings_and_docs(monkeypatch):
     names = [name for name in names if not name.startswith(("rhofast._core", "rhofast.__main"))]
     outcomes = [doctest.testmod(importlib.import_module(name)) for name in names]
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        if page.name == "api.md":  # its examples are copies of the docstrings'
+            continue
         outcomes.append(doctest.testfile(str(page), module_relative=False, encoding="utf-8"))
     assert sum(outcome.failed for outcome in outcomes) == 0
     assert sum(outcome.attempted for outcome in outcomes) > 10

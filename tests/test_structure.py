@@ -16,6 +16,7 @@ TREES = {
     for path in PACKAGE.rglob("*.py")
 }
 NAMED_TUPLE = {"_asdict", "_field_defaults", "_fields", "_make", "_replace"}  # all documented
+COMPILED = {"_core", "_cpu"}  # modules with no Python source
 SCIPY_ADAPTER = "rhofast.families._scipy"
 
 
@@ -27,7 +28,8 @@ def imported(tree):
         elif isinstance(node, ast.ImportFrom) and node.module in TREES:
             for alias in node.names:
                 whole = f"{node.module}.{alias.name}"
-                yield whole if whole in TREES else node.module
+                if alias.name not in COMPILED:
+                    yield whole if whole in TREES else node.module
 
 
 def is_private(name):
@@ -67,8 +69,7 @@ def test_no_import_cycle():
 
 
 def test_no_module_uses_the_private_names_of_another():
-    compiled = {"_core", "_cpu"}  # modules with no Python source
-    found = {name: foreign_privates(tree) - compiled for name, tree in TREES.items()}
+    found = {name: foreign_privates(tree) - COMPILED for name, tree in TREES.items()}
     del found[SCIPY_ADAPTER]
     assert {name: names for name, names in found.items() if names} == {}
 
@@ -81,6 +82,6 @@ def test_the_check_of_private_names_sees_each_way_in():
 def test_no_class_name_is_used_twice():
     nodes = (node for tree in TREES.values() for node in ast.walk(tree))
     names = [node.name for node in nodes if isinstance(node, ast.ClassDef)]
-    for path in (Path(__file__).parents[1] / "src").rglob("*.p[xy][ix]"):  # Cython's classes
+    for path in (Path(__file__).parents[1] / "src").rglob("*.pxi"):  # Cython's classes
         names += re.findall(r"^(?:cdef )?class (\w+)", path.read_text("utf-8"), re.M)
     assert [name for name, count in Counter(names).items() if count > 1] == []

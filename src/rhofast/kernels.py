@@ -38,11 +38,21 @@ __all__ = [
     "single_index",
 ]
 
-_LEAST_DETERMINANT = 0.5  # the paper's η
+_LEAST_DETERMINANT = 0.5  # of the directions; the paper's η, which keeps them well apart
 
 
 class Parameters(NamedTuple):
-    """The θ of equation (32): blocks of rows of `directions`, and a bandwidth for each row."""
+    """What describes one kernel: the θ of equation (32) of Goldenshluger and Lepski.
+
+    Attributes
+    ----------
+    partition : tuple of tuple of int
+        The rows of `directions` in each additive term.
+    directions : ndarray, shape (ndim, ndim)
+        Unit rows.
+    bandwidths : tuple of float
+        The full width along each row, in cells.
+    """
 
     partition: Partition
     directions: Floats
@@ -50,7 +60,13 @@ class Parameters(NamedTuple):
 
 
 class Family(list[Floats]):
-    """A list of kernels. `parameters[i]` describes kernel i, and `+` joins two families."""
+    """A list of kernels, as the functions of this module return. `+` joins two families.
+
+    Attributes
+    ----------
+    parameters : list of Parameters
+        What describes each kernel.
+    """
 
     def __init__(self, kernels: Iterable[Floats], parameters: Iterable[Parameters]) -> None:
         super().__init__(kernels)
@@ -68,6 +84,22 @@ class Family(list[Floats]):
 def profile(bandwidth: float, order: int = 1) -> Floats:
     """Return g on the cells of its support, with exactly vanishing discrete moments.
 
+    Parameters
+    ----------
+    bandwidth : float
+        The full width in cells, at least 1.
+    order : int
+        The number of vanishing moments, from 0 to 11. Above 1, a kernel has negative parts.
+
+    Returns
+    -------
+    ndarray
+        A centred kernel of odd length that sums to 1.
+
+    References
+    ----------
+    Goldenshluger and Lepski (2009), Structural adaptation via Lp-norm oracle inequalities.
+
     Examples
     --------
     >>> from rhofast.kernels import profile
@@ -81,14 +113,64 @@ def profile(bandwidth: float, order: int = 1) -> Floats:
 
 
 def isotropic(ndim: int, bandwidths: ArrayLike, *, order: int = 1) -> Family:
-    """Return one product kernel for each bandwidth, which all axes share."""
+    """Return one product kernel for each bandwidth, which all axes share.
+
+    Parameters
+    ----------
+    ndim : int
+        The number of axes, from 1 to 4.
+    bandwidths : array_like
+        Full widths in cells, each at least 1.
+    order : int
+        The number of vanishing moments, from 0 to 11. Above 1, a kernel has negative parts.
+
+    Returns
+    -------
+    Family
+        The kernels, in the order of `bandwidths`.
+
+    References
+    ----------
+    Goldenshluger and Lepski (2009), Structural adaptation via Lp-norm oracle inequalities.
+
+    Examples
+    --------
+    >>> from rhofast import kernels
+    >>> [kernel.shape for kernel in kernels.isotropic(2, [3, 9])]
+    [(3, 3), (9, 9)]
+    """
     ndim, widths = _whole(ndim, "ndim", 1, 4), _widths(bandwidths, "bandwidths")
     whole = (tuple(range(ndim)),)
     return _build((Parameters(whole, np.eye(ndim), (h,) * ndim) for h in widths), 1, order)
 
 
 def anisotropic(ndim: int, bandwidths: ArrayLike, *, order: int = 1) -> Family:
-    """Return a product kernel for every way to give each axis one of the bandwidths."""
+    """Return a product kernel for every way to give each axis one of the bandwidths.
+
+    Parameters
+    ----------
+    ndim : int
+        The number of axes, from 1 to 4.
+    bandwidths : array_like
+        Full widths in cells, each at least 1.
+    order : int
+        The number of vanishing moments, from 0 to 11. Above 1, a kernel has negative parts.
+
+    Returns
+    -------
+    Family
+        `len(bandwidths) ** ndim` kernels. The last axis varies fastest.
+
+    References
+    ----------
+    Goldenshluger and Lepski (2009), Structural adaptation via Lp-norm oracle inequalities.
+
+    Examples
+    --------
+    >>> from rhofast import kernels
+    >>> [kernel.shape for kernel in kernels.anisotropic(2, [3, 9])]
+    [(3, 3), (3, 9), (9, 3), (9, 9)]
+    """
     ndim = _whole(ndim, "ndim", 1, 4)
     return multi_index(ndim, bandwidths, 1, partitions=[[range(ndim)]], order=order, shared=False)
 
@@ -98,7 +180,34 @@ def single_index(
 ) -> Family:
     """Return kernels that are narrow along one direction and `width` wide across it.
 
-    `directions` is an array of rows, or the step of a net in degrees.
+    Parameters
+    ----------
+    ndim : int
+        The number of axes, from 1 to 4.
+    bandwidths : array_like
+        Full widths along the direction, in cells.
+    width : float
+        The full width across it.
+    directions : array_like or float
+        Rows, or the step of a net in degrees.
+    order : int
+        The number of vanishing moments, from 0 to 11. Above 1, a kernel has negative parts.
+
+    Returns
+    -------
+    Family
+        A kernel for each direction and bandwidth.
+
+    References
+    ----------
+    Goldenshluger and Lepski (2009), Structural adaptation via Lp-norm oracle inequalities.
+
+    Examples
+    --------
+    >>> from rhofast import kernels
+    >>> family = kernels.single_index(2, [3, 5], 15, directions=45)
+    >>> len(family), family.parameters[0].bandwidths
+    (8, (3.0, 15.0))
     """
     ndim, widths = _whole(ndim, "ndim", 1, 4), _widths(bandwidths, "bandwidths")
     (width,), whole = _widths([width], "width"), (tuple(range(ndim)),)
@@ -125,7 +234,9 @@ def multi_index(
     Parameters
     ----------
     ndim : int
+        The number of axes, from 1 to 4.
     bandwidths : array_like
+        Full widths in cells, each at least 1.
     width : float
         The paper's unit length, in cells: how far each term averages across its own indices.
     directions : array_like or float, optional
@@ -134,8 +245,24 @@ def multi_index(
     partitions : list of partitions, optional
         Each is a list of blocks of range(ndim). By default, all of them.
     order : int
+        The number of vanishing moments, from 0 to 11. Above 1, a kernel has negative parts.
     shared : bool
         Whether the indices of a block share a bandwidth, as they do in the paper's equation (35).
+
+    Returns
+    -------
+    Family
+        A kernel for each set of directions, partition and choice of bandwidths.
+
+    References
+    ----------
+    Goldenshluger and Lepski (2009), Structural adaptation via Lp-norm oracle inequalities.
+
+    Examples
+    --------
+    >>> from rhofast import kernels
+    >>> [theta.partition for theta in kernels.multi_index(2, [3], 15).parameters]
+    [((0, 1),), ((0,), (1,))]
     """
     ndim, widths = _whole(ndim, "ndim", 1, 4), _widths(bandwidths, "bandwidths")
     (width,) = _widths([width], "width")
@@ -156,7 +283,29 @@ def multi_index(
 
 
 def direction_net(ndim: int, step: float) -> Floats:
-    """Return unit rows about `step` degrees apart, with one of each pair of opposites."""
+    """Return unit rows about `step` degrees apart, with one of each pair of opposites.
+
+    Parameters
+    ----------
+    ndim : int
+        The number of axes, from 1 to 4.
+    step : float
+        From 0.01 to 90 degrees.
+
+    Returns
+    -------
+    ndarray, shape (directions, ndim)
+
+    References
+    ----------
+    Goldenshluger and Lepski (2009), Structural adaptation via Lp-norm oracle inequalities.
+
+    Examples
+    --------
+    >>> from rhofast import kernels
+    >>> kernels.direction_net(2, 45).round(2).tolist()
+    [[1.0, 0.0], [0.71, 0.71], [0.0, 1.0], [-0.71, 0.71]]
+    """
     ndim = _whole(ndim, "ndim", 1, 4)
     step = require_between(step, "the step between directions", 0.01, 90, "0.01 to 90 degrees")
     require_memory(int(100 * (180 / step) ** (ndim - 1)), "this net", "use a larger step")
@@ -222,7 +371,7 @@ def _build(members: Iterable[Parameters], width: float, order: int) -> Family:
         for sign, widths in terms:
             factors = (_sampled(h, order)(index) for h, index in zip(widths, indices, strict=True))
             term = reduce(np.multiply, factors)
-            kernel += sign * term / term.sum()  # the sum stands for 1 / |det E|
+            kernel += sign * term / term.sum()  # normalising replaces the paper's factor |det E|
         kernels.append(kernel)
     return Family(kernels, [plan[0] for plan in plans])
 

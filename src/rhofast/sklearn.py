@@ -125,6 +125,10 @@ class RhoRegressor(_Regressor):
     result_ : rhofast.Regression or rhofast.GeneralisedRegression
         The whole result, with its inference.
 
+    References
+    ----------
+    Baraud, Birgé and Sart (2017), A new method for estimation and model selection: ρ-estimation.
+
     Examples
     --------
     >>> from rhofast.sklearn import RhoRegressor
@@ -235,6 +239,10 @@ class RhoClassifier(_Classifier):
     results_ : tuple of rhofast.GeneralisedRegression
         Each model's whole result, with its inference.
 
+    References
+    ----------
+    McCullagh and Nelder (1989), Generalized Linear Models.
+
     Examples
     --------
     >>> from rhofast.sklearn import RhoClassifier
@@ -283,6 +291,19 @@ class MultiIndexRegressor(_Regressor):
     directions_ : ndarray, shape (indices, n_features)
     outliers_ : ndarray of bool, shape (n_samples,)
     result_ : rhofast.MultiIndex
+
+    References
+    ----------
+    Goldenshluger and Lepski (2009), Structural adaptation via Lp-norm oracle inequalities.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from rhofast.sklearn import MultiIndexRegressor
+    >>> X = np.linspace(-2, 2, 200)[:, None]
+    >>> y = X[:, 0] ** 2 + np.random.default_rng(0).normal(0, 0.05, 200)
+    >>> MultiIndexRegressor().fit(X, y).predict([[-1], [1.4]]).round(1).tolist()
+    [1.0, 2.0]
     """
 
     result_: MultiIndex
@@ -326,6 +347,10 @@ class MultiIndexClassifier(_Classifier):
         The rows that any model set aside.
     results_ : tuple of rhofast.MultiIndex
         Two classes have one model, of the second. More have one each.
+
+    References
+    ----------
+    Goldenshluger and Lepski (2009), Structural adaptation via Lp-norm oracle inequalities.
 
     Examples
     --------

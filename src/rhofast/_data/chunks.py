@@ -135,7 +135,7 @@ def _with_every_level(chunk: Arguments, used: formula.Usage | None, weights: Any
         column, coded = frame[k], used is not None and name in used.coded
         if not is_numeric(column.dtype) and column.dtype.kind not in "mM":
             rows += list(column.drop_duplicates().index)
-        elif coded:  # its ends give both levels of a term such as x > 0
+        elif coded:  # its least and greatest values give both levels of x > 0
             firsts = column.drop_duplicates()
             few = len(firsts) <= _MOST_CODES
             rows += list(firsts.index) if few else [column.idxmin(), column.idxmax()]

@@ -13,7 +13,7 @@ from rhofast._data.validation import Floats, require_memory
 
 Columns = dict[Hashable, Column]
 _MANY_LEVELS = 100  # more than the states, weeks or industries that are often coded as numerals
-# Up to either of these, a factor's dummies cost little more than its codes would.
+# A factor within either of these limits becomes dummies, since absorbing it would save little.
 FEW_LEVELS = 30
 DUMMY_WORK = 1e7  # rows times levels squared: the products in a Gram matrix of the dummies
 

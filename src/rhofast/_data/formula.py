@@ -139,7 +139,7 @@ def _visit(node: ast.AST, found: Usage, coded: bool, compared: bool) -> None:
             children.remove(node.func)
             coded, compared = coded or function == "C", compared and function != "lag"
         case ast.Call(ast.Attribute(owner, method)):
-            # A column's own methods, such as fillna, have their way with missing values.
+            # A column's own methods, such as fillna, handle missing values themselves.
             compared = compared and ast.unparse(owner) == "np" and "nan" not in method
             coded = coded or method in ("isin", "map", "eq", "ne")
     for child in children:
@@ -220,7 +220,8 @@ def learn(
     intercept = len(design.names) < sides.rhs.shape[1]
     if widest is not None:
         factor = factors[widest].keep(kept)
-        if widest_factor({widest: factor}, len(y)) is None:  # so many rows have gone
+        # Once rows are omitted, the factor may no longer be wide enough to absorb.
+        if widest_factor({widest: factor}, len(y)) is None:
             return learn(parsed, given, n_rows, rows, omit)
         design, left[widest] = _with_codes(design, widest, texts[widest], factor), Source.of(factor)
     sources = {name: one for name, one in (sources | left).items() if name in right}
@@ -237,7 +238,7 @@ def apply(
     for name, column in columns.items():
         sources[name].require_like(column, name)
         if name in used.bare and sources[name].levels:
-            sources[name].recode(column.keep(whole), name)  # names a level that is new
+            sources[name].recode(column.keep(whole), name)  # raises on a new level, and names it
     if coded is not None:
         factor, source = columns[coded.name], sources[coded.name]
         columns = columns | {coded.name: _stand_in(factor)}

@@ -89,7 +89,7 @@ def distinct_labels(values: Any) -> tuple[Any, NDArray[np.integer]] | None:
         if dtype == "string":
             places = values.replace_strict(distinct, range(len(distinct)))
             return distinct, places.to_numpy()
-        # A null has no code, so it is given the 0 that the others make room for.
+        # A null has no code, so the other codes move up by one and it gets 0.
         own, codes = (one.to_physical().cast(int) + 1 for one in (distinct, values))
         lookup = np.zeros((own.max() or 0) + 1, np.intp)
         lookup[own.fill_null(0).to_numpy()] = np.arange(len(distinct))

@@ -18,11 +18,11 @@ Singles = NDArray[np.float32]
 Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 
-SEED = 20140324  # of all internal draws. A common seed may have made the data as well.
+SEED = 20140324  # of all internal draws; unusual, since a common one may have made the data
 TINY = 1e-300  # added to a divisor that may be zero
 HUGE = 1e100  # a size whose square is still finite
-ANY_SHAPE = range(65)  # numbers of axes
-_BLOCK = 2**18  # values
+ANY_SHAPE = range(65)  # every number of axes that NumPy allows
+_BLOCK = 2**18  # the number of values that are checked at a time
 _MAPPED_ROWS = 50_000
 
 MEMORY_LIMIT = 4 * 2**30

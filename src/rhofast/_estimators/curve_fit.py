@@ -15,7 +15,7 @@ from rhofast._estimators.regression_arguments import read_options
 from rhofast._results.curve import CurveRegression
 from rhofast.families import ErrorLaw
 
-_MISSING: Any = type("Missing", (), {"__repr__": lambda _: "..."})()  # x may be None
+_MISSING: Any = type("Missing", (), {"__repr__": lambda _: "..."})()  # None is a valid x
 
 
 def curve_fit(

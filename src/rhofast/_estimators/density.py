@@ -62,7 +62,8 @@ def density(x: Any, *, bounds: Any = None, weights: Any = None) -> Density:
     if weights is not None:
         given = weight_array(weights, "weights", len(values), "row of x")
         require_finite(values, "x")
-        if given.max() >= EXACT:  # so large a number is whole without being a count
+        # Floats this large are all whole. Dividing by π keeps them from passing for counts.
+        if given.max() >= EXACT:
             given = given / given.max() / pi
         columns, counts = columns.compress(given > 0, axis=1), effective_counts(given[given > 0])[0]
     for k, (column, (low, high)) in enumerate(zip(columns, limits, strict=True)):
@@ -76,7 +77,7 @@ def density(x: Any, *, bounds: Any = None, weights: Any = None) -> Density:
         if most - least <= 4 * np.spacing(abs(most)):
             which = "x" if len(columns) == 1 else f"column {k} of x"
             raise ValueError(f"{which} is always {most:g}, so it has no density; pass varied rows.")
-    # Only an open axis can be sheared, and the engine shears the second.
+    # The engine removes correlation by shearing the second axis, which must then have no bounds.
     swapped = len(limits) == 2 and limits[0] == (-inf, inf) != limits[1]
     order = slice(None, None, -1 if swapped else 1)
     sample = np.ascontiguousarray(columns[order]), counts, limits[order]

@@ -217,9 +217,10 @@ def _fit_around_heaps(
             at[at] = unexplained
             heaps = heaps._replace(at=at) if at.any() else None
             continue
-        if not step or apart.sample.intervals is None:  # a density explains no tie
+        # Unless values are rounded to cells, a density gives a tie no chance, so the heaps stand.
+        if not step or apart.sample.intervals is None:
             return apart, heaps
-        # Another member of the family may explain them, and the rest nearly as well.
+        # A fit to all the rows may explain the heaps, and the other rows nearly as well.
         sample = whole._replace(spread=apart.sample.spread)
         together = _rank_by_cut(task, in_cells(sample, step, discrete))
         gain = apart.score(price) + heaps.log_likelihood() - together.score(price)

@@ -26,8 +26,8 @@ from rhofast._dispatch import core
 from rhofast.families._catalogue import UserFamily, find_family
 from rhofast.families._scipy import CircularFamily, censored_intervals
 
-_RARE = 3e-4  # the smallest heap, spread over the most variants that rounding errors make
-_RAYLEIGH = 5.0  # n times the squared mean resultant, which uniform angles pass under 1% of times
+_RARE = 3e-4  # a value with under this share of the rows is no heap, nor a rounded part of one
+_RAYLEIGH = 5.0  # the limit of Rayleigh's test, which uniform angles exceed under 1% of the time
 
 
 def read_arguments(

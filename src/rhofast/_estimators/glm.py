@@ -86,9 +86,11 @@ def glm(
 
     References
     ----------
-    McCullagh and Nelder (1989), Generalized Linear Models. Lambert (1992), Zero-inflated Poisson
-    regression. Dunn and Smyth (2005), Series evaluation of Tweedie exponential dispersion model
-    densities.
+    McCullagh and Nelder (1989), Generalized Linear Models.
+
+    Lambert (1992), Zero-inflated Poisson regression.
+
+    Dunn and Smyth (2005), Series evaluation of Tweedie exponential dispersion model densities.
 
     Examples
     --------

@@ -11,7 +11,7 @@ from rhofast._results.common import by_input_row
 from rhofast.families._links import LINKS
 from rhofast.families._responses import FAMILIES, FRACTIONAL, Response
 
-_LARGEST_COUNT = 1e15  # past which a count is taken as that
+_LARGEST_COUNT = 1e15  # larger counts are clipped to this
 _ROUNDING = 1e-9  # a count this near to a whole number is that number
 
 
@@ -86,7 +86,8 @@ def check_inflation(response: Response) -> None:
 
 def check_range(table: Table, family: str, trials: Floats | None) -> None:
     y = table.y
-    # Omitted rows are ones, which suit every family, so that an error names the caller's row.
+    # Put the omitted rows back as 1, which every family allows, so that row numbers in an error
+    # are the caller's.
     parts = (y,) if trials is None else (y, trials)
     _check_range(family, *(by_input_row(one.view(), table.kept, 1.0) for one in parts))
 

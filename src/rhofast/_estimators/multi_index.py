@@ -1,4 +1,4 @@
-"""`multi_index`: check the arguments, search, reweigh, and let the oracle rule choose."""
+"""`multi_index`: check the arguments, search for a structure by evidence, and reweigh."""
 
 import warnings
 from collections.abc import Collection, Sequence
@@ -32,8 +32,8 @@ from rhofast.families._responses import FAMILIES, Response
 
 MAX_COLUMNS = 200
 LEAST_ROWS = 10
-_OVERSHOOT = 0.25  # of the range of y, by which a prediction may pass it
-_NEIGHBOURS = 50_000  # rows in which detail that the fit has missed is looked for
+_OVERSHOOT = 0.25  # how far a prediction may pass the range of y, as a share of that range
+_NEIGHBOURS = 50_000  # the most rows that are checked for detail that the fit has missed
 
 
 def multi_index(
@@ -53,7 +53,9 @@ def multi_index(
     """Fit y = Σ f_i(E_i x) + error to a table, choosing the structure and resisting outliers.
 
     Each f_i is a smooth function of one or two linear indices: assumption F of Goldenshluger and
-    Lepski, whose rule chooses the structure and the smoothness.
+    Lepski. Evidence, the marginal likelihood of the penalised splines, settles the structure. Their
+    oracle rule has the last choice among a few finalists, and changes little. Forests add what
+    the components miss, if that predicts better.
 
     Parameters
     ----------
@@ -75,6 +77,17 @@ def multi_index(
     workers : int
         Threads for the passes over a long table, and for the forests; -1 for every core. The
         result does not depend on it.
+
+    Returns
+    -------
+    MultiIndex
+        The `structure`, its `directions` and `components`, and the `outliers`.
+
+    References
+    ----------
+    Goldenshluger and Lepski (2009), Structural adaptation via Lp-norm oracle inequalities.
+
+    Geurts, Ernst and Wehenkel (2006), Extremely randomized trees.
 
     Examples
     --------
@@ -119,7 +132,7 @@ def fit_table(
         raise ValueError(f"X has too few rows: {n_rows}; pass at least {LEAST_ROWS}.")
     require_memory(n_rows * (400 + 100 * width), f"X of shape {table.X.shape}", "use fewer rows")
     offset = np.zeros(n_rows) if offset is None else offset
-    # Only the ranks of y count in the screen, so a rate stands in for its link.
+    # The screen of columns uses only the ranks of y, so the offset can be taken out without a link.
     rates = table.y - offset if family == "gaussian" else table.y * np.exp(offset.min() - offset)
     table = screened(table._replace(y=rates))._replace(y=table.y)
     rows, places = arranged(table, offset, workers)
@@ -134,7 +147,7 @@ def fit_table(
                 table.take(rows), response.take(rows), unit, offset[rows], p, allowed, workers
             )
         name = str(label(fitted.model, allowed))
-        # Where classes are separated, the residuals are as smooth as the fit.
+        # Separated classes leave smooth residuals, which would set off this warning falsely.
         if allowed == NAMES and family != "binomial":
             _warn_if_too_fine(fitted.model, np.array(table.encoder.names)[fitted.units.varies])
         events = np.count_nonzero(table.y)
@@ -157,7 +170,7 @@ def _fit_gaussian(table: Table, p: float, allowed: Collection[str], workers: int
     units = Units.of(table)
     base = _points(table, units, workers)
     model, weighting = _estimate(base, p, allowed)
-    if allowed == NAMES:  # the forests will take these rows
+    if allowed == NAMES:  # the forests can fit what the components miss, so unflag those rows
         weighting = weighting._replace(flags=weighting.flags & ~misfits(model, weighting.flags))
     sound = table.y[~weighting.flags]
     margin = _OVERSHOOT * np.ptp(sound)
@@ -181,9 +194,10 @@ def _fit_family(
     scoring = Scoring.of(_points(table, units, workers), response, offset)
     model = choose(scoring.search(allowed), p)
     law, noise = scoring.law(model, unit)
-    # Only a binary y has a variance that follows from its mean for certain.
+    # A group for each row gives sandwich bands, which hold if the law's variance is wrong. A binary
+    # y needs none, since its mean fixes its variance.
     groups = np.arange(len(sound)) if table.groups is None and not response.binary else table.groups
-    if not response.y.any():  # which leaves a sandwich no residuals
+    if not response.y.any():  # every residual is zero, so a sandwich would have no width
         groups = None
     mean = Mean(response.link, scoring.limits, unit)
     return Fitted(model, units, mean, flags, law, noise, False, groups, model.points.weights)
@@ -210,7 +224,7 @@ def _estimate(base: Points, p: float, allowed: Collection[str]) -> tuple[SumOfTe
     best, pool = gather(base, allowed)
     weighting, best = _settle(base, best, True)
     size = feature_size(base, best, weighting)
-    if size:  # search again with those rows as ordinary ones, then go on from there
+    if size:  # the flagged rows may be a narrow feature, so search again with them counted in
         lenient = gather(base._replace(least_scale=size), allowed)[0]
         base = base._replace(least_scale=size) if weighting.crowded else base
         best, pool = gather(base, allowed, lenient)

@@ -80,6 +80,12 @@ def pairwise(
     ndarray, shape (m, m)
         T, which is antisymmetric. T[j, k] > 0 means that the data prefer k to j.
 
+    References
+    ----------
+    Baraud, Birgé and Sart (2017), A new method for estimation and model selection: ρ-estimation.
+
+    Baraud and Birgé (2018), Rho-estimators revisited.
+
     Examples
     --------
     >>> from rhofast import pairwise
@@ -123,6 +129,15 @@ def select(
         How far above the least Υ a member of `near_minimizers` may be; by default only ties are.
         Equation (22) has 35.7. Each member costs a row of T.
 
+    Returns
+    -------
+    Selection
+        The chosen candidate's `index`, its Υ, and the candidates that are nearly as good.
+
+    References
+    ----------
+    Baraud, Birgé and Sart (2017), A new method for estimation and model selection: ρ-estimation.
+
     Examples
     --------
     >>> import numpy as np, rhofast
@@ -143,7 +158,7 @@ def select(
         _refuse_nan(net.log_density)
     members = search.run(champion or 0)
     index = int(members[np.argmin(search.upsilon[members])])
-    upsilon = abs(float(search.upsilon[index]))  # not -0.0
+    upsilon = abs(float(search.upsilon[index]))  # abs turns -0.0 into 0.0
     return Selection(index, upsilon, int(search.challengers[index]), members)
 
 
@@ -161,6 +176,15 @@ def affinity(density: ArrayLike, *, n_samples: float, measure: ArrayLike | None 
         The number of observations, or the sum of their weights.
     measure : array_like, shape (cells,), optional
         The quadrature weights of the grid, or the widths of the cells.
+
+    Returns
+    -------
+    ndarray, shape (m, m)
+        A, which is not symmetric.
+
+    References
+    ----------
+    Baraud, Birgé and Sart (2017), A new method for estimation and model selection: ρ-estimation.
 
     Examples
     --------

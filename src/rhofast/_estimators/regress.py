@@ -46,6 +46,7 @@ def regress(
 
     A screen sets aside the rows that are gross errors, in y or in X. On the others, error laws
     compete by the penalised ρ-criterion: equation (76) and section 7.2 of Baraud, Birgé and Sart.
+    Once the screen has run, that criterion seldom differs from penalised likelihood.
     The winner is kept if it agrees with the median regression, which is the fit otherwise.
 
     Parameters
@@ -66,7 +67,8 @@ def regress(
         an object from `rhofast.families`, a continuous SciPy distribution, or a function that
         returns a log density at an array. A law that you name sets the slopes whether or not it
         agrees with the target. "skewed" adds skewed laws to those of "auto", on the same terms:
-        use it if X only shifts the errors.
+        use it if X only shifts the errors. A distribution or function that is not symmetric
+        about 0 sets the intercept too, so it takes no `target`.
     contamination : "auto" or None
         None turns the screen off. The mean is then ordinary least squares. The median is the
         plain ρ-estimator, which is slower, and which outliers bias under a light-tailed law.
@@ -94,6 +96,13 @@ def regress(
     Returns
     -------
     Regression
+        The coefficients in `params`, with their intervals, the `outliers` and a `summary`.
+
+    References
+    ----------
+    Baraud, Birgé and Sart (2017), A new method for estimation and model selection: ρ-estimation.
+
+    Koenker and Bassett (1978), Regression quantiles.
 
     Examples
     --------

@@ -107,6 +107,10 @@ def select_features(
     FeatureSelection
         The regression on the chosen columns, with `selected`, `selected_terms` and `ranking`.
 
+    References
+    ----------
+    Baraud, Birgé and Sart (2017), A new method for estimation and model selection: ρ-estimation.
+
     Examples
     --------
     >>> import numpy as np, rhofast

@@ -96,6 +96,10 @@ def select_kernel(
     KernelSelection
         The chosen kernel's `index`, and its `estimate`.
 
+    References
+    ----------
+    Goldenshluger and Lepski (2009), Structural adaptation via Lp-norm oracle inequalities.
+
     Examples
     --------
     >>> import numpy as np, rhofast
@@ -116,7 +120,8 @@ def select_kernel(
     require_finite(array, "y", "fill them, or use smooth(), which allows missing cells")
     family = _read_kernels(kernels, array.shape)
     data = standardise(array, noise)
-    # Cosine transforms count the noise that reflection doubles, which the paper's σ does not.
+    # Reflection repeats the noise near an edge. `make_torus` allows for that, and the paper's σ
+    # does not, so its rule gets the plain torus.
     torus = (Torus if rule == "paper" else make_torus)(array.shape, family, boundary)
     spectra = Spectra(torus, family, workers)
     chosen = Rule(p)

@@ -80,6 +80,15 @@ def select_model(
     errors, intercept, weights, nan_policy, data, workers
         As in `rhofast.regress`.
 
+    Returns
+    -------
+    ModelSelection
+        The regression on the chosen design, with its `index`, its `label` and the `ranking`.
+
+    References
+    ----------
+    Baraud, Birgé and Sart (2017), A new method for estimation and model selection: ρ-estimation.
+
     Examples
     --------
     >>> import numpy as np, rhofast
@@ -103,7 +112,7 @@ def select_model(
         report(f"select_model: fitted {len(fits)} of {count} designs")
     sizes = np.array([one.rows.n_params for one in fits])
     n_rows = len(tables[0].y)
-    # With few rows to spare, a needless coefficient gains more.
+    # A needless coefficient gains more when few rows are left over, so its price rises to match.
     usual = sizes * price(n_rows) / 4 * n_rows / np.maximum(n_rows - sizes - 1, 0.5)
     penalties = usual if given is None else given
     penalties = penalties + (_paper_weights(fits) if deltas is None else deltas) / 4

@@ -62,6 +62,15 @@ def smooth(
         Threads for the local fits and the checks of the noise; -1 for every core. The
         result does not depend on it.
 
+    Returns
+    -------
+    Smoothing
+        The denoised array in `estimate`, with its `structure` and the `scale` of the noise.
+
+    References
+    ----------
+    Goldenshluger and Lepski (2009), Structural adaptation via Lp-norm oracle inequalities.
+
     Examples
     --------
     >>> import numpy as np, rhofast

@@ -14,7 +14,7 @@ from rhofast._results.text import Text
 from rhofast._smoothers.density.estimate import Estimate
 from rhofast._smoothers.density.islands import Islands
 
-_PLOTTED = np.linspace(0.002, 0.998, 600)  # levels, which put points on every narrow peak
+_PLOTTED = np.linspace(0.002, 0.998, 600)  # quantiles to draw at, so that no narrow peak is missed
 
 
 class Density:
@@ -46,7 +46,7 @@ class Density:
             for value, mass in part.atoms.items()
         }
         self._bounds = tuple(warp.bounds for warp in warps)[order]
-        # The ends of a sheared axis are not those of a column.
+        # A sheared axis mixes both columns, so its edges are not reported as a column's.
         sheared = [False, bool(found.surface.slope)]
         self._edges = tuple(
             (None, None) if sheared[k] else warp.edges for k, warp in enumerate(warps)

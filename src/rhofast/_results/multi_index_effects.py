@@ -11,8 +11,8 @@ import numpy as np
 from rhofast._data.validation import Floats
 from rhofast._dispatch import core
 
-_ROWS = 100  # over which the other terms are averaged
-_PLACES = 80  # at which a numeric column's effect is taken
+_ROWS = 100  # the number of rows over which the other terms are averaged
+_PLACES = 80  # the number of values at which a numeric column's effect is computed
 
 
 class Effect(NamedTuple):

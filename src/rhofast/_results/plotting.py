@@ -10,7 +10,7 @@ from rhofast._data.validation import Flags, Floats, Indices, import_extra
 KEPT, FLAGGED, LINE = "#3b6ea5", "#c8402f", "#222222"
 _ACROSS = 4
 _MAX_POINTS = 5000
-_FAR = 5.0  # times the range of the unflagged rows, beyond it
+_FAR = 5.0  # a flagged row this many ranges beyond the others is drawn at the edge
 _LABEL_SIZE = (0.3, 0.06)  # as shares of a panel
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from rhofast._data.validation import Floats
 from rhofast._results.regression import Regression
 
-_FEW_BEYOND = 3  # rows past the quantile for each coefficient, under which the summary warns
+_FEW_BEYOND = 3  # the summary warns if fewer rows per coefficient lie past the quantile
 
 
 @dataclass(frozen=True, eq=False, repr=False)

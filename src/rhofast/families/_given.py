@@ -19,11 +19,11 @@ from rhofast.families._reference import GAUSSIAN_MAD
 
 _SIZES = np.geomspace(1e-30, 1e30, 2401)  # where a density of any units is first looked for
 _NEGLIGIBLE = 1e-11  # a share of the mass that no sample can see
-_CELL_CHANGE = 0.05  # of the density across a cell, relative to its height
-_THINNEST = 1e-60  # a cell at a pole, whose cubic must not overflow
+_CELL_CHANGE = 0.05  # a cell is halved if the density changes across it by more than this share
+_THINNEST = 1e-60  # the least width of a cell; at a pole, a thinner one would overflow the spline
 _MOST_CELLS = 200_000
 _WINDOW = np.linspace(-7, 7, 57)  # the blur's pieces, in standard deviations
-_SAG = 0.002  # of the log density under its chord, from which two knots get a third between them
+_SAG = 0.002  # a knot is added wherever the log density is this far from its chord
 FINEST = 36  # halvings of the law's width, past which differences of its cdf are rounding errors
 
 

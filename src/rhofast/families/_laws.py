@@ -38,7 +38,8 @@ class ErrorLaw(ABC):
 
     @property
     @abstractmethod
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """The name that a summary prints."""
 
     @abstractmethod
     def cdf(self, z: ArrayLike) -> Floats:
@@ -49,12 +50,12 @@ class ErrorLaw(ABC):
         """Return the quantiles of the standard form."""
 
     def kernel(self, n_samples: int) -> Kernel:
-        """Describe to the core the smooth density that stands for this law."""
+        """Internal: describe to the compiled core the smooth density that stands for this law."""
         raise ValueError(f"errors is {self}, which this fit cannot use; name a built-in law.")
 
     @abstractmethod
     def location_and_width(self) -> tuple[float, float]:
-        """Return a rough centre and width, which carry a fit from one law to the next."""
+        """Internal: return a rough centre and width, so that one law's fit can start another's."""
 
     def __str__(self) -> str:
         return self.name
@@ -65,6 +66,15 @@ class PowerExponential(ErrorLaw):
     """The density p^β ∝ exp(-|z|^(1/β)): equation (87) of Baraud, Birgé and Sart.
 
     β = 0 is uniform on [-1, 1], β = 1/2 is Gaussian, β = 1 is Laplace, and β > 1 has a cusp.
+
+    Parameters
+    ----------
+    beta : float
+        From 0 to 20. The larger it is, the heavier are the tails.
+
+    References
+    ----------
+    Baraud, Birgé and Sart (2017), A new method for estimation and model selection: ρ-estimation.
 
     Examples
     --------
@@ -99,7 +109,8 @@ class PowerExponential(ErrorLaw):
         return np.sign(signed) * np.exp(self.beta * _log_gamma_ppf(self.beta, np.abs(signed)))
 
     def kernel(self, n_samples: int) -> Kernel:
-        # An edge sharper than the gaps between the observations cannot be seen.
+        # A sample cannot show an edge that is sharper than the gaps between its values, so a law
+        # near the uniform is softened to that width.
         beta = max(self.beta, min(1 / 8, 3 / n_samples))
         smoothing = 0.0
         if beta > 0.5:
@@ -116,7 +127,19 @@ class PowerExponential(ErrorLaw):
 
 @dataclass(frozen=True)
 class Student(ErrorLaw):
-    """Student's law with `df` degrees of freedom; 1 is Cauchy's."""
+    """Student's law, whose tails fall as a power.
+
+    Parameters
+    ----------
+    df : float
+        The degrees of freedom, from 0.2 to 1e6. 1 is Cauchy's law.
+
+    Examples
+    --------
+    >>> from rhofast.families import Student
+    >>> str(Student(1)), float(Student(1).cdf(1).round(9))
+    ('cauchy', 0.75)
+    """
 
     df: float
 
@@ -147,6 +170,17 @@ class LogGamma(ErrorLaw):
     """The skewed density ∝ exp(-z - exp(-skew z) / skew), mirrored when skew is negative.
 
     Near 0 it is Gaussian, at 1 it is Gumbel's law, and it tends to the exponential as skew grows.
+
+    Parameters
+    ----------
+    skew : float
+        Its size is from 0.01 to 1e7. If it is positive, the long tail is on the right.
+
+    Examples
+    --------
+    >>> from rhofast.families import LogGamma
+    >>> LogGamma(1).ppf([0.05, 0.5, 0.95]).round(2).tolist()
+    [-1.1, 0.37, 2.97]
     """
 
     skew: float

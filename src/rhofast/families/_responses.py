@@ -346,7 +346,7 @@ class Shares(Proportions):
     def misfits(self, eta: Floats, spread: float) -> Floats:
         share, rate = _squeezed(self.y / self.trials), _squeezed(self.rate(eta))
         deviation = np.sqrt(rate * (1 - rate))
-        # As for counts of successes, the logit has room where the share itself has none.
+        # A share is bounded, so its own misfit is too. That of its logit can show a gross error.
         sizes = np.maximum(
             np.abs(share - rate) / deviation, np.abs(LOGIT(share) - LOGIT(rate)) * deviation
         )

@@ -16,7 +16,7 @@ from rhofast.families._laws import special
 POWERS = (1.05, 1.99)  # nearer to 1, the density is a comb and the likelihood has many peaks
 _CDF_ARM = 24  # terms on each side of the likeliest number, at most a third of a deviation apart
 _MOST_EVENTS = 1e9  # past which rounding in the log-gamma function swamps the terms
-_GAIN = 0.02  # in log-likelihood, under which the next step is the last
+_GAIN = 0.02  # the climb ends after a step that gains less log-likelihood than this
 _LONGEST_STEP = (0.2, 1.0)  # in the power, and in the log of the dispersion
 
 
@@ -48,7 +48,7 @@ def likeliest(y: Floats, mean: Floats, weights: Floats, power: float) -> tuple[f
         point, gain = _stepped(point, scores)
         if gain < _GAIN:
             break
-    return round(point[0], 3), exp(point[1])  # later digits are the climb's noise
+    return round(point[0], 3), exp(point[1])  # the climb stops too early to settle more digits
 
 
 def _stepped(point: tuple[float, float], scores: Floats) -> tuple[tuple[float, float], float]:
