@@ -171,3 +171,19 @@ def test_segments_add_up_on_any_number_of_workers(rng):
         np.testing.assert_array_equal(one, other)
     expected = np.linalg.lstsq(np.column_stack([np.ones(len(y)), X]), y)[0]
     assert_allclose(design.parameters(fit.coefficients), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda rows: rows.take(np.array([9])), "picked must hold row numbers of the table"),
+        (lambda rows: rows.weighted(np.ones(8)), "needs 9 counts, and was given 8"),
+        (lambda rows: rows.with_columns(np.ones((2, 8))), "columns must be as long as the table"),
+        (lambda rows: core.shrunk_scatter(rows, np.ones(8)), "remoteness must have a value for"),
+        (lambda rows: core.quantile(rows.response, 2), "share must be from 0 to 1"),
+        (lambda rows: core.quantile(rows.response[:0], 0), "values must not be empty"),
+    ],
+)
+def test_a_failed_check_names_the_argument(call, message, rng):
+    with pytest.raises(ValueError, match=message):
+        call(table(rng, 9, 2)[0])

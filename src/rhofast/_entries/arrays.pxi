@@ -11,10 +11,17 @@ def spectral_sums(
     each plane against its own row of weights.
     """
     cdef Py_ssize_t count = stored.shape[2], i, k, plane
-    require(weights.shape[1] == count and out.shape[0] == rows.shape[0])
-    require(weights.shape[0] == (out.shape[1] if square else stored.shape[1]) and out.shape[1] > 0)
+    require(weights.shape[1] == count, "weights must be as long as a spectrum")
+    require(
+        out.shape[0] == rows.shape[0] and out.shape[1] > 0,
+        "out must have a row for each of rows, and a column",
+    )
+    require(
+        weights.shape[0] == (out.shape[1] if square else stored.shape[1]),
+        "weights must have a row for each column of out if square, or else for each plane",
+    )
     for i in range(rows.shape[0]):
-        require(0 <= rows[i] < stored.shape[0])
+        require(0 <= rows[i] < stored.shape[0], "rows must hold row numbers of stored")
     with nogil:
         for i in range(rows.shape[0]):
             fill(&out[i, 0], 0.0, out.shape[1])
@@ -34,19 +41,20 @@ def spectral_sums(
 def spectral_product(const float[:, ::1] stored, const float[::1] base, float[::1] out):
     """Write one kernel's spectrum times `base`, which is real or interleaved complex."""
     cdef Py_ssize_t count = stored.shape[1]
-    require(base.shape[0] == out.shape[0] and out.shape[0] in (stored.shape[0] * count, 2 * count))
+    require(
+        base.shape[0] == out.shape[0] and out.shape[0] in (stored.shape[0] * count, 2 * count),
+        "base and out must be as long as the spectrum, or twice as long if complex",
+    )
     with nogil:
-        spectra.multiply(
-            &stored[0, 0], stored.shape[0], &base[0], out.shape[0] > count, count, &out[0]
-        )
+        spectra.multiply(stored, base, out)
 
 
 def norm(const float[::1] values, const float[::1] mask, double n_kept, double p):
     """Return the mean-normalised p-norm of the n_kept values where mask is 1."""
     cdef double result
-    require(values.shape[0] == mask.shape[0])
+    require(values.shape[0] == mask.shape[0], "values and mask must have one length")
     with nogil:
-        result = spectra.norm(&values[0], &mask[0], values.shape[0], n_kept, p)
+        result = spectra.norm(values, mask, n_kept, p)
     return result
 
 
@@ -55,8 +63,10 @@ def projection_sums(
 ):
     """Add values[i, j, k] to out[f, bin], for the bin that each form f puts the cell in."""
     cdef Py_ssize_t depth = values.shape[3], f, i, j
-    require(forms.shape[1] == 4 and out.shape[0] == forms.shape[0] and out.shape[2] == depth)
-    require(out.shape[1] > 0)
+    require(forms.shape[1] == 4, "forms must have 4 columns")
+    require(out.shape[0] == forms.shape[0], "out must have a row for each form")
+    require(out.shape[2] == depth, "out and values must have the same last axis")
+    require(out.shape[1] > 0, "out must have a bin")
     with nogil:
         for f in range(forms.shape[0]):
             for i in range(values.shape[0]):
@@ -69,8 +79,10 @@ def projection_sums(
 
 cdef int lay_out(splines.Model* model, widths, sizes) except -1:
     cdef Py_ssize_t term, index = 0
-    require(sum(widths) == len(sizes) <= splines.MAX_INDICES)
-    require(min(sizes) >= 4 and set(widths) <= {1, 2})
+    require(sum(widths) == len(sizes), "widths must add up to the number of sizes")
+    require(len(sizes) <= splines.MAX_INDICES, "sizes must have at most MAX_INDICES values")
+    require(min(sizes) >= 4, "sizes must be at least 4")
+    require(set(widths) <= {1, 2}, "widths must be 1 or 2")
     model.n_terms, model.n_indices = len(widths), len(sizes)
     for term, width in enumerate(widths):
         model.widths[term] = width
@@ -89,13 +101,17 @@ cdef void mirror(double[:, ::1] gram) noexcept nogil:
             gram[i, j] = gram[j, i]
 
 
+@cython.final
 cdef class Splines:
     """A sum of spline terms on a 3-D grid: each term's width, and each index's size and form."""
 
     cdef splines.Model model
 
     def __cinit__(self, widths, sizes, const double[:, ::1] forms):
-        require(forms.shape[0] == len(sizes) and forms.shape[1] == 4)
+        require(
+            forms.shape[0] == len(sizes) and forms.shape[1] == 4,
+            "forms must have a row for each of sizes, and 4 columns",
+        )
         lay_out(&self.model, widths, sizes)
         cdef Py_ssize_t index
         for index in range(forms.shape[0]):
@@ -110,7 +126,7 @@ cdef class Splines:
         cdef double[:, ::1] sums = products, gram = upper
         cdef splines.Run run
         cdef int count
-        require(arrays.shape[0] > 0)
+        require(arrays.shape[0] > 0, "arrays must not be empty")
         with nogil:
             for i in range(arrays.shape[1]):
                 for j in range(arrays.shape[2]):
@@ -133,7 +149,10 @@ cdef class Splines:
         cdef Py_ssize_t size = self.model.n_coefficients, length = out.shape[2], i, j, k, part
         cdef splines.Run run
         cdef int count
-        require(coefficients.shape[0] in (size, size * size))
+        require(
+            coefficients.shape[0] in (size, size * size),
+            "coefficients must be a vector, or a flattened square matrix, over the basis",
+        )
         with nogil:
             for i in range(out.shape[0]):
                 for j in range(out.shape[1]):

@@ -64,7 +64,7 @@ cdef class Surface:
 
     def values(self, const double[:, ::1] points):
         """Return the value at each row."""
-        require(points.shape[1] == self.size)
+        require(points.shape[1] == self.size, "points must have a column for each coordinate")
         result = np.empty(points.shape[0])
         cdef double[::1] out = result
         cdef Py_ssize_t i
@@ -84,10 +84,22 @@ cdef class Surface:
         takes five `uniforms`.
         """
         cdef Py_ssize_t size = self.size, count = walkers.shape[0], turn, i, j, k, first, second
-        require(walkers.shape[1] == mean.shape[0] == noise.shape[2] == size > 0)
-        require(root.shape[0] == root.shape[1] == whitener.shape[0] == whitener.shape[1] == size)
-        require(values.shape[0] == noise.shape[1] == uniforms.shape[1] == count > 2)
-        require(uniforms.shape[0] == noise.shape[0] and uniforms.shape[2] == 5)
+        require(
+            walkers.shape[1] == mean.shape[0] == noise.shape[2] == size > 0,
+            "walkers, mean and noise must have the surface's coordinates on their last axis",
+        )
+        require(
+            root.shape[0] == root.shape[1] == whitener.shape[0] == whitener.shape[1] == size,
+            "root and whitener must be square, with a row for each coordinate",
+        )
+        require(
+            values.shape[0] == noise.shape[1] == uniforms.shape[1] == count > 2,
+            "values, noise and uniforms must cover every walker, of at least 3",
+        )
+        require(
+            uniforms.shape[0] == noise.shape[0] and uniforms.shape[2] == 5,
+            "uniforms must have 5 values for each walker at each step of noise",
+        )
         history = np.empty((noise.shape[0], count, size))
         cdef double[:, :, ::1] out = history
         cdef double[MAX_SIZE] trial, here
@@ -180,7 +192,7 @@ cdef class Surface:
 
     def scan(self, double[::1] point, double finest, double tolerance):
         """Move `point` by steps of every size along each axis, which gets past edges and jumps."""
-        require(point.shape[0] == self.size)
+        require(point.shape[0] == self.size, "point must have a value for each coordinate")
         if not self.size:
             return 0.0
         cdef Stencil s
@@ -207,7 +219,10 @@ cdef class Surface:
     def climb(self, double[::1] point, double[:, ::1] basis, double tolerance, int n_steps):
         """Move `point` to a local maximum, and return its value. `basis` is refined in place."""
         cdef Py_ssize_t size = self.size, i
-        require(point.shape[0] == basis.shape[0] == basis.shape[1] == size)
+        require(
+            point.shape[0] == basis.shape[0] == basis.shape[1] == size,
+            "point and both axes of basis must have a value for each coordinate",
+        )
         cdef Stencil s
         cdef double[MAX_SIZE] step
         cdef double centre = self.value(first_of(point)), gain, length, reached

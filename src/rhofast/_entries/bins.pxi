@@ -1,7 +1,5 @@
 # Lay out and score the partitions of a histogram. `_densities/partitions.py` says which.
 
-from libc.math cimport pow
-
 
 cdef struct Warp:
     double first, last, origin, unit
@@ -12,7 +10,7 @@ cdef struct Warp:
 cdef Warp read_warp(scale) except *:
     cdef Warp warp
     warp.first, warp.last, warp.origin, warp.unit, warp.power = scale
-    require(warp.power in (0, 1, 2, 4))
+    require(warp.power in (0, 1, 2, 4), "a scale's power must be 0, 1, 2 or 4")
     warp.start = signed_root(asinh((warp.first - warp.origin) / warp.unit), warp.power)
     warp.stop = signed_root(asinh((warp.last - warp.origin) / warp.unit), warp.power)
     return warp
@@ -49,13 +47,19 @@ cdef class Binner:
         self, const double[::1] x, const double[::1] cumulative, const double[::1] cuts,
         double centre, double step, double low, double high,
     ):
-        require(0 < x.shape[0] == cumulative.shape[0] - 1)
-        require(cuts is None or cuts.shape[0] == cumulative.shape[0])
+        require(
+            0 < x.shape[0] == cumulative.shape[0] - 1,
+            "x must not be empty, and cumulative must be longer by one",
+        )
+        require(
+            cuts is None or cuts.shape[0] == cumulative.shape[0],
+            "cuts must be as long as cumulative",
+        )
         self.x, self.cumulative, self.cuts = x, cumulative, cuts
         self.centre, self.step, self.low, self.high = centre, step, low, high
 
     cdef int reserve(self, Py_ssize_t count) except -1:
-        require(count > 0)
+        require(count > 0, "edges must not be empty")
         if count > self.room:
             self.space, self.ranks = np.empty((3, 4 * count)), np.empty(4 * count, np.intp)
             self.room = 4 * count
@@ -157,7 +161,7 @@ cdef class Binner:
 
     def warped(self, scale, int size):
         """Return the edges of so many bins that are regular on a `partitions.Scale`."""
-        require(size > 0)
+        require(size > 0, "size must be positive")
         self.reserve(size + 1)
         result = np.empty(size + 1)
         cdef double[::1] out = result
@@ -175,7 +179,7 @@ cdef class Binner:
             warp = read_warp(scales[row])
             for k in reversed(range(sizes.shape[0])):
                 size = <int>sizes[k]
-                require(size > 0)
+                require(size > 0, "sizes must be positive")
                 self.reserve(size + 1)
                 self.lay_out(warp, size, &self.space[0, 0])
                 out[row, k] = self.score(&self.space[0, 0], size)
@@ -191,7 +195,7 @@ cdef class Binner:
         cdef Py_ssize_t row, k, own
         for row in range(out.shape[0]):
             edges, own = partitions[row], 0
-            require(edges.shape[0] > 1)
+            require(edges.shape[0] > 1, "each of partitions must have at least 2 edges")
             self.reserve(edges.shape[0])
             below = &self.space[1, 0]
             self.weigh(&edges[0], edges.shape[0], below)
@@ -208,7 +212,10 @@ def best_sizes(const double[:, ::1] likelihoods, const double[::1] sizes, double
     The score of one size is mostly luck in where its edges fall, unless it is far ahead.
     """
     cdef Py_ssize_t count = sizes.shape[0], row, j, k
-    require(likelihoods.shape[1] == count > 0)
+    require(
+        likelihoods.shape[1] == count > 0,
+        "likelihoods must have a column for each of sizes, and at least one",
+    )
     cdef double[:, ::1] space = np.empty((3, count))
     cdef double[::1] logs = space[0], kernel = space[1], scores = space[2]
     cdef double[::1] tops = np.full(likelihoods.shape[0], -INFINITY)
@@ -233,7 +240,8 @@ def best_sizes(const double[:, ::1] likelihoods, const double[::1] sizes, double
 def quantile_cuts(const double[::1] x, Py_ssize_t n_even, Py_ssize_t n_ends):
     """Return cuts between rising values: at even ranks, then crowded toward each end."""
     cdef Py_ssize_t size = x.shape[0], k, rank
-    require(size > 1 and n_even > 0 and n_ends > 1)
+    require(size > 1, "x must have at least 2 values")
+    require(n_even > 0 and n_ends > 1, "n_even must be at least 1, and n_ends at least 2")
     result = np.empty(n_even + 2 * n_ends)
     cdef double[::1] out = result
     cdef double reach = greater(size / 16.0, 1.0)

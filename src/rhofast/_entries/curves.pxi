@@ -1,7 +1,5 @@
 # Levenberg-Marquardt descents on a mean that Python computes.
 
-from rhofast._loops.vector cimport over_root
-
 cdef enum:
     SIZE_ROWS = 2000  # at most, from which the typical size of the residuals is read
 
@@ -29,7 +27,7 @@ def differences(mean_at, params, const double[::1] mean, const double[::1] high,
     cdef const double[::1] new
     cdef double value, step, taken, effect, finest, factor
     cdef double margin = 1e-3 * relative, floor = margin * largest_size(mean), first_floor = floor
-    require(high.shape[0] == size > 0)
+    require(high.shape[0] == size > 0, "params and high must have one positive length")
     if not n:
         return result
     for i in range(n):
@@ -44,7 +42,7 @@ def differences(mean_at, params, const double[::1] mean, const double[::1] high,
         for _ in range(5):
             trial[j] = value + step if value + step <= high[j] else value - step
             taken, new = trial[j] - value, mean_at(moved)
-            require(new.shape[0] == n)
+            require(new.shape[0] == n, "mean_at must return a vector as long as mean")
             for i in range(n):
                 out[j, i] = new[i] - mean[i]
             effect = effects[j] = largest_size(out[j])
@@ -159,8 +157,12 @@ cdef class Descent:
         self.mean_at, self.jacobian_at, self.y = curve.mean, curve.jacobian, curve.y
         self.trust, self.low, self.high, self.linear = trust, curve.low, curve.high, linear
         self.n, self.size, self.least_size = len(curve.y), len(curve.low), curve.least_size
-        require(len(trust) == self.n > 0 and len(curve.high) == self.size > 0)
-        require(all([0 <= j < self.size for j in linear]))
+        require(len(trust) == self.n > 0, "trust and the curve's y must have one positive length")
+        require(
+            len(curve.high) == self.size > 0,
+            "the curve's low and high must have one positive length",
+        )
+        require(all([0 <= j < self.size for j in linear]), "linear must hold indices of parameters")
         self.y_size = fabs(self.y[self.n // 2]) or 1.0
         cdef double[:, ::1] by_row = np.empty((3, self.n)), by_param = np.empty((2, self.size))
         self.factors, self.errors, self.spare = by_row[0], by_row[1], by_row[2]
@@ -172,7 +174,7 @@ cdef class Descent:
 
     cdef const double[::1] _mean(self, params):
         self.mean = self.mean_at(params)
-        require(len(self.mean) == self.n)
+        require(len(self.mean) == self.n, "the curve's mean must be as long as its y")
         return self.mean
 
     cdef const double[::1] _evaluate(self, params):
@@ -314,7 +316,7 @@ cdef class Descent:
 
     def scan(self, points, double scale):
         """Return the sum of squares over `scale` squared at each point, and set its linear part."""
-        require(points.shape[1] == self.size)
+        require(points.shape[1] == self.size, "points must have a column for each parameter")
         self.factors[:] = self.trust
         return np.array([self._loss(self._evaluate(point), scale, False) for point in points])
 
@@ -331,7 +333,7 @@ cdef class Descent:
         cdef const double[:, ::1] jacobian
         cdef Py_ssize_t j
         params, width = np.array(start, float), width or 1.0
-        require(params.shape == (self.size,))
+        require(params.shape == (self.size,), "start must have a value for each parameter")
         self.factors[:] = self.trust
         mean = self._mean(params) if robust else self._evaluate(params)
         fitted = self.mean
@@ -341,7 +343,10 @@ cdef class Descent:
             self.size_rows = spread_rows(min(self.n, SIZE_ROWS), self.n)
         for _ in range(n_steps):
             jacobian = np.ascontiguousarray(self.jacobian_at(params, fitted).T)
-            require(jacobian.shape[0] == self.size and jacobian.shape[1] == self.n)
+            require(
+                jacobian.shape[0] == self.size and jacobian.shape[1] == self.n,
+                "the curve's Jacobian must have a row for each y and a column for each parameter",
+            )
             if robust:
                 typical = greater(self._typical_size(jacobian), self.least_size)
             else:
@@ -379,7 +384,10 @@ def noise_cost(
     The law is Student's with 4 degrees of freedom, and has a flat floor for gross errors.
     """
     cdef Py_ssize_t n = residuals.shape[0], i
-    require(sizes.shape[0] == counts.shape[0] == n > 0)
+    require(
+        sizes.shape[0] == counts.shape[0] == n > 0,
+        "residuals, sizes and counts must have one positive length",
+    )
     cdef double[::1] terms = np.empty(n)
     cdef double inverse, z, share, density
     with nogil:

@@ -2,7 +2,7 @@
 
 cdef enum:
     BUCKETS = 65536
-    WARPED_ROWS = 512  # their places stay in the first cache
+    WARPED_ROWS = 512  # binned at a time, so that their positions stay in the L1 cache
 
 
 cdef inline uint32_t bucket_of(double z) noexcept nogil:
@@ -19,7 +19,10 @@ def gather_ranks(const double[::1] x, double centre, double factor, const Py_ssi
     `centre` and `factor` should roughly standardise x. They affect only how many are returned.
     """
     cdef Py_ssize_t n = x.shape[0], n_ranks = ranks.shape[0], i, k = 0, below = 0, kept = 0
-    require(n_ranks > 0 and ranks[0] >= 0 and ranks[n_ranks - 1] < n)
+    require(
+        n_ranks > 0 and ranks[0] >= 0 and ranks[n_ranks - 1] < n,
+        "ranks must be indices of x, and at least one",
+    )
     cdef Py_ssize_t[::1] counts = np.zeros(BUCKETS, np.intp), places = np.empty(n_ranks, np.intp)
     cdef unsigned char[::1] wanted = np.zeros(BUCKETS, np.uint8)
     cdef unsigned short[::1] keys = np.empty(n, np.uint16)
@@ -71,9 +74,11 @@ def bin_warped(
     Each of `axes` is the centre, scale, reach, start and stop of a `Warp`.
     """
     cdef Py_ssize_t d = columns.shape[0], n = columns.shape[1], block, first, count, i, j
-    require(0 < d < 3 and d == axes.shape[0] == len(cells) and axes.shape[1] == 5)
-    require(n > 0 and min(cells) > 0)
-    cdef const double* weight = optional(weights, n)
+    require(0 < d < 3 and d == len(cells), "columns and cells must both have 1 or 2 dimensions")
+    require(axes.shape[0] == d and axes.shape[1] == 5, "axes must have 5 values a dimension")
+    require(n > 0, "columns must not be empty")
+    require(min(cells) > 0, "cells must be positive")
+    cdef const double* weight = optional("weights", weights, n)
     cdef Py_ssize_t down = cells[0], across = cells[d - 1], row, col
     cdef const double[::1] first_axis = axes[0], last_axis = axes[d - 1]
     result = np.zeros([size + 1 for size in cells])

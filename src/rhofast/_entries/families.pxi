@@ -72,7 +72,10 @@ cdef class DensityFamily:
 
 
 cdef int load(values, Py_ssize_t count, double* out) except -1:
-    require(len(values) == count <= MAX_SIZE)
+    require(
+        len(values) == count <= MAX_SIZE,
+        "a family must be given a value for each of its parameters, up to MAX_SIZE",
+    )
     for i in range(count):
         out[i] = values[i]
     return 0
@@ -94,7 +97,7 @@ cdef class Foreign(DensityFamily):
         cdef const double[:] values = self.log_density(
             points, [shape[j] for j in range(len(self.shapes))]
         )
-        require(values.shape[0] == n)
+        require(values.shape[0] == n, "log_density must return a value for each point")
         cdef int i
         for i in range(n):
             out[i] = values[i] if values[i] < INFINITY else -INFINITY

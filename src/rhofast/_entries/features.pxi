@@ -1,4 +1,4 @@
-# Passes of `select_features`. A table of columns has one to a row.
+# Passes of `select_features`. Each row of an array `columns` is one column of the design.
 
 
 def tame_columns(const double[:, :] columns, const unsigned char[::1] exempt, double far):
@@ -7,7 +7,10 @@ def tame_columns(const double[:, :] columns, const unsigned char[::1] exempt, do
     No square counts for more than that of `far`. The `exempt` columns are left as they are.
     """
     cdef Py_ssize_t width = columns.shape[0], n = columns.shape[1], i, j
-    require(exempt.shape[0] == width and n > 1 and columns.strides[1] == 8)
+    require(exempt.shape[0] == width, "exempt must have a flag for each column")
+    require(
+        n > 1 and columns.strides[1] == 8, "each column must be contiguous, with 2 values or more"
+    )
     tamed, remoteness = np.empty((width, n)), np.zeros(n)
     cdef double[:, ::1] out = tamed
     cdef double[::1] sums = remoteness
@@ -29,7 +32,10 @@ def tame_columns(const double[:, :] columns, const unsigned char[::1] exempt, do
 def column_moments(const double[:, :] columns, const double[::1] weights, const double[::1] y):
     """Return the weighted sums of each column, of its squares, and of its products with y."""
     cdef Py_ssize_t n = columns.shape[1], i, j
-    require(weights.shape[0] == y.shape[0] == n > 1 and columns.strides[1] == 8)
+    require(weights.shape[0] == y.shape[0] == n, "weights and y must be as long as the columns")
+    require(
+        n > 1 and columns.strides[1] == 8, "each column must be contiguous, with 2 values or more"
+    )
     result = np.empty((3, columns.shape[0]))
     cdef double[:, ::1] out = result
     cdef double[::1] weighted = np.empty(n)
@@ -54,7 +60,8 @@ def gaussian_shares(
     Return each row's log density, and its chance of being no outlier.
     """
     cdef Py_ssize_t n = squares.shape[0], i
-    require(outliers.shape[0] == n > 0 and n_rounds > 0)
+    require(outliers.shape[0] == n > 0, "squares and outliers must have one positive length")
+    require(n_rounds > 0, "n_rounds must be positive")
     result = np.empty((2, n))
     cdef double[:, ::1] out = result
     cdef double level = 0.0, rate = 0.0, own, share
@@ -84,6 +91,7 @@ cdef Py_ssize_t place_of_largest(const double[::1] gains) noexcept nogil:
     return j
 
 
+@cython.final
 cdef class SubsetSolver:
     """Least squares on subsets of centred columns, and the best change of one column to each.
 
@@ -104,7 +112,10 @@ cdef class SubsetSolver:
     def __init__(self, products, variances, floors, ridges, blocked):
         self.products, self.variances, self.floors = products, variances, floors
         self.ridges, self.blocked, self.width = ridges, blocked, len(products)
-        require(len(variances) == len(floors) == len(ridges) == len(blocked) == self.width > 0)
+        require(
+            len(variances) == len(floors) == len(ridges) == len(blocked) == self.width > 0,
+            "products, variances, floors, ridges and blocked must have one positive length",
+        )
         self.pulls = self.leftovers = np.empty(self.width)
         self.spare, self.gains = np.empty((2, self.width))
         self.solve((), np.empty((0, self.width)))
@@ -117,7 +128,10 @@ cdef class SubsetSolver:
         """
         cdef const double[:, ::1] cross = crossed
         cdef Py_ssize_t size = len(subset), i, j, k
-        require(cross.shape[0] == size and cross.shape[1] == self.width)
+        require(
+            cross.shape[0] == size and cross.shape[1] == self.width,
+            "crossed must have a row for each member of subset, and a value for each column",
+        )
         inverted = np.empty((size, size))
         cdef double[:, ::1] inverse = inverted
         cdef double pivot, factor, explained = 0.0
@@ -125,7 +139,7 @@ cdef class SubsetSolver:
         self.own_slopes = self.slopes
         for k in range(size):
             j = subset[k]
-            require(0 <= j < self.width)
+            require(0 <= j < self.width, "subset must hold column numbers")
             for i in range(size):
                 inverse[i, k] = cross[i, j]
             inverse[k, k] += self.ridges[j]
@@ -146,7 +160,7 @@ cdef class SubsetSolver:
             self.spare[j] = INFINITY if self.blocked[j] else self.variances[j]
         for k in range(size):
             j, factor = subset[k], self.own_slopes[k]
-            # The ridge's own share would pass for a misfit, which useless columns seem to mend.
+            # Take out the misfit that the ridge causes, or useless columns would seem to reduce it.
             explained += factor * (self.products[j] + self.ridges[j] * factor)
             self.spare[j] = INFINITY
             add_scaled(&self.pulls[0], -factor, &cross[k, 0], self.width)

@@ -91,7 +91,7 @@ cdef class Loading:
         self.n_columns = ranges.shape[1] + len(extras)
         self.mask = (1 << (<object>n_rows).bit_length()) - 1
         for j, extra in enumerate(extras, ranges.shape[1]):
-            require(extra.shape[0] == n_rows)
+            require(extra.shape[0] == n_rows, "each of extras must be as long as the table")
             low, high = INFINITY, -INFINITY
             loading.widen_range(&extra[0], n_rows, &low, &high)
             loading.add_to_keys(&extra[0], n_rows, j, self.n_columns, low, high, low, self.keys)
@@ -129,13 +129,16 @@ def row_keys(
     """
     cdef Py_ssize_t n_rows = X.shape[0], width = X.shape[1], j, count, start = 0
     cdef Py_ssize_t n_columns = width + 1 + len(extras)
-    require(lows.shape[0] == highs.shape[0] == means.shape[0] == n_columns)
+    require(
+        lows.shape[0] == highs.shape[0] == means.shape[0] == n_columns,
+        "lows, highs and means must each cover X's columns, y and the extras",
+    )
     result = np.zeros(n_rows)
     cdef double* keys = first_of(result)
     cdef double[BLOCK] buffer
     cdef const double[::1] values
     for j, values in enumerate((np.ascontiguousarray(y), *extras), width):
-        require(values.shape[0] == n_rows)
+        require(values.shape[0] == n_rows, "y and each of extras must be as long as X")
         loading.add_to_keys(
             first_of(values), n_rows, j, n_columns, lows[j], highs[j],
             means[j] if j == width else lows[j], keys,

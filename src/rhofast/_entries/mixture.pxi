@@ -14,7 +14,7 @@ cdef class NormalMixture(DensityFamily):
     cdef readonly dict shapes
 
     def __init__(self, int count):
-        require(0 < count <= MAX_COMPONENTS)
+        require(0 < count <= MAX_COMPONENTS, "count must be from 1 to MOST_COMPONENTS")
         self.count, self.shapes = count, dict.fromkeys(range(3 * count - 1), (-INFINITY, INFINITY))
 
     def __reduce__(self):
@@ -56,7 +56,11 @@ cdef class NormalMixture(DensityFamily):
         No deviation falls under `floor`, nor, for a component on few nodes, far under the others.
         """
         cdef int n = <int>z.shape[0], count = self.count, i, k, _
-        require(shape.shape[0] == 3 * count - 1 and n == weights.shape[0] == background.shape[0])
+        require(shape.shape[0] == 3 * count - 1, "shape must have 3 * count - 1 values")
+        require(
+            n == weights.shape[0] == background.shape[0],
+            "z, weights and background must have one length",
+        )
         cdef double[:, ::1] own = np.empty((count + 2, n))
         cdef double* sums = &own[count, 0]
         cdef double* work = &own[count + 1, 0]

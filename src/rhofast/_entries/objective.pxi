@@ -53,7 +53,10 @@ cdef class Objective(Surface):
     def __init__(self, DensityFamily family not None, nodes, caps, held, ends, double stiffness):
         self.family, self.closed, self.stiffness = family, family.closed, stiffness
         self.x, self.weights, self.caps = nodes.x, nodes.weights, caps
-        require(0 < self.x.shape[0] == self.weights.shape[0] == self.caps.shape[0] < 2**31)
+        require(
+            0 < self.x.shape[0] == self.weights.shape[0] == self.caps.shape[0] < 2**31,
+            "the nodes' x and weights, and caps, must have one length, from 1 to 2**31 - 1",
+        )
         self.cells, self.has_points = nodes.cells_of(family)
         self.centre, self.spread, self.reach = nodes.centre, nodes.spread, family.reach
         self.log_terms = np.empty(self.x.shape[0])
@@ -162,23 +165,22 @@ cdef class Objective(Surface):
         for i in range(n):
             out[i] = lesser(other[i], out[i])
         if self.background is not None:
-            require(self.background.shape[0] == n)
+            require(self.background.shape[0] == n, "background must have a value for each node")
             other = &self.background[0]
             for i in range(n):
                 a, b = greater(out[i], other[i]), lesser(out[i], other[i])
                 out[i] = a + fast_log(1.0 + fast_exp(greater(b - a, -40.0)))
         if self.reference is not None:
-            require(self.reference.shape[0] == n)
+            require(self.reference.shape[0] == n, "reference must have a value for each node")
             other = &self.reference[0]
             for i in range(n):
-                a = 0.0 if out[i] == other[i] else clip(0.5 * (out[i] - other[i]), 40.0)
-                out[i] = 4.0 - 8.0 / (1.0 + fast_exp(a))
+                out[i] = 4.0 * psi.psi_of_logs(other[i], out[i], True)
         a = prior + dot(out, &self.weights[0], n)
         return a if fabs(a) < INFINITY else -INFINITY
 
     def parameters(self, const double[::1] point):
         """Return the shapes, loc and scale at some coordinates."""
-        require(point.shape[0] == self.size)
+        require(point.shape[0] == self.size, "point must have a value for each free parameter")
         cdef Placed at
         at.origin = at.shift = at.scale = NAN
         self.place(first_of(point), &at)
@@ -186,7 +188,7 @@ cdef class Objective(Surface):
 
     def parameter_rows(self, const double[:, ::1] points):
         """Return the `parameters` of each row."""
-        require(points.shape[1] == self.size)
+        require(points.shape[1] == self.size, "points must have a column for each free parameter")
         result = np.empty((points.shape[0], self.n_shapes + 2))
         cdef double[:, ::1] out = result
         cdef Placed at
@@ -200,7 +202,9 @@ cdef class Objective(Surface):
         return result
 
     cdef int put(self, parameters, Placed* at) except -1:
-        require(len(parameters) == self.n_shapes + 2)
+        require(
+            len(parameters) == self.n_shapes + 2, "parameters must be the shapes, loc and scale"
+        )
         load(parameters[:self.n_shapes], self.n_shapes, at.shape)
         at.origin, at.shift = parameters[self.n_shapes], 0.0
         at.scale, at.frame = parameters[self.n_shapes + 1], Frame(-INFINITY, INFINITY, 1.0)

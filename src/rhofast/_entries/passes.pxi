@@ -37,7 +37,8 @@ cdef class Reader:
     def __cinit__(self, Rows rows not None, Py_ssize_t start=0):
         self.table = rows.table
         if rows.streamed:
-            require(rows.held is not None and start % BLOCK == 0)
+            require(rows.held is not None, "a streamed table must be loaded first")
+            require(start % BLOCK == 0, "start must begin a block of a streamed table")
             self.table.source, self.table.stride = &rows.source, BLOCK + 8
             self.memory = np.zeros((rows.n_params + 1) * self.table.stride + 8)
             self.table.data = aligned(first_of(self.memory))
@@ -80,7 +81,7 @@ cdef class Pass:
             self.sweep(0, self.rows.n_rows, out)
             return PyErr_CheckSignals()
         sums = over_segments(self.rows, self.rows.n_rows, self, iadd)
-        memcpy(out, optional(sums, self.size), 8 * self.size)
+        memcpy(out, optional("sums", sums, self.size), 8 * self.size)
         return 0
 
     def power_sums(self, span):

@@ -160,7 +160,7 @@ def piecewise_mean(const double[::1] y, double sharpness, double price, double c
     each `cut`. Unlikely starts of a piece are merged, as in Fearnhead and Liu (2007).
     """
     cdef Py_ssize_t n = y.shape[0], cell
-    require(n > 0)
+    require(n > 0, "y must not be empty")
     result, memory = np.empty(n), np.empty(n * sizeof(PieceFits) // 8 + 8)
     cdef double[::1] out = result, space = memory
     cdef PieceFits* fits = <PieceFits*>aligned(&space[0])

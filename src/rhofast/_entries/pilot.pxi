@@ -20,7 +20,10 @@ cdef class Reweighting:
     cdef double still
 
     def __cinit__(self, Rows rows not None, bint lazy):
-        require(rows.n_rows > rows.n_params and not rows.streamed)
+        require(
+            rows.n_rows > rows.n_params and not rows.streamed,
+            "rows must be stored, and outnumber the coefficients",
+        )
         cdef Py_ssize_t length = padded_length(rows.n_rows), stride = moment_stride(&rows.table)
         cdef Py_ssize_t room = moment_size(&rows.table) + 2 * stride + 4 * length + 8
         self.memory = new_vector(room, &self.trust)
@@ -98,7 +101,7 @@ cdef class Reweighting:
 
 def absolute_fit(Rows rows not None, const double[::1] remoteness, int n_steps, bint lazy):
     """Return a rough least-absolute fit that discounts rows of high leverage."""
-    require(remoteness.shape[0] == rows.n_rows)
+    require(remoteness.shape[0] == rows.n_rows, "remoteness must have a value for each row")
     cdef Reweighting descent = Reweighting(rows, lazy)
     result = np.empty(rows.n_params + 1)
     cdef double* fit = first_of(result)
@@ -114,10 +117,13 @@ def s_search(Rows sample not None, Rows few not None, remoteness, bint sparse, b
     is tried.
     """
     cdef Py_ssize_t size = sample.n_params, count = 0, k
-    require(few.n_params == size and size < few.n_rows <= sample.n_rows and not few.streamed)
+    require(
+        few.n_params == size and size < few.n_rows <= sample.n_rows and not few.streamed,
+        "few must be stored, with sample's columns, more rows than those, and no more than sample",
+    )
     cdef Reweighting descent = Reweighting(sample, lazy)
-    cdef const double* remote = optional(remoteness, few.n_rows)
-    require(remote != NULL)
+    cdef const double* remote = optional("remoteness", remoteness, few.n_rows)
+    require(remote != NULL, "remoteness must be given")
     own = sample.remoteness() if few.n_rows < sample.n_rows else remoteness
     cdef const double* all_remote = first_of(own)
     cdef Py_ssize_t[::1] pool = remoteness.argsort(kind="stable")
@@ -127,7 +133,7 @@ def s_search(Rows sample not None, Rows few not None, remoteness, bint sparse, b
         descent.state.table = &few.table
         descent.trust_by(remote)
         if lazy:
-            # No slopes at all is a start that discounts a remote y, wherever its X hides.
+            # A start with no slopes gives a remote y a large residual, whatever its X is.
             fill(fits, 0.0, size + 1)
             count = 1
         else:
@@ -156,7 +162,8 @@ def refine_fit(
     double tolerance, bint lazy=False,
 ):
     """Move a fit, in place, towards an S-estimate or the least-absolute fit."""
-    require(fit.shape[0] == rows.n_params + 1 and remoteness.shape[0] == rows.n_rows)
+    require(fit.shape[0] == rows.n_params + 1, "fit must be the coefficients and then a scale")
+    require(remoteness.shape[0] == rows.n_rows, "remoteness must have a value for each row")
     cdef Reweighting descent = Reweighting(rows, lazy)
     with nogil:
         descent.trust_by(&remoteness[0])
@@ -168,7 +175,8 @@ def refine_fit(
 def shrunk_scatter(Rows rows not None, const double[::1] remoteness):
     """Return the upper triangle of the stored columns' scatter, with far rows shrunk to a common
     length."""
-    require(remoteness.shape[0] == rows.n_rows and not rows.streamed)
+    require(remoteness.shape[0] == rows.n_rows, "remoteness must have a value for each row")
+    require(not rows.streamed, "rows must be stored")
     cdef Py_ssize_t size = rows.n_params, stride = moment_stride(&rows.table), i, j, count
     cdef Py_ssize_t start = 0
     memory = np.zeros((LINEAR + stride, stride))
@@ -195,7 +203,7 @@ def outlyingness(const double[:, ::1] scores, Py_ssize_t n_probes):
     Medians come from at most `n_probes` columns.
     """
     cdef Py_ssize_t length = scores.shape[1], count = min(length, n_probes), i, j
-    require(count > 0)
+    require(count > 0, "scores must have a column, and n_probes must be positive")
     result = np.zeros(length)
     cdef double[::1] out = result, probes = np.empty(count)
     cdef const Py_ssize_t[::1] picked = spread_rows(count, length)

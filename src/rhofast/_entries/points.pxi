@@ -3,8 +3,11 @@
 
 def waves(const float[:, ::1] phases, float[:, :, ::1] out):
     """Write the cosines and the sines of phases, given in turns, to within 1e-3."""
-    require(out.shape[0] == 2 and out.shape[1] == phases.shape[0])
-    require(out.shape[2] == phases.shape[1])
+    require(
+        out.shape[0] == 2 and out.shape[1] == phases.shape[0],
+        "out must have 2 planes, each with the rows of phases",
+    )
+    require(out.shape[2] == phases.shape[1], "out must have the columns of phases")
     cdef Py_ssize_t i, count = phases.shape[0] * phases.shape[1]
     cdef const float* turns = &phases[0, 0]
     cdef float* cosines = &out[0, 0, 0]
@@ -28,7 +31,11 @@ def binned_gains(
 
     Each bin that is used costs 2, in units of the values' variance.
     """
-    require(indices.shape[1] == values.shape[0] == weights.shape[0] and 0 < n_bins <= 1024)
+    require(
+        indices.shape[1] == values.shape[0] == weights.shape[0],
+        "indices, values and weights must have one length",
+    )
+    require(0 < n_bins <= 1024, "n_bins must be from 1 to 1024")
     result = np.zeros(indices.shape[0])
     cdef double[::1] out = result
     cdef double[1024][2] sums
@@ -47,6 +54,7 @@ def binned_gains(
     return result
 
 
+@cython.final
 cdef class Terms:
     """A sum of spline terms at scattered points. Each index has a row of `warps` and of values."""
 
@@ -54,7 +62,11 @@ cdef class Terms:
     cdef const double[:, ::1] warps, indices
 
     def __cinit__(self, widths, sizes, const double[:, ::1] warps, const double[:, ::1] indices):
-        require(warps.shape[0] == indices.shape[0] == len(sizes) and warps.shape[1] == splines.WARP)
+        require(
+            warps.shape[0] == indices.shape[0] == len(sizes),
+            "warps and indices must have a row for each of sizes",
+        )
+        require(warps.shape[1] == splines.WARP, "warps must have 4 columns")
         lay_out(&self.model, widths, sizes)
         self.warps, self.indices = warps, indices
 
@@ -72,7 +84,10 @@ cdef class Terms:
 
     def normal_equations(self, const double[::1] weights, const double[::1] y):
         """Return the weighted Gram matrix of the basis, and its weighted products with y."""
-        require(weights.shape[0] == y.shape[0] == self.indices.shape[1])
+        require(
+            weights.shape[0] == y.shape[0] == self.indices.shape[1],
+            "weights and y must have a value for each point",
+        )
         cdef Py_ssize_t size = self.model.n_coefficients, i
         result = np.zeros((size + 1, size))
         cdef double[:, ::1] out = result
@@ -88,7 +103,7 @@ cdef class Terms:
 
     def project(self, const double[:, ::1] table):
         """Return the products of the basis with the columns of a table that has a row a point."""
-        require(table.shape[0] == self.indices.shape[1])
+        require(table.shape[0] == self.indices.shape[1], "table must have a row for each point")
         result = np.zeros((self.model.n_coefficients, table.shape[1]))
         cdef double[:, ::1] out = result
         cdef splines.Run run
@@ -104,7 +119,10 @@ cdef class Terms:
 
     def evaluate(self, const double[::1] coefficients, Py_ssize_t derived=-1):
         """Return the sum at each point. Unless `derived` is -1, that index is differentiated."""
-        require(coefficients.shape[0] == self.model.n_coefficients)
+        require(
+            coefficients.shape[0] == self.model.n_coefficients,
+            "coefficients must have a value for each spline",
+        )
         result = np.empty(self.indices.shape[1])
         cdef double[::1] out = result
         cdef splines.Run run
@@ -118,7 +136,10 @@ cdef class Terms:
 
     def quadratic(self, const double[:, ::1] matrix):
         """Return b' matrix b for the basis b at each point."""
-        require(matrix.shape[0] == matrix.shape[1] == self.model.n_coefficients)
+        require(
+            matrix.shape[0] == matrix.shape[1] == self.model.n_coefficients,
+            "matrix must be square, with a row for each spline",
+        )
         result = np.empty(self.indices.shape[1])
         cdef double[::1] out = result
         cdef splines.Run run
@@ -132,7 +153,9 @@ cdef class Terms:
 
     def expand(self, const double[:, ::1] table):
         """As `evaluate`, for each column of a table of coefficients."""
-        require(table.shape[0] == self.model.n_coefficients)
+        require(
+            table.shape[0] == self.model.n_coefficients, "table must have a row for each spline"
+        )
         result = np.zeros((self.indices.shape[1], table.shape[1]))
         cdef double[:, ::1] out = result
         cdef splines.Run run

@@ -1,17 +1,5 @@
 # Entry points of `glm`: the pass and the steps of its fit, its misfits, and its laws with zeros.
 
-cimport rhofast._loops.inflation as inflation
-cimport rhofast._loops.misfits as misfits
-cimport rhofast._loops.responses as responses
-cimport rhofast._loops.table as tables
-cimport rhofast._loops.tweedie as tweedie
-
-
-cdef int require_length(str name, Py_ssize_t length, Py_ssize_t expected) except -1:
-    if length != expected:
-        raise ValueError(f"the compiled core needs {expected} {name}, and was given {length}")
-    return 0
-
 
 cdef void copy_symmetric(const double[:, ::1] moments, double* out, Py_ssize_t size) noexcept:
     """Write the second moments that `add_moments` has summed as a full matrix."""
@@ -37,7 +25,7 @@ cdef object segment_sums(
 ):
     cdef Py_ssize_t size = rows.n_params, start = span.start, stop = span.stop, count, i
     cdef laws.Law law = laws.Law(kernel[0], kernel[1], kernel[2], kernel[3])
-    cdef const double* outcomes = optional(rows.outcomes, rows.n_rows)
+    cdef const double* outcomes = optional("outcomes", rows.outcomes, rows.n_rows)
     require_length("coefficients", coefficients.shape[0], size)
     if outcomes == NULL or law.kind < laws.POISSON:
         raise ValueError("response_sums needs a table with outcomes, and the law of a response")
@@ -102,6 +90,7 @@ def weighted_gram(Rows rows not None, const double[:] weights):
     return result.reshape(size, size)
 
 
+@cython.final
 cdef class Curvature:
     """A factored curvature, with the corrections of Broyden, Fletcher, Goldfarb and Shanno."""
 
@@ -143,7 +132,7 @@ cdef class Curvature:
             share = dot(&move[0], out, size) / bend
             add_scaled(out, -share, &fall[0], size)
             shares.append(share)
-        tables.solve(&self.upper[0, 0], size, self.upper.shape[1], &self.upper[size, 0], out)
+        solve(&self.upper[0, 0], size, self.upper.shape[1], &self.upper[size, 0], out)
         for move, fall, bend in self.secants:
             share = shares.pop()
             add_scaled(out, share - dot(&fall[0], out, size) / bend, &move[0], size)
@@ -258,7 +247,7 @@ def inflated_terms(
     dispersion.
     """
     cdef Py_ssize_t size = rows.n_params, n_rows = rows.n_rows, start = 0, count, i, k
-    cdef const double* outcomes = optional(rows.outcomes, n_rows)
+    cdef const double* outcomes = optional("outcomes", rows.outcomes, n_rows)
     require_length("coefficients", theta.shape[0], 2 * size + (dispersion != 0.0))
     require_length("outcomes", n_rows if outcomes else 0, n_rows)
     if dispersion:

@@ -1,17 +1,5 @@
 # A regression's table, and the passes over it.
 
-cimport cython
-from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
-from libc.string cimport memset
-
-cimport rhofast._loops.ranks as ranks
-from rhofast._loops.table cimport add_products, block_leverages, solve, strip_size
-
-from functools import partial, reduce
-from operator import iadd
-
-from rhofast._threads import sort_on_threads
-
 POWER, STUDENT, LOG_GAMMA, TILTED = laws.POWER, laws.STUDENT, laws.LOG_GAMMA, laws.TILTED
 POISSON, BINOMIAL, GAMMA = laws.POISSON, laws.BINOMIAL, laws.GAMMA
 TWEEDIE, POWER_IDENTITY = laws.TWEEDIE, laws.POWER_IDENTITY
@@ -19,52 +7,23 @@ BINOMIAL_PROBIT, BINOMIAL_CLOGLOG = laws.BINOMIAL_PROBIT, laws.BINOMIAL_CLOGLOG
 BINOMIAL_LOG, BINOMIAL_IDENTITY = laws.BINOMIAL_LOG, laws.BINOMIAL_IDENTITY
 MIXTURE, PLAIN, DUEL = likelihood.MIXTURE, likelihood.PLAIN, likelihood.DUEL
 
-cdef double FAR = 16.0  # a row's mean square, in squared MADs, from which it is shrunk
+cdef double FAR = 16.0  # a row with a larger mean square, in squared MADs, is shrunk to this
 FAR_ROW, OUTLIER_WIDTH = FAR, likelihood.OUTLIER_WIDTH
 
-# Smaller samples are drawn from one of this size, so whoever holds only that can draw them too.
+# Smaller samples are drawn from the sample of this size. So a fit whose table is spread over
+# processes can gather that one, and draw the same rows as a fit in memory.
 SAMPLE_ROWS = 32768
 
-cdef Py_ssize_t SHARED_GATHER = 200_000  # values, from which a sample is worth copying on threads
+cdef Py_ssize_t SHARED_GATHER = 200_000  # a sample with more values is copied on threads
 WIDE = newton.WIDE
 
 cdef double[BLOCK] ONES
 fill(ONES, 1.0, BLOCK)
 
 
-cdef inline Py_ssize_t padded_length(Py_ssize_t n_rows) noexcept nogil:
-    """An odd number of cache lines keeps the columns in different cache sets."""
-    return ((n_rows + 7) // 8 | 1) * 8
-
-
-cdef object FLOAT = np.dtype(float), NDARRAY = np.ndarray, EMPTY = np.empty
-
-
-cdef object new_vector(Py_ssize_t length, double** start):
-    """Return an empty vector, and write where it starts. A typed memoryview would cost several
-    times as much as the vector, which matters to a fit of a few rows."""
-    cdef Py_buffer view
-    result = EMPTY(length)
-    PyObject_GetBuffer(result, &view, PyBUF_WRITABLE)
-    start[0] = <double*>view.buf
-    PyBuffer_Release(&view)
-    return result
-
-
-cdef object padded_columns(Py_ssize_t n_columns, Py_ssize_t n_rows, double** start):
-    """Return aligned columns that are followed by zeros, and write where they start."""
-    cdef Py_ssize_t stride = padded_length(n_rows), j
-    cdef double* first
-    memory = new_vector(n_columns * stride + 8, &first)
-    start[0] = aligned(first)
-    for j in range(n_columns):
-        fill(start[0] + j * stride + n_rows, 0.0, stride - n_rows)
-    return NDARRAY((n_columns, n_rows), FLOAT, memory, 8 * (start[0] - first), (8 * stride, 8))
-
-
 def spread_rows(Py_ssize_t count, Py_ssize_t n_rows):
     """Return the places in the canonical order that `Rows.sample` takes."""
-    require(0 < count <= n_rows)
+    require(0 < count <= n_rows, "count must be from 1 to n_rows")
     result = np.empty(count, np.intp)
     cdef Py_ssize_t[::1] out = result
     cdef Py_ssize_t i
@@ -73,6 +32,7 @@ def spread_rows(Py_ssize_t count, Py_ssize_t n_rows):
     return result
 
 
+@cython.final
 cdef class Rows:
     """A regression's design and response, laid out for the loops.
 
@@ -92,13 +52,16 @@ cdef class Rows:
     cdef readonly Py_ssize_t n_rows, n_params, n_implicit
     cdef readonly bint streamed
     cdef public int workers
-    # The mean of x x' over the rows, if any row is much like another, and the table is wide.
+    # The mean of x x' over the rows, or None. For a wide table whose rows are alike, `climb` scales
+    # it to stand in for the Hessian.
     cdef public object typical
 
     def __init__(
         self, Py_ssize_t n_stored, Py_ssize_t n_rows, Py_ssize_t n_implicit, bint streamed=False
     ):
-        require(n_rows > 0 and n_stored >= 0 and 0 <= n_implicit <= 1 and n_stored + n_implicit)
+        require(n_rows > 0, "n_rows must be positive")
+        require(0 <= n_implicit <= 1, "n_implicit must be 0 or 1")
+        require(n_stored >= 0 and n_stored + n_implicit, "n_stored must leave the table a column")
         self.n_rows, self.n_params, self.n_implicit = n_rows, n_stored + n_implicit, n_implicit
         self.table = Table(
             NULL, NULL, NULL, NULL, &ONES[0], padded_length(n_rows), n_rows, self.n_params,
@@ -136,8 +99,8 @@ cdef class Rows:
     cdef int weigh(self, counts, precisions) except -1:
         self.counts = None if counts is None else np.ascontiguousarray(counts, float)
         self.precisions = None if precisions is None else np.ascontiguousarray(precisions, float)
-        self.table.counts = optional(self.counts, self.n_rows)
-        self.table.precisions = optional(self.precisions, self.n_rows)
+        self.table.counts = optional("counts", self.counts, self.n_rows)
+        self.table.precisions = optional("precisions", self.precisions, self.n_rows)
         return 0
 
     cdef Rows twin(self):
@@ -170,7 +133,10 @@ cdef class Rows:
 
     def with_columns(self, const double[:, :] columns):
         """Return the same response with other stored columns."""
-        require(columns.shape[1] == self.n_rows and columns.shape[0] + self.n_implicit > 0)
+        require(columns.shape[1] == self.n_rows, "columns must be as long as the table")
+        require(
+            columns.shape[0] + self.n_implicit > 0, "columns must not be empty without an intercept"
+        )
         cdef Rows result = self.twin()
         result.data = padded_columns(columns.shape[0], self.n_rows, &result.table.data)
         result.data[:], result.streamed, result.held, result.owner = columns, False, None, None
@@ -197,14 +163,17 @@ cdef class Rows:
         """
         cdef Py_ssize_t width = X.shape[1], n_rows = self.n_rows, i, j, count
         cdef Py_ssize_t skip = self.n_params - self.n_implicit - width
-        require(X.shape[0] == y.shape[0] == n_rows)
-        require(skip == 0 or (skip == 1 and root_weights is not None))
+        require(X.shape[0] == y.shape[0] == n_rows, "X and y must be as long as the table")
+        require(
+            skip == 0 or (skip == 1 and root_weights is not None),
+            "X must have the stored columns, less one for an intercept with root_weights",
+        )
         result = np.empty((5, width + 1))
         cdef double[:, ::1] units = result
         cdef const void* first = &X[0, 0] if width else NULL
         self.source = Source(
             <const char*>first, X.strides[0], X.strides[1], width, floating is float,
-            &units[0, 0], &units[1, 0], optional(root_weights, n_rows), skip, NULL,
+            &units[0, 0], &units[1, 0], optional("root_weights", root_weights, n_rows), skip, NULL,
         )
         if self.streamed:
             self.held = X, root_weights, result, np.full(n_rows // BLOCK + 1, NAN)
@@ -246,9 +215,9 @@ cdef class Rows:
     def take(self, const Py_ssize_t[:] picked):
         """Return a stored table of some rows. The order given is its canonical one."""
         cdef Py_ssize_t n_stored = self.n_params - self.n_implicit, count = picked.shape[0], i
-        require(self.held is not None or not self.streamed)
+        require(self.held is not None or not self.streamed, "a streamed table must be loaded first")
         for i in range(count):
-            require(0 <= picked[i] < self.n_rows)
+            require(0 <= picked[i] < self.n_rows, "picked must hold row numbers of the table")
         cdef Rows result = Rows(n_stored, count, self.n_implicit)
         cdef Gathering task = Gathering.__new__(Gathering)
         task.source, task.result, task.picked = self, result, picked
@@ -331,21 +300,25 @@ cdef class Rows:
         self, const double[::1] coefficients, double precision, Py_ssize_t start, double[::1] out
     ):
         """Write precision * y - x . coefficients from row `start` on. `out` may be y itself."""
-        require(coefficients.shape[0] >= self.n_params and 0 <= start <= self.n_rows - out.shape[0])
+        require(coefficients.shape[0] >= self.n_params, "coefficients must cover every column")
+        require(0 <= start <= self.n_rows - out.shape[0], "out, from start, must lie in the table")
         cdef ResidualPass task = ResidualPass.__new__(ResidualPass)
         task.rows, task.coefficients, task.precision = self, &coefficients[0], precision
         task.first, task.out = start, first_of(out)
         over_segments(self, out.shape[0], task)
 
     cdef likelihood.Objective objective(self, tuple law, int link, const double[::1] theta):
-        require(theta.shape[0] == self.n_params + 2)
+        require(theta.shape[0] == self.n_params + 2, "theta must have n_params + 2 values")
         cdef likelihood.Objective result
         result.table, result.link = &self.table, link
         result.law = laws.Law(law[0], law[1], law[2], law[3])
         result.theta, result.reference, result.cautious = &theta[0], NULL, False
-        result.gradient_only = result.border_only = False
-        result.outcomes = optional(self.outcomes, self.n_rows)
-        require(result.law.kind < laws.POISSON or result.outcomes != NULL)
+        result.border_only = False
+        result.outcomes = optional("outcomes", self.outcomes, self.n_rows)
+        require(
+            result.law.kind < laws.POISSON or result.outcomes != NULL,
+            "the law of a response must have a table with outcomes",
+        )
         return result
 
     def terms(
@@ -356,8 +329,9 @@ cdef class Rows:
         A second row of `out` gets their shares, and two more their scores and curvatures.
         """
         cdef Py_ssize_t count, done = 0
-        require(0 <= start and start + out.shape[1] <= self.n_rows and link != likelihood.DUEL)
-        require(out.shape[0] in (1, 2, 4))
+        require(0 <= start <= self.n_rows - out.shape[1], "out, from start, must lie in the table")
+        require(link != likelihood.DUEL, "link must be MIXTURE or PLAIN")
+        require(out.shape[0] in (1, 2, 4), "out must have 1, 2 or 4 rows")
         cdef likelihood.Objective objective = self.objective(law, link, theta)
         cdef BlockSpace space
         cdef Block* block = <Block*>aligned(&space)
@@ -392,24 +366,15 @@ cdef class Rows:
     def totals(self, tuple law, int link, const double[::1] theta):
         """Return the objective, the sums of the shares, squared scores and curvatures, and the
         score test of the first coefficient."""
-        require(link == likelihood.PLAIN)
+        require(link == likelihood.PLAIN, "link must be PLAIN")
         cdef Pass sweeper = Pass(self)
         sweeper.objective = self.objective(law, link, theta)
         sums = over_segments(self, self.n_rows, sweeper.score_sums, _add_tuples)
         return sums[0], sums[1], sums[2], sums[3], sums[4] * sums[4] / (sums[5] + 1e-300)
 
-    def gradient(self, tuple law, const double[::1] theta):
-        """Return a plain objective, and its gradient in the coefficients."""
-        cdef Pass sweeper = Pass(self)
-        sweeper.objective = self.objective(law, likelihood.PLAIN, theta)
-        sweeper.objective.gradient_only = True
-        sums = np.empty(sweeper.size)
-        sweeper.run(first_of(sums))
-        return sums[moment_size(&self.table) + likelihood.VALUE], sums[:self.n_params]
-
     def sums(self, tuple law, int link, const double[::1] theta, bint cautious, bint border_only):
         """Return the sums that a step of `climb` needs. Those of a table's parts add up."""
-        require(link != likelihood.DUEL)
+        require(link != likelihood.DUEL, "link must be MIXTURE or PLAIN")
         cdef Pass sweeper = Pass(self)
         sweeper.objective = self.objective(law, link, theta)
         sweeper.objective.cautious, sweeper.objective.border_only = cautious, border_only
@@ -428,67 +393,4 @@ cdef class Rows:
         then by a new one at each step. If the rows are elsewhere, `total` takes a function of a
         table, and returns its sum over the parts.
         """
-        cdef Pass sweeper = Pass(self)
-        cdef likelihood.Objective* objective = &sweeper.objective
-        objective[0] = self.objective(law, link, theta)
-        objective.reference = optional(reference, self.n_rows)
-        require(link != likelihood.DUEL or reference is not None)
-        cdef newton.Limits bounds = newton.Limits(limits[0], limits[1], limits[2], limits[3])
-        cdef Py_ssize_t tau = self.n_params, stride = moment_stride(&self.table)
-        cdef bint keeping = tau >= newton.WIDE and link != likelihood.DUEL
-        cdef const double* typical = NULL
-        if keeping and self.typical is not None and newton.is_even(objective):
-            typical, objective.border_only = optional(self.typical.reshape(-1), tau * tau), True
-        cdef double* origin
-        _memory = new_vector(sweeper.size + 4 * stride + 8 + keeping * tau * tau, &origin)
-        fill(origin, 0.0, 4 * stride)
-        cdef double* moments = aligned(origin + 4 * stride)
-        cdef double* step = origin + stride
-        cdef double* gradient = step + stride
-        cdef double value, best = -INFINITY, gain = 0.0, length = 0.0, last_gain
-        cdef bint headway
-        cdef int _
-        memcpy(origin, &theta[0], 8 * (tau + 2))
-        for _ in range(newton.MAX_PASSES):
-            newton.move(origin, step, length, tau, &bounds, &theta[0])
-            if total is None:
-                sweeper.run(moments)
-            else:
-                flags = objective.cautious, objective.border_only
-                sums = total(methodcaller("sums", law, link, np.array(theta), *flags))
-                memcpy(moments, optional(sums, sweeper.size), 8 * sweeper.size)
-            value = newton.objective_value(objective, &bounds, moments)
-            if not value >= best - 1e-13 * fabs(best):
-                keeping, objective.border_only = keeping and typical != NULL, False
-                length = newton.shorten(length, gain, value - best)
-                if not length * gain > 0.01 * tolerance:
-                    break
-                continue
-            best = value
-            memcpy(origin, &theta[0], 8 * (tau + 2))
-            last_gain = gain if objective.border_only and length else INFINITY
-            typical = typical if objective.border_only else NULL
-            if keeping:
-                newton.share_curvature(objective, moments, moments + sweeper.size, typical)
-            newton.assemble(objective, &bounds, moments, gradient)
-            with nogil:
-                gain = newton.newton_step(objective, moments, gradient, step, gradient + stride)
-            if gain < 0.0:
-                objective.cautious, length = not objective.border_only, 0.0
-                keeping = keeping and (typical != NULL or not objective.border_only)
-                objective.border_only = False
-                continue
-            length = lesser(1.0, 4.0 * length) if length else 1.0
-            if best + 4.0 * gain + 10.0 < bar:
-                break
-            if gain < tolerance and newton.is_safe(objective, origin, step):
-                newton.move(origin, step, 1.0, tau, &bounds, &theta[0])
-                return best + gain, gain
-            if gain < 0.03 * tolerance:
-                break
-            headway = newton.HEADWAY * gain < last_gain
-            objective.border_only = keeping and headway and not objective.cautious
-            keeping = keeping and (headway or typical != NULL)
-            objective.cautious = False
-        memcpy(&theta[0], origin, 8 * (tau + 2))
-        return best, greater(gain, 0.0)
+        return newton_climb(self, law, link, theta, limits, tolerance, bar, reference, total)

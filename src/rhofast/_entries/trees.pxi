@@ -94,8 +94,14 @@ def grow_tree(
     `draws` are uniform on 0 to 1, with a row for each possible node and a value for each column.
     """
     cdef Py_ssize_t count = y.shape[0], n_nodes = 1, k = 0, i, middle
-    require(columns.shape[1] == weights.shape[0] == count and 0 < least <= count)
-    require(draws.shape[0] >= 2 * (count // least) and draws.shape[1] == columns.shape[0])
+    require(
+        columns.shape[1] == weights.shape[0] == count, "columns, y and weights must have one length"
+    )
+    require(0 < least <= count, "least must be from 1 to the number of points")
+    require(
+        draws.shape[0] >= 2 * (count // least) and draws.shape[1] == columns.shape[0],
+        "draws must have a row for each possible node, and a value for each column",
+    )
     result = np.empty((draws.shape[0], 3))
     cdef double[:, ::1] nodes = result, work = np.empty((3, count))
     cdef Py_ssize_t[:, ::1] ends = np.empty((draws.shape[0], 2), np.intp)
@@ -122,7 +128,7 @@ def grow_tree(
 
 def tree_values(const double[:, ::1] nodes, const double[:, ::1] columns):
     """Return the value at each point of a tree that `grow_tree` made on the same columns."""
-    require(nodes.shape[0] > 0 and nodes.shape[1] == 3)
+    require(nodes.shape[0] > 0 and nodes.shape[1] == 3, "nodes must have a row, and 3 columns")
     result = np.empty(columns.shape[1])
     cdef double[::1] out = result
     cdef Py_ssize_t[TREE_WALKERS] places

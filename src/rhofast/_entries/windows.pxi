@@ -1,9 +1,5 @@
 # Sliding cosine windows. `_smoothers/local/windows.py` describes the method.
 
-cimport rhofast._loops.cosines as cosines
-from libc.string cimport memset
-from rhofast._loops.cosines cimport LONGEST, PACK, Pack
-
 
 cdef class Windows:
     """Windows of one shape, taken in strips: runs of `count` windows along the last axis.
@@ -28,14 +24,25 @@ cdef class Windows:
     def __init__(self, matrices, rows, row_taper, taper, levels, variances, stride, count):
         self.first, self.second, self.last = matrices
         for matrix in matrices:
-            require(len(matrix).bit_count() == 1 and len(matrix) == matrix.shape[1] <= LONGEST)
+            require(
+                len(matrix).bit_count() == 1 and len(matrix) == matrix.shape[1] <= LONGEST,
+                "matrices must be square, with sides that are powers of 2 up to LONGEST",
+            )
         self.rows, self.row_taper, self.taper = rows, row_taper, taper
         self.levels, self.variances, self.stride, self.count = levels, variances, stride, count
         self.n_rows, self.size = self.first.shape[0] * self.second.shape[0], self.last.shape[0]
         self.length = (count - 1) * stride + self.size
-        require(len(rows) == len(row_taper) == self.n_rows and len(taper) == self.size)
-        require(len(levels) == len(variances) == self.n_rows * self.size)
-        require(stride > 0 and count > 0 and rows.min() >= 0)
+        require(
+            len(rows) == len(row_taper) == self.n_rows,
+            "rows and row_taper must have a value for each row of a window",
+        )
+        require(len(taper) == self.size, "taper must be as long as a window's last axis")
+        require(
+            len(levels) == len(variances) == self.n_rows * self.size,
+            "levels and variances must have a value for each cell of a window",
+        )
+        require(stride > 0 and count > 0, "stride and count must be positive")
+        require(rows.min() >= 0, "rows must not be negative")
         cdef Py_ssize_t cells = self.n_rows * self.length
         packs = 3 * cells + (self.n_rows + 1) * self.size + 2 * self.length
         cdef float[::1] space = np.empty((packs + 1) * PACK, np.float32)
@@ -58,8 +65,14 @@ cdef class Windows:
         cdef Py_ssize_t batch, i, used, n = values.shape[0]
         cdef Py_ssize_t[PACK] origins
         cdef bint hard = pilot is None
-        require(totals.shape[0] == 3 and totals.shape[1] == n and (hard or pilot.shape[0] == n))
-        require(np.min(starts) >= 0 and np.max(starts) + np.max(self.rows) + self.length <= n)
+        require(
+            totals.shape[0] == 3 and totals.shape[1] == n, "totals must have 3 rows like values"
+        )
+        require(hard or pilot.shape[0] == n, "pilot must be as long as values")
+        require(
+            np.min(starts) >= 0 and np.max(starts) + np.max(self.rows) + self.length <= n,
+            "starts must keep every strip inside values",
+        )
         with nogil:
             for batch in range((starts.shape[0] + PACK - 1) // PACK):
                 used = min(<Py_ssize_t>PACK, starts.shape[0] - batch * PACK)
@@ -127,7 +140,7 @@ cdef class Windows:
         cdef Py_ssize_t row, x, lane, i, at, n0 = self.first.shape[0], n1 = self.second.shape[0]
         cdef Py_ssize_t length = self.length
         cdef float taper
-        # The strip is spent, so its space holds one lane's weights and gains side by side.
+        # The strip is no longer needed, so it holds one lane's weights and gains side by side.
         cdef float* own = <float*>self.strip
         for x in range(n1 * length if n0 > 1 else 0):
             cosines.inverse(self.sums + x, n1 * length, &self.first[0, 0], n0)

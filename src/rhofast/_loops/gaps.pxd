@@ -20,7 +20,7 @@ cdef enum:
 
 cdef struct Rule:
     double least  # the least gap in the logs
-    double crowding  # the most that is added to it for many rows beyond: half of it for a fifth
+    double crowding  # added to that when many rows lie beyond the gap: half as much at a fifth
     double evidence  # the least gap, over that which the tail below makes likely
     double lightest  # the least scale that a tail is taken to have
     double stragglers  # how many rows may lie in the gap, for each row beyond it
@@ -117,7 +117,8 @@ cdef inline Py_ssize_t next_gap(
         if (slot - below) * 0.031 < rule.least:  # no bin is wider than that
             continue
         gap = log(lower_edge(slot) / lower_edge(below))
-        # The share is of the rows and of the nonzero sizes alike. One row is never a crowd.
+        # The share beyond the gap, not counting one row, is taken of the geometric mean of the
+        # numbers of rows and of nonzero sizes.
         crowd = (5.0 * (beyond - 1) / sqrt(<double>n_rows * n_sizes)) ** 3
         if gap < rule.least + rule.crowding * crowd / (1.0 + crowd):
             continue

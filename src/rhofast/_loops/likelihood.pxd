@@ -19,10 +19,10 @@ from libc.string cimport memcpy
 
 from rhofast._loops.laws cimport POISSON, Law, law_terms
 from rhofast._loops.loading cimport fetch
+from rhofast._loops.psi cimport psi_of_logs
 from rhofast._loops.responses cimport response_terms
 from rhofast._loops.table cimport (
-    BLOCK, Block, Table, add_border, add_edge_moments, block_size, breathe, column, moment_size,
-    residuals,
+    BLOCK, Block, Table, add_border, add_edge_moments, block_size, column, moment_size, residuals,
 )
 from rhofast._loops.vector cimport (
     LANES, add_scaled, clip, dot, fast_exp, fast_log, fill, greater, total,
@@ -48,8 +48,7 @@ cdef struct Objective:
     Law law
     int link
     bint cautious  # use a Hessian that is never indefinite
-    bint gradient_only  # leave the second moments out
-    bint border_only  # leave out those between two design columns
+    bint border_only  # leave out the second moments between two design columns
     const double* theta
     const double* reference
     const double* outcomes  # y, for the law of a response
@@ -124,8 +123,7 @@ cdef inline void link_terms(
             block.share[i], block.second[i] = block.first[i], 0.0
         return
     for i in range(count):
-        vote = 0.5 * (offset - block.loss[i] - objective.reference[start + i])
-        vote = 1.0 - 2.0 / (1.0 + fast_exp(clip(vote, 40.0)))
+        vote = psi_of_logs(objective.reference[start + i], offset - block.loss[i], True)
         block.weight[i], block.share[i] = 4.0 * vote, 1.0 - vote * vote
         block.second[i] = -0.5 * vote * block.share[i]
 
@@ -171,7 +169,7 @@ cdef inline int sweep(
     """Write the moments of rows start to stop, then the N_SUMS sums."""
     cdef const Table* table = objective.table
     cdef double* sums = out + moment_size(table)
-    cdef Py_ssize_t count, j
+    cdef Py_ssize_t count
     fill(out, 0.0, moment_size(table) + N_SUMS)
     while start < stop:
         count = block_size(start, stop)
@@ -184,11 +182,7 @@ cdef inline int sweep(
         sums[SHARES] += total(block.share, count)
         sums[SECONDS] += total(block.second, count)
         differentiate(objective, start, count, block)
-        if objective.gradient_only:
-            for j in range(table.n_params):
-                out[j] += dot(block.first, column(table, j, start), count)
-            breathe(start // BLOCK, BLOCK * (10 * table.n_params + 100))
-        elif objective.border_only:
+        if objective.border_only:
             add_border(table, start, count, block, out)
         else:
             add_edge_moments(table, start, count, table.n_params + 1, block, out)

@@ -10,10 +10,10 @@ from rhofast._loops.vector cimport fast_exp, fast_log, greater, lesser
 
 
 cdef inline double count_misfit(double y, double mean, double spread) noexcept nogil:
-    # A count has little room to be too low, but its log has room.
+    # A count cannot fall far below a small mean, so a low one is judged by its log as well.
     cdef double shortfall = (mean + 0.5) * fast_log((y + 0.5) / (mean + 0.5))
     cdef double gap = y - mean if y > mean else shortfall
-    return gap / sqrt(1.0 + mean * (1.0 + spread * spread * mean))  # the 1 excuses a lone event
+    return gap / sqrt(1.0 + mean * (1.0 + spread * spread * mean))  # 1 + allows for one event
 
 
 cdef inline double amount_misfit(double log_ratio, double trust) noexcept nogil:
@@ -25,6 +25,6 @@ cdef inline double amount_misfit(double log_ratio, double trust) noexcept nogil:
 
 cdef inline double proportion_misfit(double y, double trials, double chance) noexcept nogil:
     cdef double variance = trials * chance * (1.0 - chance), gap = y - trials * chance
-    # Near a bound there is little room for y to be wrong, but the log odds have room.
+    # Near 0 or 1 a proportion cannot differ much from its mean, but its log odds can.
     cdef double odds = fast_log((y + 0.5) * (1.0 - chance) / ((trials - y + 0.5) * chance))
     return copysign(greater(fabs(gap) / sqrt(1.0 + variance), fabs(odds) * sqrt(variance)), gap)

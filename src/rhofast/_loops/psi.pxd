@@ -28,7 +28,10 @@ cdef inline double psi(double root, double rival, bint tanh) noexcept nogil:
 
 
 cdef inline double psi_of_logs(double own, double rival, bint tanh) noexcept nogil:
-    """Return psi from log densities, reading 0/0 and inf/inf as 1. NaN gives NaN."""
+    """Return psi from log densities, reading 0/0 and inf/inf as 1. NaN gives NaN.
+
+    With `tanh` it is tanh((rival - own) / 4): an observation's vote for the rival.
+    """
     cdef double gap = 0.0 if rival == own else rival - own
     return copysign(psi(fast_exp(-0.5 * lesser(100.0, fabs(gap))), 1.0, tanh), gap)
 
@@ -49,23 +52,22 @@ cdef inline double sum_from_logs(
 
 
 cdef inline double duel(
-    const double* own, const double* rival, const double* weights, Py_ssize_t n_samples,
+    const double[:, ::1] log_density, Py_ssize_t j, Py_ssize_t k, const double[::1] weights,
     bint tanh, double weight_left, double floor,
 ) noexcept nogil:
-    """Return the sum of psi, or an upper bound on it as soon as one falls under `floor`."""
+    """Return pair (j, k)'s sum of psi, or an upper bound as soon as one falls under `floor`."""
     cdef double result = 0.0
-    cdef Py_ssize_t start = 0, count
+    cdef Py_ssize_t n_samples = log_density.shape[1], start = 0, count
     while start < n_samples:
         # Each term is at most 1, so the rest of the sum cannot close this gap.
         if result + weight_left < floor:
             return result + weight_left
         count = min(<Py_ssize_t>CHUNK, n_samples - start)
-        if weights == NULL:
-            result += sum_from_logs(own + start, rival + start, NULL, count, tanh)
-            weight_left -= count
-        else:
-            result += sum_from_logs(own + start, rival + start, weights + start, count, tanh)
-            weight_left -= total(weights + start, count)
+        result += sum_from_logs(
+            &log_density[j, start], &log_density[k, start],
+            NULL if weights is None else &weights[start], count, tanh,
+        )
+        weight_left -= count if weights is None else total(&weights[start], count)
         start += count
     return result
 
@@ -113,10 +115,10 @@ cdef struct Chunk:
 
 
 cdef inline void load_chunk(
-    Chunk* chunk, const double* log_density, Py_ssize_t stride, Py_ssize_t n_candidates,
-    const double* weights, Py_ssize_t count,
+    Chunk* chunk, const double[:, ::1] log_density, const double[::1] weights,
+    Py_ssize_t n_candidates, Py_ssize_t start, Py_ssize_t count,
 ) noexcept nogil:
-    """Sort `count` observations into the two routes, and load every candidate."""
+    """Sort `count` observations from `start` into the two routes, and load every candidate."""
     cdef double[CHUNK] highest, lowest, shift
     cdef Py_ssize_t[CHUNK] narrow, wide
     cdef Py_ssize_t i, j, n_narrow = 0, n_wide = 0
@@ -125,7 +127,7 @@ cdef inline void load_chunk(
     fill(highest, -1e308, count)
     fill(lowest, INFINITY, count)
     for j in range(n_candidates):
-        source = log_density + j * stride
+        source = &log_density[j, start]
         for i in range(count):
             highest[i] = greater(source[i], highest[i])
             lowest[i] = lesser(source[i] if source[i] > -INFINITY else INFINITY, lowest[i])
@@ -137,15 +139,15 @@ cdef inline void load_chunk(
             wide[n_wide] = i
             n_wide += 1
     chunk.n_roots, chunk.n_logs = (n_narrow + GROUP - 1) // GROUP * GROUP, n_wide
-    chunk.weighted = weights != NULL
+    chunk.weighted = weights is not None
     if chunk.weighted:
         fill(chunk.weights, 0.0, chunk.n_roots)
         for i in range(n_narrow):
-            chunk.weights[i] = weights[narrow[i]]
+            chunk.weights[i] = weights[start + narrow[i]]
         for i in range(n_wide):
-            chunk.weights[chunk.n_roots + i] = weights[wide[i]]
+            chunk.weights[chunk.n_roots + i] = weights[start + wide[i]]
     for j in range(n_candidates):
-        source, row = log_density + j * stride, chunk.values + j * (CHUNK + GROUP)
+        source, row = &log_density[j, start], chunk.values + j * (CHUNK + GROUP)
         for i in range(n_wide):
             row[chunk.n_roots + i] = source[wide[i]]
         if n_wide:
@@ -182,29 +184,29 @@ cdef inline double sum_pair(
 
 
 cdef inline void add_pairs(
-    const Chunk* chunk, Py_ssize_t first, Py_ssize_t last, bint tanh, double* out
+    const Chunk* chunk, Py_ssize_t first, bint tanh, double[:, ::1] out
 ) noexcept nogil:
-    """Add the sum of pair (j, k) to out[j - first, k], for first <= j < last and k < j."""
-    cdef Py_ssize_t j, k, near = 0
+    """Add the sum of pair (j, k) to out[j - first, k], for j from `first` and k < j."""
+    cdef Py_ssize_t last = out.shape[1], j, k, near = 0
     while near < last:
         for j in range(max(first, near + 1), last):
             for k in range(near, min(near + NEAR_ROWS, j)):
-                out[(j - first) * last + k] += sum_pair(chunk, j, k, tanh)
+                out[j - first, k] += sum_pair(chunk, j, k, tanh)
         near += NEAR_ROWS
 
 
-cdef inline void affinities(
-    const double* own, const double* rival, Py_ssize_t n_cells, double* own_sum, double* rival_sum
+cdef inline (double, double) affinities(
+    const double[:, ::1] roots, Py_ssize_t j, Py_ssize_t k
 ) noexcept nogil:
-    """Write the Hellinger affinity of each law to their average, from root cell probabilities."""
+    """Return the Hellinger affinity of laws j and k to their average, from root probabilities."""
     cdef double[CHUNK] middle
-    cdef Py_ssize_t i, count, start = 0
+    cdef Py_ssize_t n_cells = roots.shape[1], i, count, start = 0
     cdef double first = 0.0, second = 0.0
     while start < n_cells:
         count = min(<Py_ssize_t>CHUNK, n_cells - start)
         for i in range(start, start + count):
-            middle[i - start] = sqrt(0.5 * (own[i] * own[i] + rival[i] * rival[i]))
-        first += dot(own + start, middle, count)
-        second += dot(rival + start, middle, count)
+            middle[i - start] = sqrt(0.5 * (roots[j, i] * roots[j, i] + roots[k, i] * roots[k, i]))
+        first += dot(&roots[j, start], middle, count)
+        second += dot(&roots[k, start], middle, count)
         start += count
-    own_sum[0], rival_sum[0] = first, second
+    return first, second

@@ -7,16 +7,16 @@ from rhofast._loops.vector cimport LANES, greater, lesser
 
 
 cdef inline void merge_ties(
-    double* x, const double* weights, Py_ssize_t count, double* out, Py_ssize_t size
+    double[::1] x, const double[::1] weights, double[::1] out
 ) noexcept nogil:
-    """Keep the `size` distinct values in x, and write their total weights."""
+    """Keep the distinct values in x, and write their total weights. `weights` may be None."""
     cdef Py_ssize_t i, last = 0
     cdef double previous = x[0], total = 0.0
     cdef bint new
-    for i in range(count):
+    for i in range(x.shape[0]):
         new, previous = x[i] != previous, x[i]
-        last = min(last + new, size - 1)
-        total = (0.0 if new else total) + (weights[i] if weights else 1.0)
+        last = min(last + new, out.shape[0] - 1)
+        total = (0.0 if new else total) + (1.0 if weights is None else weights[i])
         x[last], out[last] = previous, total
 
 
@@ -57,23 +57,23 @@ cdef inline void gauss_pair(
 
 
 cdef inline Py_ssize_t compress(
-    const double* x, const double* weights, Py_ssize_t pace, Py_ssize_t count,
-    const Py_ssize_t* foci, Py_ssize_t most, double* nodes, double* masses,
+    const double[::1] x, const double[::1] weights, Py_ssize_t pace, const Py_ssize_t[::1] foci,
+    Py_ssize_t most, double[:, ::1] out,
 ) noexcept nogil:
     """Replace runs of values by pairs of nodes, and return the number of nodes.
 
-    `foci` rises from 0 to count - 1. Runs shrink to single values at each focus, and wherever
+    `foci` rises from 0 to the end of x. Runs shrink to single values at each focus, and wherever
     the values are unevenly spread. A run is also narrow beside its distance from the median, or
-    it could join a sound tail to the outliers beyond it. Value i has weights[i * pace]. With no
-    `nodes`, only count.
+    it could join a sound tail to the outliers beyond it. Value i has weights[i * pace]. `out`
+    gets the nodes and then their masses. If it is None, only count.
     """
-    cdef Py_ssize_t start = 0, n_nodes = 0, size, behind = 0
+    cdef Py_ssize_t count = x.shape[0], start = 0, n_nodes = 0, size, behind = 0, focus = 0
     cdef double centre = x[count // 2], spread = x[3 * count // 4] - x[count // 4], width, widest
     while start < count:
-        while foci[0] < start:
-            behind = foci[0]
-            foci += 1
-        size = min(most, min(start - behind, foci[0] - start) // 3)
+        while foci[focus] < start:
+            behind = foci[focus]
+            focus += 1
+        size = min(most, min(start - behind, foci[focus] - start) // 3)
         while size > 3:
             width = x[start + size - 1] - x[start]
             widest = greater(greater(x[start] - centre, centre - x[start + size - 1]), 0.0)
@@ -83,72 +83,71 @@ cdef inline Py_ssize_t compress(
             ):
                 break
             size //= 2
-        if nodes and size > 3:
-            gauss_pair(x + start, weights + start * pace, size, nodes + n_nodes, masses + n_nodes)
-        elif nodes:
-            nodes[n_nodes], masses[n_nodes] = x[start], weights[start * pace]
+        if out is not None and size > 3:
+            gauss_pair(&x[start], &weights[start * pace], size, &out[0, n_nodes], &out[1, n_nodes])
+        elif out is not None:
+            out[0, n_nodes], out[1, n_nodes] = x[start], weights[start * pace]
         start, n_nodes = start + (size if size > 3 else 1), n_nodes + 1 + (size > 3)
     return n_nodes
 
 
-cdef inline void find_cliffs(
-    const double* x, const double* weights, Py_ssize_t length, Py_ssize_t step, Py_ssize_t pace,
-    double level, double resolution, double surprise, Py_ssize_t* out,
+cdef inline (Py_ssize_t, Py_ssize_t, Py_ssize_t) find_cliffs(
+    const double[:] x, const double[:] weights, double level, double resolution, double surprise
 ) noexcept nogil:
-    """Walk `length` steps outward from x[0], and write three places where the bulk may end.
+    """Return three places where the bulk may end, in values that run outward from its middle.
 
-    The weights lie `pace` apart. The places are where the density falls under `level` for good,
-    and before the first and the widest of the gaps in which the density just behind would have
-    put `surprise` observations.
+    They are where the density falls under `level` for good, and before the first and the widest
+    of the gaps in which the density just behind would have put `surprise` observations.
     """
-    cdef Py_ssize_t i, back
+    cdef Py_ssize_t length = x.shape[0] - 1, i, back
+    cdef Py_ssize_t thinning = 0, first_gap = length, widest_gap = length
     cdef double excess = 0.0, most = 0.0, behind = 0.0, widest = surprise, gap, span
-    out[0], out[1], out[2] = 0, length, length
     for i in range(length):
-        gap = fabs(x[(i + 1) * step] - x[i * step])
-        excess += weights[(i + 1) * pace] - level * gap
+        gap = fabs(x[i + 1] - x[i])
+        excess += weights[i + 1] - level * gap
         if excess > most:
-            most, out[0] = excess, i + 1
+            most, thinning = excess, i + 1
         back = min(i, 12)
-        behind += weights[i * pace] - (weights[(i - 12) * pace] if i >= 12 else 0.0)
-        span = fabs(x[i * step] - x[(i - back) * step]) + resolution
+        behind += weights[i] - (weights[i - 12] if i >= 12 else 0.0)
+        span = fabs(x[i] - x[i - back]) + resolution
         if (
             (gap - resolution) * behind > surprise * span
             and (back > 5 or resolution)
-            and gap * level > 0.3  # or a heap of near ties would make a cliff of any gap
+            and gap * level > 0.3  # without this, any gap beside many near ties would count
         ):
-            out[1] = min(out[1], i)
+            first_gap = min(first_gap, i)
             if (gap - resolution) * behind > widest * span:
-                widest, out[2] = (gap - resolution) * behind / span, i
+                widest, widest_gap = (gap - resolution) * behind / span, i
+    return thinning, first_gap, widest_gap
 
 
-cdef inline double top_up(
-    const double* ratios, const double* weights, Py_ssize_t count, double n_sound, double* gain
+cdef inline (double, double) top_up(
+    const double[::1] ratios, const double[::1] weights, Py_ssize_t start, Py_ssize_t stop,
+    double n_sound,
 ) noexcept nogil:
-    """Return the number of outliers in a bin that maximises the likelihood, and write its gain.
+    """Return the number of outliers in a bin that maximises the likelihood, and its gain.
 
-    A ratio is the family's density over that of one outlier spread across the bin.
+    The bin has the nodes from start to stop. A ratio is the family's density over that of one
+    outlier spread across the bin.
     """
-    cdef double amount = 0.0, slope = 0.0, bend, term
+    cdef double amount = 0.0, gain = 0.0, slope = 0.0, bend, term
     cdef Py_ssize_t i, _
-    gain[0] = 0.0
-    for i in range(count):
+    for i in range(start, stop):
         slope += weights[i] / (n_sound * ratios[i])
     if slope <= 1.3:
-        return 0.0
+        return 0.0, 0.0
     # The reciprocal of the slope is concave, so Newton's method rises to the root from zero.
     for _ in range(30):
         slope = bend = 0.0
-        for i in range(count):
+        for i in range(start, stop):
             term = 1.0 / (n_sound * ratios[i] + amount)
             slope, bend = slope + weights[i] * term, bend + weights[i] * term * term
         amount += slope * (slope - 1.0) / bend
         if slope < 1.0 + 1e-9:
             break
-    for i in range(count):
-        gain[0] += weights[i] * log1p(amount / (n_sound * ratios[i]))
-    gain[0] -= amount
-    return amount
+    for i in range(start, stop):
+        gain += weights[i] * log1p(amount / (n_sound * ratios[i]))
+    return amount, gain - amount
 
 
 cdef inline double density_ratio(double log_ratio, double most) noexcept nogil:

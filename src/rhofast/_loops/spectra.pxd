@@ -42,31 +42,30 @@ cdef inline double weighted_sum(
 
 
 cdef inline void multiply(
-    const float* spectrum, Py_ssize_t n_planes, const float* base, bint interleaved,
-    Py_ssize_t count, float* out,
+    const float[:, ::1] spectrum, const float[::1] base, float[::1] out
 ) noexcept nogil:
     """Write (1 + spectrum) * base. `base` and `out` are real, or interleaved complex."""
-    cdef const float* imaginary = spectrum + count
-    cdef float one = 1.0
-    cdef Py_ssize_t i
-    if not interleaved:
+    cdef float one = 1.0, real, imaginary
+    cdef Py_ssize_t count = spectrum.shape[1], i
+    if out.shape[0] == count:
         for i in range(count):
-            out[i] = (spectrum[i] + one) * base[i]
-    elif n_planes == 1:
+            out[i] = (spectrum[0, i] + one) * base[i]
+    elif spectrum.shape[0] == 1:
         for i in range(count):
-            out[2 * i] = (spectrum[i] + one) * base[2 * i]
-            out[2 * i + 1] = (spectrum[i] + one) * base[2 * i + 1]
+            real = spectrum[0, i] + one
+            out[2 * i], out[2 * i + 1] = real * base[2 * i], real * base[2 * i + 1]
     else:
         for i in range(count):
-            out[2 * i] = (spectrum[i] + one) * base[2 * i] - imaginary[i] * base[2 * i + 1]
-            out[2 * i + 1] = (spectrum[i] + one) * base[2 * i + 1] + imaginary[i] * base[2 * i]
+            real, imaginary = spectrum[0, i] + one, spectrum[1, i]
+            out[2 * i] = real * base[2 * i] - imaginary * base[2 * i + 1]
+            out[2 * i + 1] = real * base[2 * i + 1] + imaginary * base[2 * i]
 
 
-cdef inline double largest(const float* values, const float* mask, Py_ssize_t count) noexcept nogil:
+cdef inline double largest(const float[::1] values, const float[::1] mask) noexcept nogil:
     cdef float[4 * FLOAT_LANES] lanes
     cdef float size
     cdef double result = 0.0
-    cdef Py_ssize_t i, lane, width = 4 * FLOAT_LANES
+    cdef Py_ssize_t count = values.shape[0], i, lane, width = 4 * FLOAT_LANES
     for lane in range(width):
         lanes[lane] = 0.0
     for i in range(count // width):
@@ -82,14 +81,14 @@ cdef inline double largest(const float* values, const float* mask, Py_ssize_t co
 
 
 cdef inline double norm(
-    const float* values, const float* mask, Py_ssize_t count, double n_kept, double p
+    const float[::1] values, const float[::1] mask, double n_kept, double p
 ) noexcept nogil:
     """Return the p-th root of the mean p-th power over the n_kept entries where mask is 1."""
     cdef double[RUN] sizes
     cdef double result = 0.0, unit = 1.0, inverse
-    cdef Py_ssize_t i, run, start = 0
+    cdef Py_ssize_t count = values.shape[0], i, run, start = 0
     if p != 1.0 and p != 2.0:
-        unit = largest(values, mask, count)
+        unit = largest(values, mask)
         if p == INFINITY or unit == 0.0:
             return unit
     inverse = 1.0 / unit
