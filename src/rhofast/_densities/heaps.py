@@ -20,6 +20,8 @@ from rhofast.families._scipy import CircularFamily
 _FEWEST_LEFT = 3  # different values, for a family to be fitted to
 _OVER_REPEATS = 8.0  # times the upper quartile, which 1 in 65,000 exponential counts passes
 _CHANCE = 3.0  # standard deviations by which a heap tops its neighbours
+_NEIGHBOURS = 40  # values next to an end of the sample, which show how often values repeat there
+_RARE_TIE = 1e-3  # the chance of so many repeats at an end, under which they are a heap
 
 
 class Heaps(NamedTuple):
@@ -66,9 +68,29 @@ class Heaps(NamedTuple):
         return few & (beyond > tuning.GROSS_HEAP * rest.spread) & (self.values != held_loc)
 
 
+def _tied_ends(sample: Sample, counts: Floats) -> list[int]:
+    """Return the lowest and the highest value, if they repeat far more than those next to them.
+
+    However few its rows, such a heap would drag a free endpoint out to it, as a code of -1 among
+    amounts does. Distant values are passed over, since the outlier component takes them.
+    """
+    reach = tuning.GROSS_HEAP * sample.spread
+    first, stop = sample.x.searchsorted([sample.centre - reach, sample.centre + reach]).tolist()
+    found = []
+    for inward in (range(first, stop), range(stop - 1, first - 1, -1)):
+        if len(inward) > _FEWEST_LEFT and counts[inward[0]] > 1:
+            others = counts[inward[1 : 1 + _NEIGHBOURS]]
+            # Take counts to be geometric, with the chance of a repeat from Laplace's rule.
+            repeat = ((others - 1).clip(0).sum() + 1) / (others.sum() + 2)
+            if repeat ** (counts[inward[0]] - 1) < _RARE_TIE:
+                found.append(inward[0])
+    return found
+
+
 def suspect_heaps(sample: Sample, step: float, counts: Floats) -> Heaps | None:
     """Return the values that stand out from their neighbours. `counts` has each one's rows."""
-    if counts.max() < tuning.HEAP_SHARE * counts.sum():
+    ends = _tied_ends(sample, counts)
+    if not ends and counts.max() < tuning.HEAP_SHARE * counts.sum():
         return None
     low, high = sample.intervals or (sample.x, sample.x)
     exact = np.flatnonzero(low == high)
@@ -77,7 +99,7 @@ def suspect_heaps(sample: Sample, step: float, counts: Floats) -> Heaps | None:
     counts = counts[exact]
     padded = np.pad(counts, 1)
     beside = np.maximum(padded[:-2], padded[2:])
-    # Wider than the histogram's net, since on a lattice the family has the last word.
+    # Looser than the histogram's test: on a lattice, a heap that the family explains is given back.
     heaped = counts > np.maximum(
         tuning.HEAP_EXCESS * beside, beside + _CHANCE * np.sqrt(counts + beside)
     )
@@ -85,6 +107,7 @@ def suspect_heaps(sample: Sample, step: float, counts: Floats) -> Heaps | None:
     heaped[find_heaps(counts, step > 0)[0]] = True
     if not step:  # among weighted or resampled rows, many values repeat
         heaped &= counts > _OVER_REPEATS * np.quantile(counts, 0.75, method="lower")
+    heaped |= np.isin(exact, ends)
     at = np.zeros(len(sample.x), bool)
     for place in exact[heaped]:  # a heap that a censored row may belong to has no known size
         at[place] = not ((low < sample.x[place]) & (sample.x[place] < high)).any()

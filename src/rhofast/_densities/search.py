@@ -148,7 +148,7 @@ class Climber:
             return best
         shortfall = best.background - self.objective.log_density(best.parameters)
         far = shortfall > (tuning.HOPELESS if nodes.total > 40 else 1e4)
-        if isnan(self.setting.held[-1]):  # a light tail is hopeless a short way past its edge
+        if isnan(self.setting.held[-1]):  # a wider scale could still take in values just past the last
             distances = np.abs(nodes.x - nodes.centre)
             far &= distances > 1.3 * distances.max(where=shortfall < 0, initial=0)
         far = np.isin(nodes.bins, nodes.bins[far]) if far.any() else far
@@ -240,7 +240,8 @@ class FamilySearch:
                 if best is not None and self._worth_trying(best, side, anchors[side], index):
                     moved = (anchors[0], index) if side else (index, anchors[1])
                     trial = self.attempt(moved, [best.parameters])
-                    # A fit that has slipped past an anchor has dodged its factor.
+                    # If the present fit's end is already past the new anchor, its score lacks the
+                    # anchor's factor and is too high, so the trial is favoured.
                     passed = (_edge(best, side) - self.sample.x[index]) * (2 * side - 1) > 0
                     if trial is not None and trial.score > best.score - 50 * passed:
                         best, anchors[side] = trial, index

@@ -121,8 +121,8 @@ def at_least(covariance: Floats, floor: Floats) -> Floats:
 
 
 def _identified(rows: core.Rows, kept: Flags, index: Indices, move: Floats) -> Floats:
-    """Return the move of a refit, as far as its rows know of it. They may lack a rare level, or a
-    curve's narrow peak.
+    """Return the move of a refit, less the part that its rows cannot determine. They may lack a
+    rare level, or miss a curve's narrow peak.
 
     That is the fit, on all the rows, to the move of the part's predictions and to zero elsewhere.
     """
@@ -140,11 +140,13 @@ def infer(
     move: Callable[[Indices], Floats] | None,
     rate: float = 0.5,
     uneven: bool = False,
+    excess: float = tuning.EXCESS,
 ) -> Inference:
     """Widen a sandwich by refits. `move` gives the change in the coefficients on some rows alone.
 
     Their error is taken to fall as n to the power `rate`. If `uneven`, a few rows may hold all that
-    is known of a coefficient.
+    is known of a coefficient. The refits count once they scatter `excess` times as widely as the
+    sandwich says that they should.
     """
     size, root = rows.n_params, covariance_root(local.covariance)
     if move is None or rows.n_rows < 4 * size + 8:  # a half needs rows to spare
@@ -158,10 +160,11 @@ def infer(
         if (uneven or len(design.sparse)) and change.any():
             change = _identified(rows, ~gross, index, change)
         moves.append(weight * change)
-        # What the sandwich predicts of these very parts takes most of the chance out of the test.
+        # The sandwich can predict the move on these same rows. Comparing with that, and not with
+        # the average over all possible parts, removes most of the luck of the draw.
         if local.linear is not None:
             predicted.append(weight * local.linear(index))
     if not moves:
         return Inference.plain(root, local.freedom)
-    allowed = np.column_stack([*(predicted or [root]), sqrt(tuning.EXCESS**2 - 1) * root])
+    allowed = np.column_stack([*(predicted or [root]), sqrt(excess**2 - 1) * root])
     return Inference(root, local.freedom, np.column_stack(moves), allowed)

@@ -10,7 +10,7 @@ import numpy as np
 lazy from scipy.special import ndtri
 
 from rhofast._data import Table
-from rhofast._data.validation import TINY, Flags, Floats
+from rhofast._data.validation import TINY, Flags, Floats, Indices
 from rhofast._dispatch import core
 from rhofast._engine import tuning
 from rhofast._engine.estimate import LinearEstimate, Options, linear_procedure
@@ -107,7 +107,7 @@ class Quantile(Linear):
     """The procedure whose `target` is a number."""
 
     def screen(self, rows: core.Rows) -> Screening:
-        """Gross errors are judged from the centre, so every quantile is one of the same rows."""
+        """Screen about the centre, so that every quantile describes the same rows."""
         centre = Linear(*self)._replace(target="mean" if self.observations.heaped else "median")
         return centre.screen(rows)
 
@@ -116,16 +116,18 @@ class Quantile(Linear):
 
     def target_fit(self, rows: core.Rows, origin: Floats, unit: float) -> Fit:
         level = float(self.target)
-        if rows.precisions is not None:  # each row's corner has its own width, and no more weight
+        if rows.precisions is not None:  # a precision sets the corner's width, not the row's weight
             counts = 1.0 if rows.counts is None else rows.counts
             rows = rows.weighted(counts / rows.precisions, rows.precisions)
         sample = rows.take(sample_for(rows, self.design, tuning.PILOT_ROWS))
-        # The pilot's unit says little of a long tail, so the first corner reaches the quantile.
+        # Newton's method needs curvature at the start, so the first corner is wide enough to reach
+        # from the pilot to the quantile, however long the tail.
         errors = _counted(sample, standardised(sample, sample.response))
         width = max(1.0, abs(float(np.quantile(errors, level))))
         kernel = (core.TILTED, 2 * level - 1, 1.0, 0.0)
         fit = Fit.at(sample, kernel, np.zeros(rows.n_params), width).solved()
-        # On few rows the loss can be nearly flat between two fits, and any row there would tip it.
+        # On few rows the loss can be nearly flat between two fits, and one row in the corner could
+        # decide between them. So a short table's corner is emptied.
         in_corner = max(_IN_CORNER * rows.n_rows * level * (1 - level) - 1, 0)
         if rows.n_rows < _LONG * sample.n_rows:
             return _narrowed(fit._replace(rows=rows), in_corner)
@@ -177,6 +179,11 @@ class QuantileEstimate(LinearEstimate):
         kernel = (core.TILTED, 2 * level - 1, float(low), float(high))
         return Windowed(*Fit.at(rows, kernel, solution.offsets)), count
 
+    def _move(self, index: Indices) -> Floats:
+        """Return the whole change in the coefficients on some rows, and not only the screen's."""
+        refit = self.procedure.take(index).solve(self.rows.take(index))
+        return (refit.coefficients - self.coefficients) / self.solution.unit
+
     def inference(self) -> Inference:
         solution, design, size = self.solution, self.design, self.rows.n_params
         if solution.exact:
@@ -189,8 +196,10 @@ class QuantileEstimate(LinearEstimate):
             covariance=local.covariance * (1 + size / count),
             freedom=np.minimum(local.freedom, max(count / 2, 3.0)), linear=None,
         )  # fmt: skip
-        move = self._move if self.procedure.screened else None
-        return infer(self.rows, design, local, solution.gross, move).times(solution.unit)
+        # One window serves all the rows, so it overstates the density at a few far rows whose
+        # errors are wider. The refits need no density, and count wherever they scatter more.
+        result = infer(self.rows, design, local, solution.gross, self._move, excess=1.0)
+        return result.times(solution.unit)
 
 
 def estimate_quantile(table: Table, options: Options) -> QuantileEstimate:

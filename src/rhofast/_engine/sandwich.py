@@ -17,7 +17,7 @@ from rhofast._split import Split, each, summed
 from rhofast._threads import spans
 
 _SERIES_TERMS = 5
-_MOST_LEVERAGE = 0.75  # past which a row's own score says too little to be scaled up further
+_MOST_LEVERAGE = 0.75  # caps the HC3 factor, which would be infinite at a leverage of 1
 
 
 def weighted_gram(rows: core.Rows, weights: Floats) -> Floats:
@@ -82,9 +82,10 @@ def _corrected(
     expected = usual * (squares / (total + TINY) / spare)
     factor = max(bend, 1e-3 * absolute_bend) / (total + TINY)
     average = usual * factor
-    if edged:  # a handful of rows on the edges say nothing of their own
+    if edged:  # too few rows lie on the law's edges to give their own variances, so use the mean
         return Scores(np.copysign(np.sqrt(average * tuning.EDGE), scores), average, average)
-    # Where the curvature is in a narrow peak of the law, a coefficient rests on fewer rows.
+    # If only the rows in a narrow peak of the law have curvature, each has more leverage than its
+    # hat value says, so more of its curvature is replaced by the average.
     peakedness = bend_squares / (usual_squares * factor * factor + TINY)
     own = np.maximum(1 - 2 * peakedness * hats, 0)
     variances = hc3_scores(scores, hats) ** 2 + hats**2 * expected
