@@ -5,6 +5,7 @@ import pytest
 from scipy import optimize, stats
 
 import rhofast
+from rhofast._engine.censored_likelihood import CensoredLikelihood
 from rhofast.families import LogGamma, Student
 
 
@@ -103,3 +104,39 @@ def test_what_cannot_be_fitted_is_refused(rng):
     level = np.isin(np.arange(100), np.flatnonzero(sides)[:8])
     with pytest.raises(ValueError, match=r"x3.*no finite estimate"):
         rhofast.regress(np.c_[X, level], y, censored=sides)
+
+
+@pytest.mark.parametrize("law", [stats.norm, stats.gumbel_l])
+def test_a_spread_that_varies_does_not_bias_the_slopes(rng, law):
+    x = rng.uniform(-2, 2, 3000)
+    y = x + np.exp(x / 2) * (law.rvs(size=3000, random_state=rng) - law.median())
+    fit = rhofast.regress(x, np.maximum(y, 0), censored=-1 * (y < 0))
+    assert fit.params == pytest.approx([0, 1], abs=0.17)
+    assert "it varies with" in str(fit.summary())
+    narrow, wide = np.diff(fit.prediction_interval([[0.0], [1.5]]))[:, 0]
+    assert wide / narrow == pytest.approx(np.exp(0.75), rel=0.3)
+
+
+def test_a_constant_spread_is_seldom_modelled(rng):
+    tables = [table(rng, 200, 0.5) for _ in range(12)]
+    fits = [rhofast.regress(X, y, censored=sides) for X, y, sides in tables]
+    assert sum(fit._estimate.solution.scales is not None for fit in fits) <= 3
+
+
+def test_the_derivatives_with_a_varying_scale_match_differences(rng):
+    X, y, sides = table(rng, 100, 0.4)
+    solution = rhofast.regress(X, y, censored=sides, errors=LogGamma(-1))._estimate.solution
+    theta = np.array([0.1, -0.2, 0.1, 0.7, 0.2, -0.1])
+    fit = CensoredLikelihood(solution.fit.rows, solution.fit.kernel, -0.3, X.T.copy(), theta)
+
+    def value_and_score(theta):
+        moved = fit._replace(theta=theta)
+        terms = moved.terms()
+        return np.append(terms.values.sum(), moved.moments(terms).scores.sum(axis=1))
+
+    steps = 1e-4 * np.eye(6)
+    slopes = np.array([value_and_score(theta + h) - value_and_score(theta - h) for h in steps])
+    assert slopes[:, 0] / 2e-4 == pytest.approx(value_and_score(theta)[1:], rel=1e-3, abs=1e-2)
+    assert -slopes[:, 1:] / 2e-4 == pytest.approx(
+        fit.moments(fit.terms()).hessian, rel=1e-3, abs=1e-2
+    )

@@ -242,3 +242,18 @@ REORDERED = stats.CensoredData.right_censored(VALUES, [True, False, False, False
 def test_refusals(x, options, message):
     with pytest.raises(ValueError, match=message):
         rhofast.fit("norm", x, **options)
+
+
+@pytest.mark.parametrize("family", ["gamma", "lognorm", "weibull_min"])
+@pytest.mark.parametrize("count", [3, 15])
+def test_a_rare_code_does_not_drag_a_free_endpoint(rng, family, count):
+    amounts = rng.gamma(2, 50, 1000)
+    result = rhofast.fit(family, np.append(amounts, [-1.0] * count))
+    assert result.atoms == {-1.0: pytest.approx(count / (1000 + count))}
+    assert result.params == pytest.approx(rhofast.fit(family, amounts).params)
+
+
+def test_the_ends_of_a_resampled_or_rounded_sample_are_no_atoms(rng):
+    samples = [rng.choice(rng.gamma(2, 50, 500), 500) for _ in range(5)]
+    samples += [rng.exponential(20, 500).round(1) for _ in range(5)]
+    assert sum(bool(rhofast.fit("gamma", x).atoms) for x in samples) <= 1

@@ -85,3 +85,13 @@ def test_a_bad_target_is_refused(target):
 def test_a_quantile_takes_no_law():
     with pytest.raises(ValueError, match="no law"):
         rhofast.regress(np.arange(9.0), np.arange(9.0) ** 2, target=0.3, errors="cauchy")
+
+
+def test_intervals_cover_a_slope_that_rests_on_a_few_far_noisy_rows(rng):
+    covered = 0
+    for _ in range(40):
+        x = rng.lognormal(0, 1.5, 200)
+        y = (1 + x / x.std()) * (rng.normal(size=200) - stats.norm.ppf(0.9))
+        low, high = rhofast.regress(x, y, target=0.9, contamination=None).confidence_interval()[1]
+        covered += low < 0 < high
+    assert covered >= 29  # the sandwich alone covers about half

@@ -148,7 +148,9 @@ class Climber:
             return best
         shortfall = best.background - self.objective.log_density(best.parameters)
         far = shortfall > (tuning.HOPELESS if nodes.total > 40 else 1e4)
-        if isnan(self.setting.held[-1]):  # a wider scale could still take in values just past the last
+        if isnan(
+            self.setting.held[-1]
+        ):  # a wider scale could still take in values just past the last
             distances = np.abs(nodes.x - nodes.centre)
             far &= distances > 1.3 * distances.max(where=shortfall < 0, initial=0)
         far = np.isin(nodes.bins, nodes.bins[far]) if far.any() else far

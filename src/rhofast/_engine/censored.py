@@ -4,33 +4,39 @@ The screen knows only exact values. So a heavy-tailed pilot completes the table,
 each limit, and the screen judges that. A limit that agrees with the pilot then has an ordinary
 residual, and the exact rows, however few, are the tail of a whole sample. Laws compete on the rows
 that are left, by their densities and tails.
+
+What lies beyond a limit depends on the scale, so a wrong scale biases the slopes. The log scale
+therefore gains a term for each column on which it plainly depends.
 """
 
-from math import sqrt
+from math import log, sqrt
 
 import numpy as np
 lazy from scipy.special import log_ndtr, ndtri_exp
 
 from rhofast._data import Table
-from rhofast._data.validation import Flags, Floats, Indices
+from rhofast._data.validation import Floats, Indices
 from rhofast._dispatch import core
 from rhofast._engine import tuning
-from rhofast._engine.censored_likelihood import CensoredFit, sides_of
+from rhofast._engine.censored_likelihood import CensoredLikelihood, sides_of
 from rhofast._engine.contest import contest
-from rhofast._engine.design import Design, make_design, symmetric_inverse
+from rhofast._engine.design import make_design, symmetric_inverse
 from rhofast._engine.estimate import LinearEstimate, Options
 from rhofast._engine.gaps import Gap
 from rhofast._engine.inference import Inference, at_least, contrasts_of, infer
 from rhofast._engine.ladder import Candidate, Outcome, penalty_of, rung
 from rhofast._engine.linear import Linear, LinearSolution, Target
 from rhofast._engine.linear_screen import Residuals, Screening
-from rhofast._engine.objective import CONVERGED, SQUARES, Fit, counts_of, predictor, residuals
+from rhofast._engine.objective import CONVERGED, counts_of, predictor, residuals
 from rhofast._engine.observations import Observations
 from rhofast._engine.pilot import sample_for
 from rhofast._engine.sandwich import Sandwich, weighted_gram
+from rhofast._engine.scale import ScaleModel
 from rhofast.families._laws import GAUSSIAN, ErrorLaw, LogGamma, Student
 
-_PILOT_LAW = Student(3)  # heavy enough to pass by wild limits, too light to collapse on a few rows
+_PILOT_LAW = Student(
+    3
+)  # a lighter tail follows wild limits; a heavier one can fit a few rows alone
 _LAWS = (GAUSSIAN, Student(4), Student(2), LogGamma(-1), LogGamma(1))
 _CENTRAL = 3.0  # times the median remoteness, past which a row loses its say in the pilot
 _GOLDEN = (sqrt(5) - 1) / 2  # its multiples fill the unit interval evenly, in any stretch
@@ -48,9 +54,44 @@ def even_shares(count: int) -> Floats:
     return np.arange(1, count + 1) * _GOLDEN % 1
 
 
-def _fit_law(rows: core.Rows, law: ErrorLaw, start: Fit, tolerance: float) -> CensoredFit:
+def _at_pilot(rows: core.Rows, law: ErrorLaw, target: Target, scale: float) -> CensoredLikelihood:
+    """Return the likelihood at zero coefficients and a constant scale."""
+    theta, features = np.append(np.zeros(rows.n_params), 1 / scale), np.zeros((0, rows.n_rows))
     kernel = rung(law, rows.n_rows).kernel
-    return CensoredFit(rows, kernel, start.theta).solved(tolerance)
+    return CensoredLikelihood(rows, kernel, centre_of(law, target), features, theta)
+
+
+def _with_varying_scale(fit: CensoredLikelihood) -> tuple[CensoredLikelihood, ScaleModel | None]:
+    """Add terms to the log scale, one at a time, while the best passes both the score test and
+    the likelihood ratio test."""
+    rows = fit.rows
+    if not len(rows.data):
+        return fit, None
+    kept = fit.terms().counts > 0
+    features = core.scale_features(rows.data)
+    seen = features[:, kept]
+    low, high = seen.min(axis=1, keepdims=True), seen.max(axis=1, keepdims=True)
+    middles = np.median(seen, axis=1)
+    features = features.clip(low, high) - middles[:, None]
+    # Schwarz's price of a parameter, and that of choosing it among so many.
+    bar = log(rows.n_rows) + 2 * log(len(features))
+    spare = np.count_nonzero(kept & (sides_of(rows) == 0)) - rows.n_params - _SPARE
+    chosen: list[int] = []
+    while len(chosen) < spare:
+        tests = fit.scale_tests(features)
+        tests[chosen] = 0
+        if not tests.max() > bar:
+            break
+        terms = [*chosen, int(tests.argmax())]
+        trial = fit._replace(features=features[terms], theta=np.append(fit.theta, 0.0)).solved()
+        # Scores of a scale are skewed, so on few rows their test alone passes too often.
+        if not 2 * (trial.terms().values.sum() - fit.terms().values.sum()) > bar:
+            break
+        fit, chosen = trial, terms
+    if not chosen:
+        return fit, None
+    slopes = np.append(-fit.scale_slopes @ middles[chosen], fit.scale_slopes)
+    return fit, ScaleModel(np.array(chosen), low[chosen], high[chosen], slopes)
 
 
 class Censored(Linear):
@@ -68,7 +109,7 @@ class Censored(Linear):
         origin, unit = np.zeros(rows.n_params), 1.0
         if len(exact) >= 2 * (rows.n_params + _SPARE):
             first = self._screen_as_exact(rows, exact)
-            # A limit can be wild too, if it is far on the side of that fit which it rules out.
+            # A limit is a gross error too if it puts the true y very far from that fit.
             misfits = residuals(rows, first.origin) / first.unit
             agreeing = sides_of(rows) * misfits < 0
             wild = Gap.usual().uncrowded().detached_misfits(misfits, 1.0, agreeing)
@@ -81,8 +122,7 @@ class Censored(Linear):
         origin[: rows.n_implicit] = np.median(rows.response[exact]) if len(exact) else 0.0
         sample = rows.weighted(counts).take(sample_for(rows, self.design, tuning.LAW_ROWS))
         sample = sample.rebased(origin, unit)
-        start = Fit.at(sample, SQUARES, 0 * origin, tuning.FAR)
-        fit = _fit_law(sample, _PILOT_LAW, start, tuning.TOLERANCE)
+        fit = _at_pilot(sample, _PILOT_LAW, "median", tuning.FAR).solved()
         width = rung(_PILOT_LAW, rows.n_rows).width
         return origin + unit * fit.coefficients, unit * width / fit.precision
 
@@ -101,38 +141,61 @@ class Censored(Linear):
             gross &= sides * z >= 0
         return Screening(origin, unit, Residuals(rebased, 0.0, None), gross)
 
-    def _censored_contest(self, rows: core.Rows, gross: Flags) -> Outcome:
-        zeros = np.zeros(rows.n_params)
-        spread = sqrt(np.mean(np.where(sides_of(rows) * rows.response < 0, 0, rows.response) ** 2,
-                              where=~gross))  # fmt: skip
-        start = Fit.at(rows, SQUARES, zeros, 2 * max(spread, 1.0))
-        gaussian = Candidate(
-            rung(GAUSSIAN, rows.n_rows), _fit_law(rows, GAUSSIAN, start, tuning.TOLERANCE)
-        )
-        net = []
-        for law in self.laws or (GAUSSIAN,):
-            own = rung(law, rows.n_rows)
-            fit = CensoredFit(rows, own.kernel, gaussian.theta_for(own))
+    def _best_law(
+        self, gaussian: CensoredLikelihood, wide: Floats
+    ) -> tuple[CensoredLikelihood, Outcome]:
+        """Fit each law, from the Gaussian fit or from the θ `wide`, and let them compete."""
+        rows, laws = gaussian.rows, self.laws or (GAUSSIAN,)
+        rungs, fits = [rung(law, rows.n_rows) for law in laws], []
+        for own in rungs:
+            near = gaussian._replace(
+                kernel=own.kernel, centre=centre_of(own.law, self.target),
+                theta=gaussian.theta.copy(),
+            )  # fmt: skip
+            near.theta[: rows.n_params + 1] *= own.width / rung(GAUSSIAN, rows.n_rows).width
             # A light tail makes a start that is too narrow far worse than one that is too wide.
-            fit = max(
-                fit, fit._replace(theta=start.theta / 4), key=lambda one: one.all_terms()[0].sum()
-            )
-            net.append(Candidate(own, fit.solved()))
+            far = near._replace(theta=np.append(wide, np.zeros(len(near.features))))
+            fits.append(max(near, far, key=lambda one: one.terms().values.sum()).solved())
+        net = [Candidate(own, fit.plain()) for own, fit in zip(rungs, fits, strict=True)]
+        values = np.array([fit.terms().values for fit in fits])
         upsilons = contest(
-            lambda span: np.concatenate([one.fit.terms(1, span) for one in net]),
-            np.array([penalty_of(one) for one in net]), rows.n_rows, None, rows.workers,
+            lambda span: values[:, span].copy(), np.array([penalty_of(one) for one in net]),
+            rows.n_rows, None, rows.workers,
         )  # fmt: skip
-        winner = net[upsilons.argmin()]
-        winner = winner._replace(fit=winner.fit.solved(CONVERGED))
-        return Outcome(winner, float(upsilons.min()), tuple(one.rung.law for one in net))
+        best = int(upsilons.argmin())
+        fit = fits[best].solved(CONVERGED)
+        return fit, Outcome(Candidate(rungs[best], fit.plain()), float(upsilons[best]), laws)
 
     def settle(self, screening: Screening) -> LinearSolution:
         origin, unit, (rows, *_), gross, _ = screening
-        outcome = self._censored_contest(rows.weighted(counts_of(~gross)), gross)
-        fit, law = outcome.winner.fit, outcome.winner.rung.law
-        offsets = fit.coefficients
-        offsets[: rows.n_implicit] += centre_of(law, self.target) / fit.precision
-        return LinearSolution(origin, unit, offsets, gross, fit, law, None, outcome=outcome)
+        rows = rows.weighted(counts_of(~gross))
+        misfits = np.where(sides_of(rows) * rows.response < 0, 0, rows.response)[~gross]
+        start = _at_pilot(rows, GAUSSIAN, self.target, 2 * max(sqrt(np.mean(misfits**2)), 1.0))
+        gaussian, wide, scales = start.solved(), start.theta / 4, None
+        fit, outcome = self._best_law(gaussian, wide)
+        if self.screened:
+            fit, scales = _with_varying_scale(fit)
+        if scales is not None:  # a mixture of scales looked like a heavy tail, so choose again
+            theta = np.append(gaussian.theta, np.zeros(len(fit.features)))
+            gaussian = gaussian._replace(features=fit.features, theta=theta).solved()
+            fit, outcome = self._best_law(gaussian, wide)
+        plain, law = outcome.winner.fit, outcome.winner.rung.law
+        return LinearSolution(
+            origin, unit, fit.coefficients, gross, plain, law, scales, outcome=outcome
+        )
+
+
+def _likelihood_of(solution: LinearSolution, target: Target) -> CensoredLikelihood:
+    """Rebuild the likelihood at its maximum."""
+    fit, scales = solution.fit, solution.scales
+    features, theta = np.zeros((0, fit.rows.n_rows)), fit.theta[:-1]
+    if scales is not None:
+        features = core.scale_features(fit.rows.data)[scales.chosen].clip(scales.low, scales.high)
+        middles = np.median(features[:, ~solution.gross], axis=1, keepdims=True)
+        features, theta = features - middles, np.append(theta, scales.slopes[1:])
+    return CensoredLikelihood(
+        fit.rows, fit.kernel, centre_of(solution.law, target), features, theta
+    )
 
 
 def _summed(values: Floats, groups: Indices | None) -> Floats:
@@ -142,14 +205,16 @@ def _summed(values: Floats, groups: Indices | None) -> Floats:
 class CensoredEstimate(LinearEstimate):
     def _sandwich(self) -> Sandwich:
         """Under censoring the scale and the coefficients lean on each other, so both are in it."""
-        fit, groups, size = CensoredFit(*self.fit), self.design.groups, self.rows.n_params
-        columns, scores, curvatures, hessian = fit.moments(fit.all_terms())
+        fit = _likelihood_of(self.solution, self.procedure.target)
+        groups, size = self.design.groups, self.rows.n_params
+        columns, scores, curvatures, hessian = fit.moments(fit.terms())
         bread = symmetric_inverse(hessian)
         influence = bread @ _summed(scores, groups)
         # The fit has moved towards each row, or group. This puts that back, to first order.
         moves = (columns * (influence if groups is None else influence[:, groups])).sum(axis=0)
         influence += bread @ _summed(columns * (curvatures.clip(0) * moves), groups) / 2
-        jacobian = np.c_[np.eye(size), -self.solution.offsets] / fit.precision
+        jacobian = np.eye(size, len(fit.theta)) / fit.precision
+        jacobian[:, size] = -fit.coefficients / fit.precision
         influence, information = jacobian @ influence, jacobian @ bread @ jacobian.T
         # Few exact rows can have tiny scores by chance, and the law itself then says more.
         covariance = at_least(influence @ influence.T, information)
@@ -178,13 +243,15 @@ def _require_exact_rows(count: int, n_params: int, kind: str = "uncensored") -> 
         )
 
 
-def _require_bounded(solution: LinearSolution, design: Design, names: tuple[str, ...]) -> None:
-    """Refuse a fit that can move for ever in some direction, where it only leaves limits behind."""
-    rows, gross = solution.fit.rows, solution.gross
+def _require_bounded(solution: LinearSolution, procedure: Censored, names: tuple[str, ...]) -> None:
+    """Refuse a fit with no finite maximum: in some direction, every row is a limit that a further
+    move only satisfies better."""
+    rows, gross, design = solution.fit.rows, solution.gross, procedure.design
     _require_exact_rows(
         int(np.count_nonzero(sides_of(rows)[~gross] == 0)), rows.n_params, "sound uncensored"
     )
-    live = (sides_of(rows) == 0) | (solution.fit.terms(1, slice(0, rows.n_rows))[0] < -_UNINFORMED)
+    values = _likelihood_of(solution, procedure.target).terms().values
+    live = (sides_of(rows) == 0) | (values < -_UNINFORMED)
     # Far rows are shrunk, so that one wild limit is not most of a column.
     weights = ~gross / (1 + rows.remoteness())
     whole = symmetric_inverse(weighted_gram(rows, weights))
@@ -219,5 +286,5 @@ def estimate_censored(table: Table, sides: Floats, options: Options) -> Censored
         laws=laws, screened=options.screened,
     )  # fmt: skip
     solution = procedure.solve(rows)
-    _require_bounded(solution, design, ("intercept",) * table.intercept + table.encoder.names)
+    _require_bounded(solution, procedure, ("intercept",) * table.intercept + table.encoder.names)
     return CensoredEstimate(procedure, rows, solution)

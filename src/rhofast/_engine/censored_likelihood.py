@@ -1,7 +1,9 @@
 """The likelihood of a linear model in which some rows give only a limit for y.
 
 A table's `outcomes` hold each row's side: -1, 0 or 1 as the true value is below, at or above its
-response. In θ = (γ, τ), as in `Fit`, a log-concave law has a concave likelihood: Olsen (1978).
+response. At θ = (γ, τ, δ), a row's error in standard form is z = (τ y - x·γ) exp(-g·δ) plus a
+constant, where g holds the features on which the log scale depends. In (γ, τ), a log-concave law
+has a concave likelihood: Olsen (1978).
 """
 
 from math import log, sqrt
@@ -43,9 +45,19 @@ def _log_tails(kernel: Kernel, z: Floats, sides: Floats) -> Floats:
     return np.log(tails + TINY)
 
 
+class Terms(NamedTuple):
+    """Each row's log-likelihood, and minus its first two derivatives in z, times the row's count."""
+
+    values: Floats
+    counts: Floats
+    slopes: Floats
+    curvatures: Floats
+    errors: Floats  # z less the law's centre
+
+
 class Moments(NamedTuple):
     """Row i's score in θ is `scores[:, i]`, and its curvature is `curvatures[i]` times the square
-    of `columns[:, i]`. The Hessian has one more term, from the exact rows' log τ."""
+    of `columns[:, i]`. The Hessian also has the terms from the exact rows' log τ, and from δ."""
 
     columns: Floats
     scores: Floats
@@ -53,57 +65,115 @@ class Moments(NamedTuple):
     hessian: Floats
 
 
-class CensoredFit(Fit):
-    """A fit to a table with sides and no precisions. The compiled pass gives every row's density,
-    and a censored row's terms follow from that and its tail."""
+class CensoredLikelihood(NamedTuple):
+    """A law on a table with sides, at some θ.
 
-    def terms(self, count: int, span: slice) -> Floats:
-        rows = self.rows
-        out = Fit(rows.weighted(None), self.kernel, self.theta).terms(4, span)
-        limits = np.flatnonzero(sides_of(rows)[span])
-        z = residuals(rows, self.coefficients)[span][limits] * self.precision
-        sides = sides_of(rows)[span][limits]
-        tails = _log_tails(self.kernel, z, sides)
-        hazards = sides * np.exp(np.minimum(out[0, limits] - log(self.precision) - tails, 100))
-        out[3, limits] = hazards * (hazards - out[2, limits])
+    `centre` is the point of the law's standard form that the line passes through. `features` has a
+    row for each term of the log scale, and none if the scale is constant.
+    """
+
+    rows: core.Rows
+    kernel: Kernel
+    centre: float
+    features: Floats
+    theta: Floats
+
+    @property
+    def precision(self) -> float:
+        return float(self.theta[self.rows.n_params])
+
+    @property
+    def coefficients(self) -> Floats:
+        return self.theta[: self.rows.n_params] / self.precision
+
+    @property
+    def scale_slopes(self) -> Floats:
+        return self.theta[self.rows.n_params + 1 :]
+
+    def plain(self) -> Fit:
+        """Return the coefficients and the typical scale, as the other fits hold them."""
+        return Fit.at(self.rows, self.kernel, self.coefficients, 1 / self.precision)
+
+    def terms(self) -> Terms:
+        """The compiled pass gives every row's density, and a censored row's terms follow from that
+        and its tail."""
+        rows, sides = self.rows, sides_of(self.rows)
+        counts = np.ones(rows.n_rows) if rows.counts is None else rows.counts
+        log_scales = self.scale_slopes @ self.features
+        errors = np.where(counts > 0, residuals(rows, self.coefficients), 0.0)
+        errors *= self.precision * np.exp(-log_scales)
+        z = errors + self.centre
+        standard = Fit.at(
+            rows.weighted(None).with_response(z), self.kernel, np.zeros(rows.n_params)
+        )
+        values, _, slopes, curvatures = standard.terms(4, slice(0, rows.n_rows))
+        limits = np.flatnonzero(sides)
+        tails = _log_tails(self.kernel, z[limits], sides[limits])
+        hazards = sides[limits] * np.exp(np.minimum(values[limits] - tails, 100))
+        curvatures[limits], slopes[limits] = hazards * (hazards - slopes[limits]), hazards
+        values += log(self.precision) - log_scales
         # A tail that has underflowed must not be a plateau: the density stands in for it.
-        out[0, limits] = np.where(tails > log(2 * TINY), tails, out[0, limits])
-        out[2, limits] = hazards
-        return out[:count] if rows.counts is None else out[:count] * rows.counts[span]
+        values[limits] = np.where(tails > log(2 * TINY), tails, values[limits])
+        return Terms(values * counts, counts, slopes * counts, curvatures * counts, errors)
 
-    def all_terms(self) -> Floats:
-        return self.terms(4, slice(0, self.rows.n_rows))
-
-    def moments(self, terms: Floats) -> Moments:
-        rows, (_, shares, slopes, curvatures) = self.rows, terms
-        columns = np.vstack([design_block(rows, slice(None)), -rows.response * (shares > 0)])
-        exact = shares * (sides_of(rows) == 0)
-        scores, hessian = columns * slopes, columns * curvatures @ columns.T
-        scores[-1] += exact / self.precision
-        hessian[-1, -1] += exact.sum() / self.precision**2
+    def moments(self, terms: Terms, convex: bool = False) -> Moments:
+        """If `convex`, leave out of the Hessian whatever could make it indefinite."""
+        rows, size, features = self.rows, self.rows.n_params, self.features
+        curvatures = np.abs(terms.curvatures) if convex else terms.curvatures
+        columns = np.vstack([
+            design_block(rows, slice(None)), -rows.response * (terms.counts > 0),
+            features * terms.errors,
+        ])  # fmt: skip
+        if len(features):
+            columns[: size + 1] *= np.exp(-self.scale_slopes @ features)
+        exact = terms.counts * (sides_of(rows) == 0)
+        scores, hessian = columns * terms.slopes, columns * curvatures @ columns.T
+        if not convex:  # z is not linear in δ
+            mixed = features @ scores.T
+            hessian[size + 1 :] += mixed
+            hessian[: size + 1, size + 1 :] += mixed[:, : size + 1].T
+        scores[size] += exact / self.precision
+        scores[size + 1 :] -= exact * features
+        hessian[size, size] += exact.sum() / self.precision**2
         return Moments(columns, scores, curvatures, hessian)
 
-    def _step(self, terms: Floats) -> tuple[Floats, float]:
+    def scale_tests(self, features: Floats) -> Floats:
+        """Return the chi-squared of the score test for adding each feature to the log scale.
+
+        Its variance comes from the rows' own scores, so no single row can make it large.
+        """
+        terms = self.terms()
+        columns, scores, curvatures, hessian = self.moments(terms)
+        own = terms.errors * terms.slopes - terms.counts * (sides_of(self.rows) == 0)
+        mixed = features @ (columns * (terms.errors * curvatures + terms.slopes)).T
+        efficient = features * own - mixed @ symmetric_inverse(hessian) @ scores
+        return np.asarray(efficient.sum(axis=1) ** 2 / ((efficient**2).sum(axis=1) + TINY))
+
+    def _step(self, terms: Terms) -> tuple[Floats, float]:
         """Return Newton's step and the gain that it predicts."""
         moments = self.moments(terms)
-        if terms[3].min() < 0 and np.linalg.eigvalsh(moments.hessian)[0] <= 0:  # a heavy tail
-            moments = self.moments(np.vstack([terms[:3], np.abs(terms[3])]))
+        if np.linalg.eigvalsh(moments.hessian)[0] <= 0:  # a heavy tail, or a scale that varies
+            moments = self.moments(terms, convex=True)
         gradient = moments.scores.sum(axis=1)
         step = symmetric_inverse(moments.hessian) @ gradient
-        return np.append(step, 0.0), float(step @ gradient) / 2
+        return step, float(step @ gradient) / 2
 
-    def solved(self, tolerance: float = tuning.TOLERANCE) -> CensoredFit:
+    def _in_range(self) -> bool:
+        widest = np.abs(self.scale_slopes @ self.features).max()
+        return bool(0 < self.precision < _MOST_PRECISION and widest < log(_MOST_PRECISION))
+
+    def solved(self, tolerance: float = tuning.TOLERANCE) -> CensoredLikelihood:
         """Return the best coefficients and scale, by damped Newton steps."""
-        fit, terms = self, self.all_terms()
+        fit, terms = self, self.terms()
         for _ in range(_MOST_STEPS):
-            (step, gain), value = fit._step(terms), terms[0].sum()
+            (step, gain), value = fit._step(terms), terms.values.sum()
             for halvings in range(_MOST_HALVINGS):
                 trial = fit._replace(theta=fit.theta + step / 2**halvings)
-                if 0 < trial.precision < _MOST_PRECISION:
-                    found = trial.all_terms()
-                    if found[0].sum() >= value:
+                if trial._in_range():
+                    found = trial.terms()
+                    if found.values.sum() >= value:
                         fit, terms = trial, found
                         break
             if not gain > tolerance or fit is not trial:
                 break
-        return fit._replace(value=float(terms[0].sum()))
+        return fit

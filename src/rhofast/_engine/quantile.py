@@ -190,11 +190,10 @@ class QuantileEstimate(LinearEstimate):
             return super().inference()
         fit, count = self._windowed()
         local = sandwich(fit, None, False, contrasts_of(design, size), design.groups)
-        # The window also holds the rows that the fit passes through. A variance goes as the inverse
-        # square of the count of the others, which is worth half as many degrees of freedom.
+        # The variance goes as the inverse square of the window's count, so it has half as many
+        # degrees of freedom as that count.
         local = local._replace(
-            covariance=local.covariance * (1 + size / count),
-            freedom=np.minimum(local.freedom, max(count / 2, 3.0)), linear=None,
+                        freedom=np.minimum(local.freedom, max(count / 2, 3.0)), linear=None,
         )  # fmt: skip
         # One window serves all the rows, so it overstates the density at a few far rows whose
         # errors are wider. The refits need no density, and count wherever they scatter more.
