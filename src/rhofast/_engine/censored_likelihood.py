@@ -46,7 +46,7 @@ def _log_tails(kernel: Kernel, z: Floats, sides: Floats) -> Floats:
 
 
 class Terms(NamedTuple):
-    """Each row's log-likelihood, and minus its first two derivatives in z, times the row's count."""
+    """Each row's log-likelihood, and minus its first two derivatives in z, times its count."""
 
     values: Floats
     counts: Floats
