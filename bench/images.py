@@ -84,9 +84,8 @@ def speed(options) -> None:
         print(f"{name} takes {timed(partial(method, y), 2)[0] / ours:.1f} times as long")
     for side in (side for side in (512, 1024, 2048, 4096) if side <= options.largest):
         y = np.random.default_rng(0).normal(np.pad(truth, (0, side - 256), "symmetric"))
-        print(
-            f"smooth at {side}²: {1e9 * timed(partial(rhofast.smooth, y), 1)[0] / y.size:.0f} ns a cell"
-        )
+        seconds, _ = timed(partial(rhofast.smooth, y), 1)
+        print(f"smooth at {side}²: {1e9 * seconds / y.size:.0f} ns a cell")
 
 
 if __name__ == "__main__":

@@ -84,7 +84,7 @@ class LinearEstimate(NamedTuple):
         """Return the change in the coefficients on some rows alone, in the pilot's unit."""
         procedure, rows, solution = self.procedure.take(index), self.rows.take(index), self.solution
         screening, reference = procedure.screen(rows), solution.coefficients
-        # The sandwich has all the error of a convex fit but the screen's.
+        # The sandwich already covers a convex fit, so measure only what the screen changes.
         if not procedure.adaptive:
             if np.array_equal(screening.gross, solution.gross[index]):
                 return np.zeros(rows.n_params)
@@ -119,7 +119,7 @@ class LinearEstimate(NamedTuple):
         covariance = local.covariance
         if isinstance(solution.fit, GivenFit) and self.procedure.scale is None:
             covariance = solution.fit.with_scale_error(covariance)
-        # Under skewed errors, a symmetric law estimates the target only by luck.
+        # Under skewed errors, a symmetric law's centre is in general not the target.
         if lopsidedness := self.lopsidedness():
             kept = solution.fit.rows.weighted(
                 counts_of(~solution.gross), solution.fit.rows.precisions

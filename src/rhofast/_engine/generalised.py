@@ -30,7 +30,8 @@ from rhofast.families._laws import Kernel
 from rhofast.families._reference import GAUSSIAN_MAD
 from rhofast.families._responses import Costs, Response
 
-_PADDING = 0.03  # of an observation for each coefficient, which holds back a fit that never ends
+# Pseudo-observations for each coefficient, which keep the fit finite under separation.
+_PADDING = 0.03
 LEAST_DISPERSION = 1e-9
 _GUIDE_TOLERANCE = 0.5  # in log-likelihood: what chance costs a sample's fit for each coefficient
 _POWER_ROWS = 1000  # positive ones, which give a Tweedie power to about 0.015
@@ -236,7 +237,7 @@ class Generalised(NamedTuple):
         pilot = median_fit(table)
         spread = max(core.quantile(np.abs(residuals(table, pilot)), 0.5) / GAUSSIAN_MAD, 1e-9)
         pilot[0] += level
-        # A pilot's line runs wild at remote rows, so it is held within the range of y.
+        # The pilot extrapolates badly at remote rows, so it is clipped to the range of y.
         misfits = model._replace(spread=spread).clipped_misfits(pilot, links.min(), links.max())
         return self.model._replace(spread=spread), misfits
 
@@ -252,7 +253,7 @@ class Generalised(NamedTuple):
         gross = gross_errors(model, misfits, sample, self.y, gap)
         if not gross.any() or model.heap is None:
             return gross
-        # The less the plain law describes even the other rows, the wider a gap must be to count.
+        # Overdispersion spreads the sound rows too, so it widens the gap that marks an outlier.
         dispersion = part._replace(spread=model.spread).fit(~gross[sample]).totals().dispersion
         if dispersion < 1:
             return gross
@@ -337,7 +338,8 @@ class Generalised(NamedTuple):
             return result
         part, found = self._sound_sample(gross), self.dispersion(result)
         if found.value and not response.always_dispersed:
-            for _ in range(2):  # weights from the trials alone cannot chase the mean
+            # The weights depend on the trials and not on the mean, so two rounds are enough.
+            for _ in range(2):
                 padded = runaway is not None or response.confined
                 objective = self.model.objective(~gross, found.value, padded)
                 fit = objective.moved(fit.coefficients).solved(CONVERGED)

@@ -66,8 +66,8 @@ class GeneralisedEstimate(NamedTuple):
     def inference(self) -> Inference:
         contrasts = contrasts_of(self.design, self.rows.n_params)
         local = sandwich(self.fit, None, False, contrasts, self.design.groups)
-        # Few events can give tiny scores by chance, and the law itself then says more. The least
-        # dispersion covers what the solver leaves of an exact fit.
+        # With few events the sandwich can be tiny by chance, so the model's variance is a floor.
+        # The least dispersion covers the solver's error in an exact fit.
         counted = not self.procedure.model.response.always_dispersed
         dispersion = max(counted * min(self.fit.totals().dispersion, 1.0), LEAST_DISPERSION)
         covariance = at_least(local.covariance, dispersion * local.information)

@@ -143,7 +143,7 @@ class Mixture(NamedTuple):
                 return group_sums(np.vstack(pulls), groups, count)
 
             influence = leverage_corrected(group_sums(influence, groups, count), bread, pull)
-        # Few events can give tiny scores by chance, and the law itself then says more.
+        # With few events the sandwich can be tiny by chance, so the model's variance is a floor.
         return at_least(influence @ influence.T, bread)
 
 

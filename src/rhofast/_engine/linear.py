@@ -165,7 +165,8 @@ class Linear(NamedTuple):
         as in He, Pan, Tan and Zhou (2023), and over the step of a rounded y."""
         if self.target == "mean":
             return Fit.at(rows.weighted(rows.counts), SQUARES, start, scale)
-        if rows.precisions is not None:  # each row's corner has its own width, and no more weight
+        # The scale of a row sets the width of its loss's rounded corner, but not its weight.
+        if rows.precisions is not None:
             counts = 1.0 if rows.counts is None else rows.counts
             rows = rows.weighted(counts / rows.precisions, rows.precisions)
         width = max((rows.n_params / rows.n_rows) ** 0.4, tuning.BLUR * step / scale)
@@ -240,7 +241,7 @@ class Linear(NamedTuple):
             loss = self._centred(loss)
             value, dispersion, off_centre = loss.totals()
         harm = 2 * (loss.solved(dispersion).value - value) / dispersion
-        harm -= off_centre * self.design.intercept  # only the slopes are on trial
+        harm -= off_centre * self.design.intercept  # the test is of the slopes alone
         allowed = chance_harm(rows.n_params - self.design.intercept)
         return harm <= allowed + grace + tuning.MISFIT * rows.n_rows
 

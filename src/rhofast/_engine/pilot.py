@@ -34,7 +34,8 @@ def s_estimate(sample: core.Rows, design: Design) -> tuple[Floats, float]:
     fit = core.s_search(sample, few, remoteness, sparse, _is_wide(sample) and not sparse)
     coefficients, scale = fit[:-1], float(fit[-1])
     if sparse and scale > design.rounding(coefficients):
-        # An S-estimate may fit one wild row of a small group sooner than two sound ones.
+        # In a small group, an S-estimate may fit one outlier exactly and reject two sound rows. So
+        # the groups' coefficients are fitted again.
         levels = sample.with_columns(sample.data[design.sparse - sample.n_implicit])
         shifts = np.zeros(levels.n_params + 1)
         levels = levels.with_response(residuals(sample, coefficients))

@@ -41,7 +41,8 @@ class PlainRegression:
         self, winner: Candidate, reference: Floats, rival: Candidate
     ) -> Iterator[Candidate]:
         tries = [self.climb(step, winner, reference) for step in self.rungs]
-        # Far rows give all their votes to any wider law, a jump that no gradient shows.
+        # In T, a far row counts fully for any wider law, however slightly wider. The gradient
+        # misses that jump, so a wider law is tried directly.
         wider = self.point(winner.rung, 0.99 * winner.fit.theta)
         tries.append(self.climb(winner.rung, wider, reference))
         if rival is not winner:
@@ -62,6 +63,6 @@ def plain_estimate(ladder: Ladder, robust: list[Candidate]) -> Outcome:
     starts = [one for one in likeliest if np.isfinite(one.fit.theta).all()]
     starts += [model.point(one.rung, one.fit.theta) for one in robust]
     winner, upsilon, net = grow_net(model, starts, ladder.rows.n_rows, ladder.rows.workers)
-    # A far row has one vote however far it is, so it is weighed and flagged as in a mixture.
+    # A row adds at most 1 to T however far out it is, so it is weighed and flagged as in a mixture.
     winner = winner._replace(fit=winner.fit._replace(link=core.MIXTURE))
     return Outcome(winner, upsilon, tuple(one.rung.law for one in net))

@@ -52,8 +52,8 @@ def summit(
     dispersion under 1, is expected to be under `tolerance`.
     """
     size = len(start)
-    # What a fresh curvature costs in passes, with the two that must follow it. A rough climb is a
-    # guide to another, which needs a curvature from near the top, so it takes one in every pass.
+    # The cost of a new Hessian in passes, counting the two that must follow it. A rough fit hands
+    # its Hessian on to a later one, so it computes a new one in every pass.
     price = 2 + size / _COLUMNS_A_PASS if tolerance < tuning.TOLERANCE else 0.0
     point, step, gradient, flat = start, np.zeros(size), np.zeros(size), None
     best, gain, fresh = -inf, inf, guess is None

@@ -99,7 +99,8 @@ def grow_net[Point](
         elif upsilon[index] < TOLERANCE or share < 1 / 64:
             break
         else:
-            # Responses are extreme points; when no candidate beats all, the minimiser is between.
+            # Best responses lie at the extremes. If no candidate beats all the others, the
+            # minimiser lies between them, so try a blend.
             net.add(model.blend(winner, rival, share))
             improved = net.upsilon()[-1] < upsilon[index] - TOLERANCE
             share = 0.5 if improved else share / 2

@@ -19,5 +19,6 @@ def bounded_least_squares(matrix: Floats, target: Floats, most: float = inf) -> 
     trials[free] = 0.0
     solvers = np.linalg.pinv(matrix * free[:, None])
     trials += free * np.matvec(solvers, target - trials @ matrix.T)
-    trials = trials.clip(0, most)  # which cannot beat the solution, and leaves that as it is
+    # Clipping makes each trial feasible and leaves the true solution, so that one is the best.
+    trials = trials.clip(0, most)
     return np.asarray(trials[np.linalg.norm(trials @ matrix.T - target, axis=1).argmin()], float)

@@ -31,7 +31,7 @@ from rhofast.families import _tweedie
 from rhofast.families._reference import GAUSSIAN_MAD
 from rhofast.families._responses import Costs
 
-_SETTLED = 0.05  # a last step this short, on the link's scale, leaves its square
+_SETTLED = 0.05  # on the link's scale; the error after a Newton step is about its square
 _POWER_ROWS = 5000  # positive ones, on which a Tweedie power is estimated
 
 
@@ -117,7 +117,7 @@ def _screen(procedure: Generalised, within: Within) -> tuple[Flags, Point]:
         spread = float(np.median(np.abs(errors))) / GAUSSIAN_MAD if len(errors) else 1.0
         model = model._replace(spread=max(spread, 1e-9))
         eta = links - pilot.residuals
-        # A pilot's line runs wild at remote rows, so it is held within the range of y.
+        # The pilot extrapolates badly at remote rows, so it is clipped to the range of y.
         misfits = model.misfits(eta.clip(links.min(), links.max(), out=eta))
         misfits *= pilot.excuses
         heap = pivots if model.heap is None else pivots | model.heap
@@ -126,7 +126,7 @@ def _screen(procedure: Generalised, within: Within) -> tuple[Flags, Point]:
         net = NetModel(_net(model, levels, point), model.offsets, heap)
         gross = gross_errors(net, misfits, sample, procedure.y, gap)
         if gross.any() and model.heap is not None:
-            # The less the plain law describes even the other rows, the wider a gap must be.
+            # Overdispersion spreads the sound rows too, so it widens the gap that marks an outlier.
             dispersion = net.take(sample).fit(~gross[sample]).totals().dispersion
             if dispersion > 1:
                 gap = gap._replace(least=min(gap.least + log(dispersion), tuning.WIDEST_GAP))
@@ -184,7 +184,8 @@ def estimate_absorbed(
         found = Dispersion(value, 0.0, (value,))
         result = result._replace(solution=result.solution._replace(dispersion=found))
     elif response.bounded and not (response.binary or response.always_dispersed):
-        for _ in range(2):  # weights from the trials alone cannot chase the mean
+        # The weights depend on the trials and not on the mean, so two rounds are enough.
+        for _ in range(2):
             if not (value := result.procedure.dispersion(result.solution).value):
                 break
             fit = _objective(model, within, gross, runaway is not None, value)
@@ -198,7 +199,7 @@ def estimate_absorbed(
 def level_inference(
     estimate: GeneralisedEstimate, effects: Effects, shared: Indices
 ) -> LevelInference:
-    # Few events can give tiny scores by chance, and the law itself then says more.
+    # With few events the sandwich can be tiny by chance, so the model's variance is a floor.
     totals, n_rows = estimate.fit.totals(), estimate.rows.n_rows
     spare = (n_rows - estimate.rows.n_params) / (n_rows - len(effects.free) - len(effects.values))
     counted = not estimate.procedure.model.response.always_dispersed

@@ -73,7 +73,8 @@ def target_loss(
     zeros = np.zeros(rows.n_params)
     if procedure.target == "mean":
         return Fit.at(rows.weighted(rows.counts), SQUARES, zeros, scale)
-    if rows.precisions is not None:  # each row's corner has its own width, and no more weight
+    # The scale of a row sets the width of its loss's rounded corner, but not its weight.
+    if rows.precisions is not None:
         counts = 1.0 if rows.counts is None else rows.counts
         rows = rows.weighted(counts / rows.precisions, rows.precisions)
     return Fit.at(rows, absolute(max(share**0.4, tuning.BLUR * step / scale)), zeros, scale)
@@ -112,7 +113,8 @@ class _Stages:
             precisions = own if precisions is None else own * precisions
         model = model._replace(rows=model.rows.weighted(None, precisions))
         gross = spare_a_row(found.gross, pilot.pivots, within)
-        # Remote rows are judged with the effects at their best, which a remote level then obeys.
+        # Fit the levels' effects before judging remote rows. If a whole level is remote, its effect
+        # then absorbs the offset.
         squares, zeros = procedure.target == "mean", np.zeros(self.rows.n_params)
         kept = model.rows.weighted(counts_of(~gross), None if squares else precisions)
         fit = Fit.at(kept, SQUARES if squares else model.kernel, zeros)
@@ -304,7 +306,7 @@ def level_inference(estimate: LinearEstimate, effects: Effects, shared: Indices)
     if solution.exact:
         none = Inference.plain(np.zeros((estimate.rows.n_params, 0)), np.ones(0))
         return LevelInference(sandwich, 0.0, effects.free, shared, none)
-    # Under skewed errors, a symmetric law estimates the target only by luck.
+    # Under skewed errors, a symmetric law's centre is in general not the target.
     if lopsidedness := estimate.lopsidedness():
         rows, within = solution.fit.rows, Within(estimate.rows, levels)
         kept = rows.weighted(counts_of(~solution.gross), rows.precisions).rebased(

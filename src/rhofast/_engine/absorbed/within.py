@@ -18,7 +18,7 @@ from rhofast._engine.sandwich import weighted_gram
 
 # Tolerances, as the chi-squared of the last step in any one level, or in the slopes.
 ROUGH = 4.0
-FINAL = 0.01  # a step of a tenth of a standard error leaves about a hundredth
+FINAL = 0.01  # newton's step of 0.1 standard errors leaves an error of about 0.01
 
 _MOST_PASSES = 60
 _FIRST_REACH = 2.0  # of a level's step, in scales or on the link's scale
@@ -169,7 +169,7 @@ class Within:
                 length /= 3
                 continue
             point, best = trial, value
-            # A level that has swung well past its best is reined in. The others may go further.
+            # Halve the step limit of a level that overshot its optimum. Raise those of the others.
             moved = length * np.abs(step.move.effects)
             swung = levels.scores(scores) * step.pulls < -(step.pulls**2) / 2
             swung &= step.gains[:-1] > tolerance * step.dispersion

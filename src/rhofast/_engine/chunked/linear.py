@@ -92,7 +92,8 @@ def finish_linear(chunks: Chunks, sample: Floats, options: Options) -> Finished 
         )
         solution = procedure.settle(screening)
         flags, estimate = solution.flags(), LinearEstimate(procedure, rows, on_sample(solution))
-        # Refits test the screen, the pilot and the contest, which a long table leaves in no doubt.
+        # Skip the refits. They measure the variance that the screen, the pilot and the choice of
+        # law add, which is negligible on a long table.
         inference = LinearEstimate(procedure._replace(screened=False), whole, solution).inference()
     fitted = each(settled.fitted, estimate.coefficients, values)
     return Finished(estimate, inference, values, flags, summed(np.count_nonzero, flags), fitted)

@@ -163,7 +163,7 @@ class CurveSearch:
         few_rows = len(self.trust) - len(starts[0]) < tuning.CURVE_ROWS
         idle, patience = 0, 1 + 2 * len(self.others) if len(self.others) else 0
         for turn in range(3 * patience):
-            if idle:  # what was learnt has led to a dead end
+            if idle:  # the last round gained nothing, so stop drawing starts like its best ones
                 self.guesses.forget()
             idle += 1
             if turn and best.cost < inf:
@@ -198,7 +198,8 @@ def find_pilot(problem: Problem, start: Floats, given: bool, budget: float) -> P
         rest = rest if part is problem else rest._replace(mean=whole.mean(rest.params))
         many_rows = len(whole.y) - len(start) >= tuning.CURVE_ROWS  # enough for laws to compete
         local = _candidate(whole, rest, NONE_LINEAR, hasty=many_rows)
-        # Few rows hide a misfit, so there a descent is trusted only if its start was near.
+        # A wrong local optimum is hard to detect on few rows, so there the fit is accepted without
+        # a search only if it stayed near the caller's start.
         ratios = np.abs(local.rest.params[start != 0] / start[start != 0])
         near = bool(((ratios > 1 / _NEAR) & (ratios < _NEAR)).all())
         if not local.poor and (near or many_rows):

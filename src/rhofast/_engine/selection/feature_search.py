@@ -65,7 +65,8 @@ class FeatureColumns:
         offset = abs(self.units[0, -1]) / self.units[1, -1]
         self.rounding = max(_SOLVED, 4 * float(np.spacing(offset)))
         self.least_size = max(tuning.BLUR * observations.step, self.rounding)
-        # A robust fit would sit on an atom of y, so the screen of y alone then says who counts.
+        # If y is heaped on one value, a robust fit would be that constant. So outliers are then
+        # found from y alone.
         self.sound = None
         if observations.has_atom:
             self.sound = ~Gap.usual().detached(self.response * ~observations.at_mode)
@@ -195,7 +196,8 @@ class FeatureSearch:
             while ((guide := self.best()).subset, careful) not in guided:
                 guided.add((guide.subset, careful))
                 generous = self.propose(guide, values)
-                # A generous fit shows outliers that the misfit of a small one hides.
+                # A model with too few columns has large residuals, which hide outliers. So the fit
+                # with many columns also guides a proposal.
                 if careful and not guide.subset and generous.subset:
                     self.propose(generous, values)
                 if not careful:

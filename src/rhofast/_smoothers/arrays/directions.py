@@ -166,7 +166,8 @@ class DirectionSearch:
             if not forced and np.sum(model.tuning.cutoffs > _FINEST) > 1:
                 break
             found.append(model)
-            # Many ridges can draw any surface, but in a sum of few each takes much of the misfit.
+            # Enough ridges can approximate any surface. Go on only while each new one removes much
+            # of the misfit, as it does if the truth is a sum of few.
             if last and model.risk - self.floor > _PROGRESS[len(found)] * (last.risk - self.floor):
                 break
         while found and len(found[-1].blocks) > least_terms and found[-1].risk < self.bar:

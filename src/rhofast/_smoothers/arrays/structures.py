@@ -62,7 +62,7 @@ def gather(
     rivals = [one for one in on_axes if one.name in allowed]
     found: list[Structure] = [*rivals]
     if searched:
-        # Restricted to structures that fit badly, the search has no bar to clear.
+        # If every allowed structure on the axes fits badly, the search need not beat one.
         rival = min(rivals, key=_risk, default=general)
         forced = not rivals or rival.risk > general.risk + 20
         if forced or not detailed():

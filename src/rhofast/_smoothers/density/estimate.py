@@ -94,7 +94,7 @@ def _sheared(rows: RoundedRows, warps: list[Warp]) -> tuple[float, RoundedRows, 
     """Take the first column's trend out of the second, so that a thin cloud fills the grid."""
     x, y = (column - warp.centre for column, warp in zip(rows.columns, warps, strict=True))
     u, v = (x / warps[0].scale).clip(-1e100, 1e100), (y / warps[1].scale).clip(-1e100, 1e100)
-    # Least squares, in which a far row has next to no say.
+    # Weighted least squares, in which a far row has almost no weight.
     trust = (1 if rows.weights is None else rows.weights) * (1 / (1 + u * u + v * v)) ** 2
     u, v = u - np.average(u, weights=trust), v - np.average(v, weights=trust)
     slope = float((trust * u) @ v / ((trust * u) @ u)) * warps[1].scale / warps[0].scale

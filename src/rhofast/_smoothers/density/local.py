@@ -117,8 +117,8 @@ def smooth_counts(counts: Floats, least: Floats | None) -> tuple[Floats, Floats]
     squares = _restore(kernels.differences * spectrum, d) ** 2
     norms = np.sqrt(np.abs(_restore(_transform(squares, d) * kernels.windows, d)) / level)
     losses = np.maximum(norms - tuning.margin * kernels.deviations, 0) ** 2
-    # A wide kernel's rival is too wide to see fine detail, but it also loses whatever the narrower
-    # kernels of its shape do.
+    # A wide kernel's rival is too smooth to reveal the bias at fine detail. So each kernel is also
+    # charged the bias found for the narrower kernels of its shape.
     by_width = losses.reshape(-1, 1 if d == 1 else _DIRECTIONS + 1, counts.size)
     for narrower, wider in pairwise(by_width):
         wider += narrower

@@ -219,7 +219,9 @@ def _read_counts(values: Floats, means: Floats, coarse: Floats, fine: Floats) ->
         if len(order) < 4:
             continue
         for boxes in np.array_split(order, 2):
-            if np.median(heights[boxes]) > 2:  # with fewer events, all of the detail is linked
+            # Choosing calm boxes would bias sparse counts, whose coarse and fine detail both come
+            # from the same few events.
+            if np.median(heights[boxes]) > 2:
                 boxes = boxes[_calm(coarse[boxes], heights[boxes])]
             index = np.mean(fine[boxes] / heights[boxes, None]) / gap**2
             if abs(index - 1) > 0.2 + 3 * sqrt(2 / fine[boxes].size):

@@ -123,7 +123,7 @@ def _is_regional(sizes: Floats, mean_square: float) -> bool:
     reach, products = _ORDERS[sizes.ndim] + 1, [0.0]
     for axis in (axis for axis, length in enumerate(sizes.shape) if length > 4 * reach):
         along = np.moveaxis(sizes, axis, 0)
-        # Two lags, since two spikes may be one of them apart by chance.
+        # Take the lesser of two lags, since two spikes may lie one lag apart by chance.
         pairs = [along[lag:] * along[:-lag] for lag in (reach, 2 * reach)]
         products.append(min(np.nansum(one) / max(int(np.isfinite(one).sum()), 1) for one in pairs))
     return max(products) > max(_UNEVEN * float(np.nanmean(sizes)) ** 2, mean_square / pi)

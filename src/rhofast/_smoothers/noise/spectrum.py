@@ -12,7 +12,7 @@ from rhofast.families._reference import GAUSSIAN_MAD
 # By dimension, the side of the longest window read. Slower waves are taken for signal.
 _LONGEST = {1: 32, 2: 16, 3: 8}
 _CALM = 0.4  # the share of the windows that is read
-_COLOURED = 2.0  # middle over high frequencies, in power, from which the summary speaks up
+_COLOURED = 2.0  # the power of middle over high frequencies from which the summary warns
 
 
 class NoiseSpectrum:
@@ -50,8 +50,8 @@ def _deviations(values: Floats, sides: tuple[int, ...]) -> Floats:
     if not len(sizes):
         return np.zeros(sides)
     rough = np.maximum(np.median(sizes, axis=0) / GAUSSIAN_MAD, 1e-12)
-    # The signal is in the slow waves. Each is read where the others are weakest, which does not
-    # bias it as its own size would.
+    # The signal lies in the low frequencies. Each is measured in the windows where the other low
+    # frequencies are weakest; choosing windows by its own power would bias it down.
     powers = (sizes / rough) ** 2
     ranks = np.indices(sides).sum(axis=0).ravel()
     slow = (ranks > 0) & (ranks <= max(max(sides) // 3, 2))

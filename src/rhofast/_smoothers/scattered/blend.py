@@ -61,7 +61,7 @@ def blended(model: SumOfTerms, weights: Floats) -> FittedSurface:
     squares = float(np.mean(weights * errors**2))
     trust = squares / max(squares, points.least_dispersion)
     least_gain = max(tuning.BLEND_EVIDENCE, tuning.LEAST_BLEND_GAIN * len(rows))
-    # The error of the cuts, which more trees average away, is smaller on a long table.
+    # More trees average away the noise of random cuts. A long table has less, so needs fewer.
     part = min(tuning.FULL_ROUNDS_ROWS / len(rows), 1) ** 0.5
     for n_rounds in (round(part * one) for one in tuning.ROUNDS):
         whole.grow(n_rounds)

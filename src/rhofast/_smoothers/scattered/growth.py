@@ -42,7 +42,7 @@ def tempered(base: Points, residuals: Floats) -> tuple[Points, Floats]:
         middle / GAUSSIAN_MAD, min(high / 1.3, 2.5 * middle), base.least_scale
     )
     shares = bound / np.maximum(sizes, bound)
-    # Without this, many far rows would drown the signal between them.
+    # Clipped residuals still add up if they are many, so the farthest lose weight altogether.
     fading = np.minimum(tuning.FADING * shares, 1)
     weights, count = base.weights * (shares * fading) ** 2, float(fading @ fading)
     return base._replace(weights=weights, n_sound=count), residuals * shares * fading

@@ -179,7 +179,7 @@ class SumOfTerms:
             piece.retune(used, squares[place], doubts[place], count)
             if gain < tuning.LEAST_GAIN and rise < tuning.LEAST_RISE and not piece.term.levels:
                 trend = np.array(piece.term.trend)
-                # With the waves still in, the monomials have not had their say.
+                # Prune the polynomial part only after the waves are gone, since they can mask it.
                 if first == place.stop:
                     limits = [least] * piece.term.width + [tuning.IDLE + 3] * (
                         len(trend) - piece.term.width
@@ -326,7 +326,7 @@ class SumOfTerms:
                 covariance - np.outer(pull, covariance[j]),
                 False,
             )
-        # With a few small loadings among many, zero is no likelier for them than their estimate.
+        # If under a quarter of the loadings are small, the direction is not sparse: keep them.
         if np.count_nonzero(~kept) < 0.25 * len(kept):
             return self
         trial = SumOfTerms(self.points, self.moved(new - old, kept))

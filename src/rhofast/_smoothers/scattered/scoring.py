@@ -21,7 +21,7 @@ _MOST_ROUNDS = 12
 _OVERDISPERSED = 3.0  # standard errors of Pearson's dispersion, from which the law is named so
 _SETTLED = 0.5  # the chi-squared of a step that ends the rounds
 _SETTLED_SHARE = 0.05  # or its share of the fit's own variance, which is one for each parameter
-_UNTEMPERED = 1e30  # a least scale that no residual reaches: the screen has been already
+_UNTEMPERED = 1e30  # a least scale that turns tempering off, since outliers are already removed
 
 
 class Scoring(NamedTuple):
@@ -45,7 +45,7 @@ class Scoring(NamedTuple):
         else:
             limits = min(links.min(), level - reach), max(links.max(), level) + np.log(2)
         if not y.any() or (response.bounded and y.min() == 1):
-            # With no event the likelihood has no peak, so half of one stands.
+            # With no event the likelihood has no maximum, so fix the level at half an event.
             limits = np.float64(level), np.float64(level)
         # A whole number of mean m has a variance of at least m (1 - m). Without this bound, a fit
         # that followed each of a few events would seem to leave no noise at all.
