@@ -66,7 +66,7 @@ cdef class Binner:
         return 0
 
     cdef void locate(self, const double* edges, Py_ssize_t count) noexcept:
-        """Count the values under each edge. The searches halve in step, so none waits."""
+        """Count the values under each edge. The bisections run together, so their loads overlap."""
         cdef const double* x = &self.x[0]
         cdef Py_ssize_t* ranks = &self.ranks[0]
         cdef Py_ssize_t left = self.x.shape[0], half, k
@@ -142,7 +142,7 @@ cdef class Binner:
         return result
 
     def completed(self, const double[::1] edges):
-        """Return those of some rising edges that differ, inside the outer ones, and the outer."""
+        """Return the histogram's two ends, and the distinct rising edges between them."""
         result = np.empty(edges.shape[0] + 2)
         cdef double[::1] out = result
         cdef Py_ssize_t k, last = 0
@@ -209,7 +209,7 @@ cdef class Binner:
 def best_sizes(const double[:, ::1] likelihoods, const double[::1] sizes, double cost):
     """Return the place, in each row, of the size that a smoothed penalised likelihood prefers.
 
-    The score of one size is mostly luck in where its edges fall, unless it is far ahead.
+    Scores are smoothed across sizes, since much of each is noise from where its edges fall.
     """
     cdef Py_ssize_t count = sizes.shape[0], row, j, k
     require(

@@ -239,7 +239,7 @@ cdef class Descent:
         return total(terms, self.n)
 
     cdef double _typical_size(self, const double[:, ::1] jacobian):
-        """Return a robust size of the residuals, of more rows than a fit can pass through.
+        """Return a robust size of the residuals, from more rows than the curve can fit exactly.
 
         Rows where the curve is flat and quiet, however many, must not set the scale for the rest.
         So each row counts by its share of the Jacobian, up to the average share.

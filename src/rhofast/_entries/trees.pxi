@@ -21,7 +21,8 @@ cdef double sharpened_cut(
     cdef Py_ssize_t i, place, count = rows.shape[0]
     for i in range(count):
         low, high = lesser(low, column[rows[i]]), greater(high, column[rows[i]])
-    # An irrational number of steps keeps the edges off any lattice, where rounding would decide.
+    # An irrational number of steps keeps the edges off evenly spaced values, whose bin would
+    # otherwise depend on rounding.
     step = (high - low) / (CUT_BINS - 1.0 / M_PI)
     fill(&sums[0][0], 0.0, 3 * CUT_BINS)
     for i in range(count):

@@ -151,7 +151,7 @@ cdef inline void fetch(Table* table, Py_ssize_t start) noexcept nogil:
     cdef Py_ssize_t count = block_size(start, table.n_rows), n_stored = source.skip + source.width
     load_block(source, start, count, table.data, table.stride)
     table.origin = start
-    # Unequal factors, so that moving values between rows or columns shows as well.
+    # Unequal factors make the checksum change when values move between rows or columns.
     cdef double[BLOCK] factors
     cdef double checksum = 0.0
     cdef Py_ssize_t i

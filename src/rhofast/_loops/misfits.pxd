@@ -13,7 +13,8 @@ cdef inline double count_misfit(double y, double mean, double spread) noexcept n
     # A count cannot fall far below a small mean, so a low one is judged by its log as well.
     cdef double shortfall = (mean + 0.5) * fast_log((y + 0.5) / (mean + 0.5))
     cdef double gap = y - mean if y > mean else shortfall
-    return gap / sqrt(1.0 + mean * (1.0 + spread * spread * mean))  # 1 + allows for one event
+    # Adding 1 to the variance keeps a single event at a tiny mean from looking like an outlier.
+    return gap / sqrt(1.0 + mean * (1.0 + spread * spread * mean))
 
 
 cdef inline double amount_misfit(double log_ratio, double trust) noexcept nogil:

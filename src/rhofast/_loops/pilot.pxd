@@ -100,8 +100,8 @@ cdef inline void weigh(
 ) noexcept nogil:
     """Set up a block's normal equations, with bisquare or least-absolute weights.
 
-    Bisquare weights keep a trace of the others. It moves only coefficients that no row within
-    `reach` speaks for, such as the dummy of a group that a start has missed.
+    Bisquare weights have a tiny share of the least-absolute ones. That moves only coefficients
+    that no row within `reach` determines, such as the dummy of a group that a start has missed.
     """
     cdef double u, inside, inverse = 1.0 / reach
     cdef double core = 0.0 if absolute else 1.0, tail = 1.0 if absolute else 1e-7
@@ -258,7 +258,7 @@ cdef inline Py_ssize_t rank_fits(
 cdef inline Py_ssize_t keep_distinct(
     double* fits, Py_ssize_t size, Py_ssize_t count
 ) noexcept nogil:
-    """Bring to the front the fits that have a chance and lie a scale apart. Return their number."""
+    """Bring to the front the fits that could still win, a scale or more apart. Return how many."""
     rank_fits(fits, size, count, count)
     cdef Py_ssize_t i, j, k, n_kept = 1
     cdef double least = fits[size], nearest, gap, square

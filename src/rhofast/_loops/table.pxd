@@ -57,7 +57,7 @@ cdef struct BlockSpace:
 
 
 cdef inline int breathe(Py_ssize_t turn, Py_ssize_t work) except -1 nogil:
-    """Let Ctrl-C through about 20 times a second, in a loop with so many products to a turn."""
+    """Let Ctrl-C through about 20 times a second, given a loop's multiplications per turn."""
     if (turn + 1) * work >> 29 != turn * work >> 29:
         with gil:
             PyErr_CheckSignals()
