@@ -295,9 +295,12 @@ class ParametricResult(Estimates):
 
     def plot(self) -> Figure:
         """Draw the fit, residuals against leverage, and a Q-Q plot. Needs the `plot` extra."""
+        return self._draw(self._picture())
+
+    def _draw(self, picture: Picture) -> Figure:
         shown = thinned(self._flags)
         leverages, numbers = self._leverages(shown), self._row_numbers()[shown]
-        return draw(self._picture(), self._flags, shown, leverages, numbers, self._response_name)
+        return draw(picture, self._flags, shown, leverages, numbers, self._response_name)
 
     def _row_numbers(self) -> Indices:
         """Return the place in the input of each fitted row."""
