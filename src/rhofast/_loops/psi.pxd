@@ -65,7 +65,7 @@ cdef inline double duel(
         count = min(<Py_ssize_t>CHUNK, n_samples - start)
         result += sum_from_logs(
             &log_density[j, start], &log_density[k, start],
-            NULL if weights is None else &weights[start], count, tanh,
+            <const double*>NULL if weights is None else &weights[start], count, tanh,
         )
         weight_left -= count if weights is None else total(&weights[start], count)
         start += count
