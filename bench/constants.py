@@ -93,11 +93,12 @@ def sweep(options: Any) -> None:
         # Slow cases go last, or a few of them would use up the time.
         readers.sort(key=lambda k: usual[k].seconds > options.seconds / 10)
         spent = np.cumsum([usual[k].seconds for k in readers])
-        readers = readers[: spent.searchsorted(options.seconds) + 1]
+        readers = readers[: max(spent.searchsorted(options.seconds), 1)]
         chosen, before = [cases[k] for k in readers], [usual[k] for k in readers]
+        limit = 2 + 5 * sum(one.seconds for one in before)
         verdict, cells = "inert" if chosen else "not reached", []
         for factor in FACTORS if chosen else ():
-            after = _in_child(partial(_outcomes, chosen, constant, factor), 2 + 5 * options.seconds)
+            after = _in_child(partial(_outcomes, chosen, constant, factor), limit)
             moved, text = _compared(chosen, before, after) if after else (1, "stalls or dies | |")
             verdict = "moves" if moved else verdict
             cells.append(text)

@@ -33,7 +33,7 @@ _ROWS = 600  # on which a long table is searched
 _DRAWS_EACH = 50  # twice in a round, for each parameter that is not linear
 _N_BEST, _N_OTHERS = 5, 3  # descents in a round: from the best draws, and from others at random
 _SHORT, _LONG = 15, 40  # steps in each, and in the best of them
-_PLAINLY = 15.0  # deviations, from which a row among many is wild beyond doubt
+_PLAINLY = 15.0  # deviations, from which a row is wild beyond doubt
 _NEAR = 10.0  # the factor by which a parameter of a good start may be off
 _BETTER = 1.0  # the log-likelihood by which a fit must beat the one before it
 
@@ -76,7 +76,7 @@ def _candidate(
     cost = spare * log(deviation) + (np.log(sizes) + log(len(wild))).sum()
     cost -= log(tuning.FALSE_ALARM) * wild.any()
     found = CurveCandidate(cost if cost < inf else inf, rest, _is_poor(curve, rest), wild)
-    if not wild.any() or (spare >= tuning.CURVE_ROWS and (sizes > _PLAINLY * deviation).any()):
+    if not wild.any() or (sizes > _PLAINLY * deviation).any():
         return found
     # Rows can look wild by chance, or only from a robust fit. So least squares is a candidate too.
     plain = _candidate(curve, rest, linear, n_steps, np.zeros(len(wild), bool))
