@@ -11,7 +11,7 @@ import signal
 import time
 from collections import Counter
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import command
@@ -45,7 +45,10 @@ def _outcomes(
 
 
 def _in_child(job: Callable[[], Any], seconds: float) -> Any:
-    """Return a job's result from a forked process, or None if it dies or runs out of CPU time."""
+    """Return a job's result from a forked process, or None if it dies or runs out of CPU time.
+
+    Zero seconds means no limit.
+    """
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
 
@@ -73,7 +76,7 @@ def _compared(cases: list[Case], before: list[Outcome], after: list[Outcome]) ->
         elif not np.allclose(new, old, 0, MOVED * np.abs(old[np.isfinite(old)]).max(), True):
             logs.append(np.log((case.loss(new) + 1e-300) / (case.loss(old) + 1e-300)))
     loss = np.expm1(np.nansum(np.clip(logs, -2, 2)) / len(cases))
-    seconds = sum(one.seconds for one in after) / sum(one.seconds for one in before) - 1
+    seconds = sum(one.seconds for one in after) / (sum(one.seconds for one in before) + 1e-9) - 1
     moved = f"{len(logs)}, {failed} fail" if failed else len(logs)
     return len(logs) + failed, f"{moved} | {loss:+.2%} | {seconds:+.0%}"
 
@@ -83,7 +86,13 @@ def sweep(options: Any) -> None:
     cases = [case for name in options.panels for case in PANELS[name](rng, options.every)]
     cases = [cases[k] for k in rng.permutation(len(cases))]
     reads = [variants.read_by(partial(case.answer, rhofast)) for case in cases]
-    usual = _in_child(partial(_outcomes, cases, None, 1.0), 0)
+
+    @cache
+    def unvaried(places: tuple[int, ...]) -> list[Outcome]:
+        """Run some cases as a variant is run, so that both times include the same warming up."""
+        return _in_child(partial(_outcomes, [cases[k] for k in places], None, 1.0), 0)
+
+    usual = unvaried(tuple(range(len(cases))))
     counts: Counter[str] = Counter()
     print("| constant | cases | halved: moved | loss | time | doubled: moved | loss | time | |")
     for constant in variants.constants():
@@ -94,7 +103,7 @@ def sweep(options: Any) -> None:
         readers.sort(key=lambda k: usual[k].seconds > options.seconds / 10)
         spent = np.cumsum([usual[k].seconds for k in readers])
         readers = readers[: max(spent.searchsorted(options.seconds), 1)]
-        chosen, before = [cases[k] for k in readers], [usual[k] for k in readers]
+        chosen, before = [cases[k] for k in readers], unvaried(tuple(readers)) if readers else []
         limit = 2 + 5 * sum(one.seconds for one in before)
         verdict, cells = "inert" if chosen else "not reached", []
         for factor in FACTORS if chosen else ():

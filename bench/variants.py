@@ -161,4 +161,6 @@ def read_by(job: Callable[[], object]) -> set[tuple[str, str]]:
         job()
     finally:
         monitoring.free_tool_id(tool)
-    return found
+    # A constant may be built from others in its module, even one that has no functions.
+    homes = {module for module, _ in found} & modules.keys()
+    return found.union(*(_mentions(module)[0] for module in homes))
