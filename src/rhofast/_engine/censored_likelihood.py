@@ -45,7 +45,7 @@ def _log_tails(kernel: Kernel, z: Floats, sides: Floats) -> Floats:
     return np.log(tails + TINY)
 
 
-class Terms(NamedTuple):
+class CensoredTerms(NamedTuple):
     """Each row's log-likelihood, and minus its first two derivatives in z, times its count."""
 
     values: Floats
@@ -94,7 +94,7 @@ class CensoredLikelihood(NamedTuple):
         """Return the coefficients and the typical scale, as the other fits hold them."""
         return Fit.at(self.rows, self.kernel, self.coefficients, 1 / self.precision)
 
-    def terms(self) -> Terms:
+    def terms(self) -> CensoredTerms:
         """The compiled pass gives every row's density, and a censored row's terms follow from that
         and its tail."""
         rows, sides = self.rows, sides_of(self.rows)
@@ -114,9 +114,9 @@ class CensoredLikelihood(NamedTuple):
         values += log(self.precision) - log_scales
         # A tail that has underflowed must not be a plateau: the density stands in for it.
         values[limits] = np.where(tails > log(2 * TINY), tails, values[limits])
-        return Terms(values * counts, counts, slopes * counts, curvatures * counts, errors)
+        return CensoredTerms(values * counts, counts, slopes * counts, curvatures * counts, errors)
 
-    def moments(self, terms: Terms, convex: bool = False) -> Moments:
+    def moments(self, terms: CensoredTerms, convex: bool = False) -> Moments:
         """If `convex`, leave out of the Hessian whatever could make it indefinite."""
         rows, size, features = self.rows, self.rows.n_params, self.features
         curvatures = np.abs(terms.curvatures) if convex else terms.curvatures
@@ -149,7 +149,7 @@ class CensoredLikelihood(NamedTuple):
         efficient = features * own - mixed @ symmetric_inverse(hessian) @ scores
         return np.asarray(efficient.sum(axis=1) ** 2 / ((efficient**2).sum(axis=1) + TINY))
 
-    def _step(self, terms: Terms) -> tuple[Floats, float]:
+    def _step(self, terms: CensoredTerms) -> tuple[Floats, float]:
         """Return Newton's step and the gain that it predicts."""
         moments = self.moments(terms)
         if np.linalg.eigvalsh(moments.hessian)[0] <= 0:  # a heavy tail, or a scale that varies

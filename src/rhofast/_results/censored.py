@@ -62,7 +62,8 @@ class CensoredRegression(Regression):
 
     def plot(self) -> Figure:
         """Draw the fit with its limits marked, and the residuals, which the law completes."""
-        figure, picture, shown = super().plot(), self._picture(), thinned(self._flags)
+        picture = self._picture()
+        figure, shown = self._draw(picture), thinned(self._flags)
         x = pinned((picture.fitted if picture.x is None else picture.x)[shown], self._flags[shown])
         y, sides, axis = (
             pinned(picture.observed[shown], self._flags[shown]),
