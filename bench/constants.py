@@ -53,6 +53,7 @@ def _in_child(job: Callable[[], Any], seconds: float) -> Any:
     receiver, sender = context.Pipe(duplex=False)
 
     def work() -> None:
+        receiver.close()  # or the child would wait for ever if its parent were stopped
         signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
         sender.send(job())
 
