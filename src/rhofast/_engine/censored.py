@@ -34,9 +34,8 @@ from rhofast._engine.sandwich import Sandwich, weighted_gram
 from rhofast._engine.scale import ScaleModel
 from rhofast.families._laws import GAUSSIAN, ErrorLaw, LogGamma, Student
 
-_PILOT_LAW = Student(
-    3
-)  # a lighter tail follows wild limits; a heavier one can fit a few rows alone
+# A lighter tail follows wild limits, and a heavier one can fit a few rows alone.
+_PILOT_LAW = Student(3)
 _LAWS = (GAUSSIAN, Student(4), Student(2), LogGamma(-1), LogGamma(1))
 _CENTRAL = 3.0  # times the median remoteness, past which a row loses its say in the pilot
 _GOLDEN = (sqrt(5) - 1) / 2  # its multiples fill the unit interval evenly, in any stretch
@@ -259,7 +258,8 @@ def _require_bounded(solution: LinearSolution, procedure: Censored, names: tuple
     if shares.real.min() < _UNINFORMED:
         direction = directions[:, shares.real.argmin()].real
         parts = np.abs(contrasts_of(design, rows.n_params).T @ direction)
-        parts[0] *= len(parts) == 1 or not design.intercept or design.constant is not None
+        if design.intercept and design.constant is None and len(parts) > 1:
+            parts[0] = 0  # the intercept moves with any level, so a column is the one to name
         raise ValueError(
             f"censored marks every row that bears on {names[parts.argmax()]}, on one side, so its "
             "coefficient has no finite estimate; drop those rows, or merge their level."

@@ -87,8 +87,10 @@ class Mixture(NamedTuple):
         for (a, b), one in at.curvatures.items():
             if b < 2:
                 block = core.weighted_gram(self.rows, one)
+            elif a < 2:
+                block = self._along(one)
             else:
-                block = self._along(one) if a < 2 else one.sum()
+                block = np.asarray(one.sum())
             matrix[places[a], places[b]] = matrix[places[b], places[a]] = block
         return matrix
 

@@ -131,8 +131,9 @@ class Quantile(Linear):
         in_corner = max(_IN_CORNER * rows.n_rows * level * (1 - level) - 1, 0)
         if rows.n_rows < _LONG * sample.n_rows:
             return _narrowed(fit._replace(rows=rows), in_corner)
-        # One Newton step on all the rows comes near enough to choose the band.
-        fit = _narrower(fit).solved()._replace(rows=rows).solved(rows.n_rows)
+        # One Newton step on all the rows comes near enough to choose the band. No gain can
+        # exceed this tolerance, so the climb stops after that step.
+        fit = _narrower(fit).solved()._replace(rows=rows).solved(tolerance=rows.n_rows)
         return _narrowed_in_band(_narrower(fit), level, sample.n_rows, in_corner)
 
 
@@ -192,9 +193,8 @@ class QuantileEstimate(LinearEstimate):
         local = sandwich(fit, None, False, contrasts_of(design, size), design.groups)
         # The variance goes as the inverse square of the window's count, so it has half as many
         # degrees of freedom as that count.
-        local = local._replace(
-                        freedom=np.minimum(local.freedom, max(count / 2, 3.0)), linear=None,
-        )  # fmt: skip
+        freedom = np.minimum(local.freedom, max(count / 2, 3.0))
+        local = local._replace(freedom=freedom, linear=None)
         # One window serves all the rows, so it overstates the density at a few far rows whose
         # errors are wider. The refits need no density, and count wherever they scatter more.
         result = infer(self.rows, design, local, solution.gross, self._move, excess=1.0)

@@ -284,7 +284,7 @@ class DistributionFit(Estimates):
         """
         each = price(self._sample) / 4
         return tuple(
-            Ranked(one._label, one._entry.size, None, each * one._entry.size, one.upsilon)  # type: ignore[arg-type]
+            Ranked(one._label, one._entry.size, None, each * one._entry.size, one.upsilon)
             for one in (self, *self.alternatives)
         )
 

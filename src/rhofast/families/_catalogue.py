@@ -1,5 +1,6 @@
 """Find the family that a name, a SciPy distribution or a function stands for."""
 
+import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from inspect import isclass, signature
 from math import inf
@@ -103,8 +104,8 @@ def find_family(family: Any) -> core.DensityFamily:
         return COMPILED.get(family) or find_family(_scipy.generator(family))
     if not _scipy.is_generator(family):
         raise TypeError(
-            f"family is {family!r}; pass a name, a distribution such as scipy.stats.gamma (not a "
-            "frozen one), a list of those, or a log density with bounds."
+            f"family is {reprlib.repr(family)}; pass a name, a distribution such as "
+            "scipy.stats.gamma (not a frozen one), a list of those, or a log density with bounds."
         )
     if _scipy.is_stock(family):
         if family.name == "poisson_binom":

@@ -33,7 +33,9 @@ def generator(name: str) -> Any:
         known = [key for key, value in vars(stats).items() if is_generator(value)]
         close = get_close_matches(name.lower(), [*known, "normal_mixture"], 3, 0.5)
         hint = f", such as {' or '.join(map(repr, close))}" if close else ""
-        raise ValueError(f"family is {name!r}; pass the name of a scipy.stats family{hint}.")
+        raise ValueError(
+            f"family is {name!r}; pass the name of a univariate scipy.stats family{hint}."
+        )
     return found
 
 

@@ -21,7 +21,7 @@ class Ranked(NamedTuple):
 
     label: str
     size: int
-    errors: ErrorLaw
+    errors: ErrorLaw | None  # None for a family of `fit`
     penalty: float
     upsilon: float
 
