@@ -245,12 +245,12 @@ class Ladder:
         return [] if sizes[-1] < tuning.ATOM * expected or tied.mean() > 0.5 else found
 
     def _sizes(self, one: Candidate) -> Floats:
-        """Return the sizes of the residuals, in order. A row that does not count comes last."""
+        """Return the sizes of the residuals of the rows that count, in order."""
         rows = self.rows
         sizes = np.abs(residuals(rows, one.fit.coefficients))
         if rows.precisions is not None:
             sizes *= rows.precisions
-        return np.sort(sizes if rows.counts is None else np.where(rows.counts, sizes, 1e300))
+        return np.sort(sizes if rows.counts is None else sizes[rows.counts > 0])
 
     def resume(self, outcome: Outcome) -> list[Candidate]:
         """Go on from the contest on a sample. Only an edge or a cusp gains from more rows."""
