@@ -15,10 +15,12 @@ from rhofast._data.frames import is_frame, is_numeric
 from rhofast._data.read import Table
 from rhofast._data.validation import Flags, Floats, Indices, import_extra, require_memory
 from rhofast._split import is_chunked, merged, task
+from rhofast._threads import spans
 
 Arguments = dict[str, Any]  # by name, all those that may have a value for each row
 Reader = Callable[..., tuple[Table, dict[str, Floats]]]  # a table, and its offsets and the like
 
+_CACHED_ROWS = 2048  # at a time, so that a transposing copy stays in the cache
 _MOST_CODES = 2000  # different numbers in a column that a formula may take for levels
 
 
@@ -156,7 +158,12 @@ def _read(reader: Reader, chunk: Arguments, shared: Arguments | None, start: int
     except ValueError as error:
         raise ValueError(f"in the chunk that starts at row {start}, {error}") from None
     extras = extras if table.weights is None else extras | {"weights": table.weights}
-    values = np.column_stack([table.X, table.y, *extras.values()]).astype(float, copy=False)
+    # The passes read a column at a time, so the values are stored that way.
+    width = table.X.shape[1]
+    values = np.empty((len(table.y), width + 1 + len(extras)), order="F")
+    for span in spans(len(values), _CACHED_ROWS):
+        values[span, :width] = table.X[span]
+    values[:, width:].T[:] = table.y, *extras.values()
     kept = np.ones(length, bool) if table.kept is None else table.kept[:length]
     count = np.count_nonzero(kept)
     layout = Layout(table.take(np.arange(0)), tuple(extras))

@@ -46,7 +46,7 @@ class SettledResponse(NamedTuple):
         )  # fmt: skip
         return Likelihood(working_rows(self.design, table.X, -offset, None), response, self.spread)
 
-    def sizes(self, values: Floats) -> Floats:
+    def sizes(self, values: Floats) -> list[Floats]:
         model, others = self.model(values), []
         if not self.response.bounded:
             others.append(model.response.y - self.middle)

@@ -40,7 +40,7 @@ class Settled(NamedTuple):
         rows = rows.rebased(self.origin, self.unit)
         return rows if self.scales is None else rows.weighted(None, self.scales.precisions(rows))
 
-    def sizes(self, values: Floats) -> Floats:
+    def sizes(self, values: Floats) -> list[Floats]:
         rows = self.rows(values)
         piloted = self.in_pilot_units(rows)
         misfits = standardised(piloted, residuals(piloted, self.offsets))

@@ -43,15 +43,23 @@ def _totals(rows: core.Rows, kernel: Any, link: int, theta: Floats) -> Floats:
 def working_rows(design: Design, X: Floats, y: Floats, weights: Floats | None) -> core.Rows:
     """Put further rows in the coordinates of a design."""
     implicit = design.intercept and design.root_weights is None
+    plain = implicit and design.mixing is None
     with np.errstate(over="ignore"):
-        z = design.coordinates(X).T[int(implicit) :]
-        response = (y - design.centres[-1]) / design.spreads[-1]
+        if plain:  # the usual case, in place
+            rows = core.Rows(X.shape[1], len(y), implicit)
+            np.subtract(X.T, design.centres[:-1, None], out=rows.data)
+            np.divide(rows.data, design.spreads[:-1, None], out=rows.data)
+        else:
+            z = design.coordinates(X).T[int(implicit) :]
+            rows = core.Rows(len(z), len(y), implicit)
+            rows.data[:] = z
+        rows.response[:] = (y - design.centres[-1]) / design.spreads[-1]
         if weights is not None and design.root_weights is not None:
             roots = np.sqrt(weights / design.unit_weight)
-            z, response = z * roots, response * roots
-    rows = core.Rows(len(z), len(y), implicit)
-    z.clip(-_LARGEST_COLUMN, _LARGEST_COLUMN, out=rows.data)
-    response.clip(-HUGE, HUGE, out=rows.response)
+            rows.data[:] *= roots
+            rows.response[:] *= roots
+    rows.data.clip(-_LARGEST_COLUMN, _LARGEST_COLUMN, out=rows.data)
+    rows.response.clip(-HUGE, HUGE, out=rows.response)
     return rows
 
 

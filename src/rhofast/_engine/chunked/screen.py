@@ -20,8 +20,8 @@ from rhofast._engine.chunked.sampling import fetch, joined
 from rhofast._engine.gaps import Gap
 from rhofast._split import Split, each, summed
 
-Sizes = Callable[[Floats], Floats]  # from some rows' values, a row of sizes for each way to be far
-Band = tuple[int, float, float]  # a row of the sizes, and a range of them
+Sizes = Callable[[Floats], list[Floats]]  # of some rows: signed sizes for each way to be far
+Band = tuple[int, float, float]  # one of the ways, and a range of them
 
 _JUDGED = 9  # rows of each band that the screen sees, if it has so many
 
@@ -35,9 +35,9 @@ def remote_direction(sample: core.Rows) -> Floats:
     return np.append(-middle, direction)
 
 
-def sizes_of(rows: core.Rows, direction: Floats, *others: Floats) -> Floats:
-    """Return the sizes of some vectors, of the working columns, and along a direction."""
-    return np.abs(np.vstack([*others, rows.data, direction[0] + direction[1:] @ rows.data]))
+def sizes_of(rows: core.Rows, direction: Floats, *others: Floats) -> list[Floats]:
+    """Return some vectors, the working columns, and the rows' places along a direction."""
+    return [*others, *rows.data, direction[0] + direction[1:] @ rows.data]
 
 
 def misfit_sizes(misfits: Floats, floor: float, heap: Flags | None) -> Floats:
@@ -51,7 +51,8 @@ def _histograms(sizes: Sizes, values: Floats) -> Indices:
 
 
 def _members(sizes: Sizes, bands: list[Band], values: Floats) -> Flags:
-    table = sizes(values)
+    signed = sizes(values)
+    table = {j: np.abs(signed[j]) for j, _, _ in bands}
     return np.array([(table[j] >= inner) & (table[j] < outer) for j, inner, outer in bands])
 
 
