@@ -195,7 +195,8 @@ def test_ranges_come_from_the_argument_check(rng):
 
 @pytest.mark.filterwarnings("ignore:norm fits only")
 def test_a_tail_is_not_explained_by_calling_it_outliers(rng):
-    assert sum(rhofast.fit("norm", rng.standard_cauchy(200)).fits for _ in range(20)) <= 2
+    # About 6% of such samples pass, so this bound leaves room for chance.
+    assert sum(rhofast.fit("norm", rng.standard_cauchy(200)).fits for _ in range(200)) <= 25
     spoilt = (np.append(rng.normal(size=200), rng.normal(12, 1, 20)) for _ in range(20))
     assert sum(rhofast.fit("norm", x).fits for x in spoilt) >= 18
 
