@@ -161,16 +161,7 @@ class Linear(NamedTuple):
         return result._replace(offsets=fit.coefficients, fit=fit, law=law)
 
     def _loss(self, rows: core.Rows, start: Floats, scale: float, step: float) -> Fit:
-        """Return the target's loss. A median's corner is rounded over a width that shrinks with n,
-        as in He, Pan, Tan and Zhou (2023), and over the step of a rounded y."""
-        if self.target == "mean":
-            return Fit.at(rows.weighted(rows.counts), SQUARES, start, scale)
-        # The scale of a row sets the width of its loss's rounded corner, but not its weight.
-        if rows.precisions is not None:
-            counts = 1.0 if rows.counts is None else rows.counts
-            rows = rows.weighted(counts / rows.precisions, rows.precisions)
-        width = max((rows.n_params / rows.n_rows) ** 0.4, tuning.BLUR * step / scale)
-        return Fit.at(rows, absolute(width), start, scale)
+        return target_loss(self, rows, rows.n_params / rows.n_rows, step, scale, start)
 
     def target_fit(self, rows: core.Rows, origin: Floats, unit: float) -> Fit:
         """Fit the target. Its loss needs the scale of its own residuals, which a sample settles."""
@@ -252,3 +243,20 @@ class Linear(NamedTuple):
         first = np.arange(len(coefficients)) == 0
         alone = loss._replace(rows=each(_intercept_alone, loss.rows, coefficients))
         return loss.moved(coefficients + first * alone.moved(np.zeros(1)).solved().coefficients)
+
+
+def target_loss(
+    procedure: Linear, rows: core.Rows, share: float, step: float, scale: float = 1.0,
+    start: Floats | None = None,
+) -> Fit:  # fmt: skip
+    """Return the target's loss. A median's corner is rounded over a width that grows with the
+    coefficients' `share` of the rows, as in He, Pan, Tan and Zhou (2023), and over the `step` of a
+    rounded y."""
+    start = np.zeros(rows.n_params) if start is None else start
+    if procedure.target == "mean":
+        return Fit.at(rows.weighted(rows.counts), SQUARES, start, scale)
+    # The scale of a row sets the width of its loss's rounded corner, but not its weight.
+    if rows.precisions is not None:
+        counts = 1.0 if rows.counts is None else rows.counts
+        rows = rows.weighted(counts / rows.precisions, rows.precisions)
+    return Fit.at(rows, absolute(max(share**0.4, tuning.BLUR * step / scale)), start, scale)

@@ -17,14 +17,14 @@ from rhofast._engine.estimate import LinearEstimate, Options, linear_procedure
 from rhofast._engine.gaps import bump_limits
 from rhofast._engine.inference import Inference
 from rhofast._engine.ladder import Candidate, Ladder, Outcome, Rung, rung
-from rhofast._engine.linear import Linear, LinearSolution, alarm_cost
+from rhofast._engine.linear import Linear, LinearSolution, alarm_cost, target_loss
 from rhofast._engine.linear_screen import (
     Screening,
     standardised,
     with_gross_responses,
     with_remote_rows,
 )
-from rhofast._engine.objective import SQUARES, Fit, absolute, chance_harm, counts_of, residuals
+from rhofast._engine.objective import SQUARES, Fit, chance_harm, counts_of, residuals
 from rhofast._engine.pilot import s_estimate, sample_for
 from rhofast.families._given import GivenLaw
 from rhofast.families._laws import GAUSSIAN, LAPLACE
@@ -63,21 +63,6 @@ def level_noise(errors: Floats, levels: Levels, ignored: Flags, least: float) ->
     typical = core.level_middles(np.abs(errors), levels.bounds)[1]
     usual = np.median(typical[levels.sizes > 1])
     return np.where(unusual, np.maximum(typical / usual, least), 1.0) if usual else None
-
-
-def target_loss(
-    procedure: Linear, rows: core.Rows, share: float, step: float, scale: float = 1.0
-) -> Fit:
-    """Return the target's loss. A median's corner widens with the coefficients' `share` of the
-    rows, and with the `step` of a rounded y."""
-    zeros = np.zeros(rows.n_params)
-    if procedure.target == "mean":
-        return Fit.at(rows.weighted(rows.counts), SQUARES, zeros, scale)
-    # The scale of a row sets the width of its loss's rounded corner, but not its weight.
-    if rows.precisions is not None:
-        counts = 1.0 if rows.counts is None else rows.counts
-        rows = rows.weighted(counts / rows.precisions, rows.precisions)
-    return Fit.at(rows, absolute(max(share**0.4, tuning.BLUR * step / scale)), zeros, scale)
 
 
 class _Stages:
